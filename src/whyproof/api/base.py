@@ -1,0 +1,102 @@
+"""What every call of an Explainer starts from: the model, the data and the domain."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from numbers import Integral, Real
+from os import PathLike
+from typing import Any
+
+from whyproof.errors import UnsupportedModel, WhyproofError
+from whyproof.model.blackbox import BlackBox
+from whyproof.model.domain import Domain, build_domain
+from whyproof.model.model import Model
+from whyproof.model.rows import Rows
+from whyproof.readers.load import load
+
+
+class ExplainerBase:
+    """The checked arguments of an Explainer.
+
+    Subclasses keep whatever they prepare in a `cached_property`, which pickling leaves out.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        data: Any = None,
+        *,
+        domain: Mapping[str, Any] | None = None,
+        threshold: float | None = None,
+        tolerance: float | None = None,
+        time_limit: float | None = 10.0,
+        n_jobs: int | None = None,
+    ) -> None:
+        _check_number("threshold", threshold, 0, 1, "a probability from 0 to 1")
+        _check_number("tolerance", tolerance, 0, math.inf, "a number of at least 0")
+        _check_number("time_limit", time_limit, math.ulp(0), math.inf, "seconds above 0, or None")
+        if n_jobs is not None and not (
+            isinstance(n_jobs, Integral) and (n_jobs > 0 or n_jobs == -1)
+        ):
+            raise WhyproofError(f"n_jobs is {n_jobs!r}; give a count, or None for every core.")
+        self.threshold, self.tolerance, self.time_limit = threshold, tolerance, time_limit
+        self.n_jobs = None if n_jobs is None or n_jobs == -1 else int(n_jobs)
+        self.model: Model | BlackBox = self._with_decision(_read(source, data))
+        self.data: Rows | None = None if data is None else self.model.layout.rows(data, "data")
+        if self.data is not None and len(self.data) == 0:
+            raise WhyproofError("data has no rows; pass training rows, or leave it out.")
+        self._domain: Domain = ()
+        if isinstance(self.model, Model):
+            self._domain = build_domain(self.model, self.data, domain)
+        elif domain:
+            self._structure("domain")
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        """The user's original columns."""
+        return self.model.feature_names
+
+    def _structure(self, purpose: str) -> Model:
+        """The model, for a `purpose` that a black box cannot serve."""
+        if isinstance(self.model, BlackBox):
+            raise UnsupportedModel(
+                f"{purpose} needs the model's structure, and this model is a black box, which "
+                f"gets attribution only: {self.model.refusal}"
+            )
+        return self.model
+
+    def _with_decision(self, model: Model | BlackBox) -> Model | BlackBox:
+        if self.tolerance is not None and model.classes is not None:
+            raise WhyproofError("tolerance is for regressors, and this is a classifier; drop it.")
+        if self.threshold is None:
+            return model
+        if model.classes is None or len(model.classes) != 2:
+            raise WhyproofError("threshold needs a classifier with two classes; leave it out.")
+        if isinstance(model, BlackBox):
+            return replace(model, threshold=self.threshold)
+        return replace(model, head=model.head.with_threshold(self.threshold))
+
+    def __getstate__(self) -> dict[str, Any]:
+        def is_prepared(name: str) -> bool:
+            return isinstance(getattr(type(self), name, None), cached_property)
+
+        return {name: value for name, value in vars(self).copy().items() if not is_prepared(name)}
+
+
+def _read(source: Any, data: Any) -> Model | BlackBox:
+    try:
+        return load(source, data=data)
+    except UnsupportedModel as refusal:
+        if isinstance(source, str | PathLike) or not BlackBox.can_wrap(source):
+            raise
+        if data is None:
+            raise UnsupportedModel(
+                f"{refusal} For attribution as a black box, pass data= with training rows."
+            ) from None
+        return BlackBox.wrap(source, data, refusal=str(refusal))
+
+
+def _check_number(name: str, value: Any, low: float, high: float, wanted: str) -> None:
+    if value is not None and not (isinstance(value, Real) and low <= float(value) <= high):
+        raise WhyproofError(f"{name} is {value!r}; give {wanted}.")

@@ -1,0 +1,1 @@
+"""Shapley values under any distribution over feature orders."""

@@ -1,0 +1,1 @@
+"""Where an attribution contradicts the proofs."""

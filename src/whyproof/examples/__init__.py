@@ -1,0 +1,1 @@
+"""The publications' classifiers and the demo."""

@@ -1,0 +1,155 @@
+"""What a freed feature ranges over. Every proof is relative to this."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyproof.errors import BadValue, WhyproofError, unknown_name
+from whyproof.model.arrays import Bools, Floats
+from whyproof.model.features import MISSING, CategoricalFeature, Feature, NumericFeature
+from whyproof.model.floats import FLOAT64_MAX
+from whyproof.model.model import Model
+from whyproof.model.rows import Column, Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Range:
+    """The numbers from `low` to `high`, only the whole ones if `whole`, and perhaps missing."""
+
+    feature: NumericFeature
+    low: float
+    high: float
+    whole: bool
+    missing: bool
+
+    @cached_property
+    def ends(self) -> tuple[Floats, Floats]:
+        """Per cell from 1 on: its least and greatest value here. They cross where it has none."""
+        cuts = self.feature.cuts
+        with np.errstate(over="ignore"):
+            least = np.maximum(np.append(-np.inf, np.nextafter(cuts, np.inf)), self.low)
+        greatest = np.minimum(np.append(cuts, np.inf), self.high)
+        return (np.ceil(least), np.floor(greatest)) if self.whole else (least, greatest)
+
+    @cached_property
+    def cells(self) -> Bools:
+        """Per cell: whether it holds one of these values."""
+        least, greatest = self.ends
+        return np.append(self.missing, least <= greatest)
+
+    def counts(self) -> list[int] | None:
+        """Per cell: how many values it holds. `None` unless the range is whole and has limits."""
+        if not self.whole or max(-self.low, self.high) >= 2**31 - 1:
+            return None
+        least, greatest = self.ends
+        return [int(self.missing), *map(int, np.maximum(greatest - least + 1, 0))]
+
+
+@dataclass(frozen=True, eq=False)
+class Choices:
+    """The given values, and perhaps missing."""
+
+    feature: Feature
+    values: tuple[Any, ...]
+    missing: bool
+
+    @cached_property
+    def value_cells(self) -> list[int]:
+        """The cell of each value."""
+        column = np.fromiter(self.values, dtype=object, count=len(self.values))
+        return self.feature.encode(column).tolist()
+
+    @cached_property
+    def cells(self) -> Bools:
+        """Per cell: whether it holds one of these values."""
+        return np.array(self.counts()) > 0
+
+    def counts(self) -> list[int]:
+        """Per cell: how many values it holds."""
+        cells = self.value_cells + [MISSING] * self.missing
+        return np.bincount(np.array(cells, dtype=int), minlength=self.feature.cell_count).tolist()
+
+
+Values = Range | Choices
+
+#: The values of each feature, in column order. A question adds its row's own values.
+Domain = tuple[Values, ...]
+
+
+def build_domain(model: Model, data: Rows | None, limits: Mapping[str, Any] | None) -> Domain:
+    """Everything that the model accepts, narrowed by the types in `data` and then by `limits`."""
+    limits = {} if limits is None else limits
+    if not isinstance(limits, Mapping):
+        raise WhyproofError("domain must be a dict, such as {'age': (18, 100), 'sex': ['f', 'm']}.")
+    for name in limits.keys() - set(model.feature_names):
+        raise unknown_name("domain", name, model.feature_names)
+    domain = []
+    for at, feature in enumerate(model.features):
+        values = _accepted(feature)
+        if data is not None:
+            values = _like(values, data.columns[at])
+        domain.append(_limited(values, limits[feature.name]) if feature.name in limits else values)
+    return tuple(domain)
+
+
+def _accepted(feature: Feature) -> Values:
+    if isinstance(feature, CategoricalFeature):
+        return Choices(feature, feature.categories, feature.accepts_missing)
+    low, high = max(feature.lowest, -FLOAT64_MAX), min(feature.highest, FLOAT64_MAX)
+    return Range(feature, low, high, whole=False, missing=feature.accepts_missing)
+
+
+def _like(values: Values, column: Column) -> Values:
+    values = replace(values, missing=values.missing and bool(pd.isna(column).any()))
+    if isinstance(values, Choices):
+        return values
+    dtype = getattr(column.dtype, "numpy_dtype", column.dtype)
+    if dtype.kind == "b" or pd.api.types.infer_dtype(column) == "boolean":
+        return Choices(values.feature, (False, True), values.missing)
+    if dtype.kind in "iu":
+        # The largest int64 is no float64, and would round up and out of its type.
+        low, high = max(np.iinfo(dtype).min, -(2**63)), min(np.iinfo(dtype).max, 2**63 - 1024)
+        return replace(values, low=max(values.low, low), high=min(values.high, high), whole=True)
+    return values
+
+
+def _limited(values: Values, limit: Any) -> Values:
+    name = values.feature.name
+    if isinstance(limit, tuple):
+        narrowed = _within(values, limit)
+    elif isinstance(limit, list | set | frozenset | range | np.ndarray):
+        given = [value for value in limit if not pd.isna(value)]
+        narrowed = Choices(values.feature, tuple(dict.fromkeys(given)), len(given) < len(limit))
+        try:
+            values.feature.encode(np.fromiter(limit, dtype=object, count=len(limit)))
+        except BadValue as error:
+            raise WhyproofError(f"domain of {name!r}: {error.problem}") from None
+    else:
+        raise WhyproofError(
+            f"domain of {name!r} is {limit!r}; give a tuple (low, high) or a list of values."
+        )
+    if not narrowed.cells.any():
+        raise WhyproofError(f"domain of {name!r}, {limit!r}, holds no value of it; widen it.")
+    return narrowed
+
+
+def _within(values: Values, limit: tuple[Any, ...]) -> Values:
+    name = values.feature.name
+    if len(limit) != 2 or not all(isinstance(end, Real) and not math.isnan(end) for end in limit):
+        raise WhyproofError(
+            f"domain of {name!r} is the tuple {limit!r}; a tuple is a range of two numbers "
+            "(low, high), and a list gives values."
+        )
+    low, high = limit
+    if isinstance(values, Range):
+        low, high = max(values.low, float(low)), min(values.high, float(high))
+        return replace(values, low=low, high=high, missing=False)
+    if not all(isinstance(value, Real | np.bool_) for value in values.values):
+        raise WhyproofError(f"domain of {name!r} is a range, but it has categories; give a list.")
+    return Choices(values.feature, tuple(v for v in values.values if low <= v <= high), False)

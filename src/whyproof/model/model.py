@@ -1,0 +1,104 @@
+"""The one representation that every reader produces and every algorithm takes."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from whyproof.errors import WhyproofError
+from whyproof.model.arrays import Cells, Floats
+from whyproof.model.diagram import Diagram
+from whyproof.model.features import Feature
+from whyproof.model.graphs import Graphs, add_leaves
+from whyproof.model.head import Head, Rule
+from whyproof.model.rows import Layout, Rows
+
+#: Rows that walk each graph together, so that both stay in the cache.
+BLOCK = 2048
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A sum of decision graphs over the cells of the user's own columns.
+
+    Attributes
+    ----------
+    classes
+        The labels, or `None` for regression.
+    kind
+        What the source was, for people: "XGBClassifier", "discrete classifier".
+    diagram
+        For a discrete classifier only: its graph with one branch per value.
+    notes
+        What a user should know about how the source was read, as sentences.
+    """
+
+    features: tuple[Feature, ...]
+    layout: Layout
+    graphs: Graphs
+    head: Head
+    classes: tuple[Hashable, ...] | None
+    kind: str
+    diagram: Diagram | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        """The user's original columns."""
+        return self.layout.names
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The source's own prediction: labels for a classifier."""
+        return self.predict_cells(self.encode(X))
+
+    def score(self, X: Any) -> Floats:
+        """The additive output, of shape (rows,), or (rows, classes) past two classes."""
+        scores = self.head.raw(self.sums(self.encode(X)))[:, self.head.score_sums]
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a discrete classifier as JSON."""
+        from whyproof.model.discrete_json import write_discrete
+
+        if self.diagram is None:
+            raise WhyproofError(
+                f"only discrete classifiers can be saved; save the {self.kind} with its own library."
+            )
+        write_discrete(self, path)
+
+    def encode(self, X: Any) -> Cells:
+        """The cells of the rows."""
+        rows: Rows = self.layout.rows(X)
+        cells = np.empty((len(rows), len(self.features)), dtype=np.int32)
+        for at, feature in enumerate(self.features):
+            cells[:, at] = feature.encode(rows.columns[at])
+        return cells
+
+    def sums(self, cells: Cells) -> Floats:
+        """Each row's sums of leaves, bit for bit as the source adds them."""
+        sums = np.tile(self.head.start, (len(cells), 1))
+        for start in range(0, len(cells), BLOCK):
+            block = slice(start, start + BLOCK)
+            add_leaves(self.graphs, self.head.single, cells[block], sums[block])
+        return sums
+
+    def predict_cells(self, cells: Cells) -> NDArray[Any]:
+        """`predict` for rows that are encoded already."""
+        sums = self.sums(cells)
+        if self.head.rule is Rule.REGRESSION:
+            return self.head.linked(sums)[:, 0]
+        return pd.Index(self.classes, tupleize_cols=False).to_numpy()[self.head.decide(sums)]
+
+    def frame(self, columns: Sequence[Sequence[Any]]) -> pd.DataFrame:
+        """One sequence of values per feature, as a frame that the source accepts."""
+        pairs = zip(self.features, columns, strict=True)
+        return pd.DataFrame({feature.name: feature.column(values) for feature, values in pairs})
+
+    def __repr__(self) -> str:
+        task = "regression" if self.classes is None else f"{len(self.classes)} classes"
+        graphs = len(self.graphs.output)
+        return f"<Model {self.kind}: {len(self.features)} features, {graphs} graph(s), {task}>"

@@ -1,0 +1,1 @@
+"""Plots, the HTML report and text, all drawn from plain data."""

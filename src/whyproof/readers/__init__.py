@@ -1,0 +1,1 @@
+"""Readers that turn fitted estimators, pipelines and model files into a Model."""

@@ -1,0 +1,1 @@
+"""The oracle, and the searches for reasons and contrasts built on it."""

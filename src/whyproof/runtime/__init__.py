@@ -1,0 +1,1 @@
+"""Compilation, threads, deadlines and progress: what every computation needs."""

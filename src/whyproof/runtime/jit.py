@@ -1,0 +1,29 @@
+"""The one way in which kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast, overload
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@overload
+def kernel(function: Function, /) -> Function: ...
+@overload
+def kernel(**options: Any) -> Callable[[Function], Function]: ...
+def kernel(function: Any = None, /, **options: Any) -> Any:
+    """Compile on first call, without the GIL, and keep the machine code on disk.
+
+    `options` go to `numba.njit`. Kernels check neither bounds nor division by zero, so callers
+    validate first. Never allow reordered arithmetic (`fastmath`) where a proof rests on it.
+    """
+
+    def compile_lazily(function: Function) -> Function:
+        settings = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+        try:
+            return cast(Function, numba.njit(cache=True, **settings)(function))
+        except RuntimeError:  # no writable folder for the cache: compile in each process
+            return cast(Function, numba.njit(**settings)(function))
+
+    return compile_lazily if function is None else compile_lazily(function)
