@@ -93,7 +93,7 @@ class Head:
         return (self.raw(sums) if self.rule is Rule.MAXIMUM else self.linked(sums)).argmax(axis=1)
 
     def last_sum_where(self, holds: Callable[[Floats], Bools]) -> float:
-        """The largest value of the last sum for which `holds(sums)`, true up to some point, is true.
+        """The largest last sum for which `holds(sums)`, which is true up to some point, is true.
 
         The result is infinite if it holds for every finite sum, or for none.
         """

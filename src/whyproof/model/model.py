@@ -66,7 +66,7 @@ class Model:
 
         if self.diagram is None:
             raise WhyproofError(
-                f"only discrete classifiers can be saved; save the {self.kind} with its own library."
+                f"only discrete classifiers can be saved; save the {self.kind} with its library."
             )
         write_discrete(self, path)
 
