@@ -1,0 +1,194 @@
+"""Pictures of an attribution with one output. Each returns the axis that it drew on.
+
+Only the `top` features get a line of their own; the rest are summed in a last line that says so.
+`irrelevant`, where given, is true for the entries of `values` that are proved irrelevant.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from whyproof.errors import WhyproofError
+from whyproof.model.arrays import Bools, Floats, Longs
+from whyproof.present import axes
+from whyproof.present.text import number, shown
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_IRRELEVANT_BAR: dict[str, Any] = {"color": axes.IRRELEVANT, "hatch": "///", "edgecolor": "white"}
+
+
+def waterfall(
+    names: Sequence[str],
+    values: Floats,
+    base: float,
+    row: Sequence[object] | None = None,
+    irrelevant: Bools | None = None,
+    output: str = "score",
+    top: int = 12,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """How one row's values lead from the base to its output. `row` holds its feature values."""
+    values = np.asarray(values, dtype=float)
+    if row is not None:
+        names = [f"{name} = {shown(value)}" for name, value in zip(names, row, strict=True)]
+    kept, rest, labels = _leading(names, np.abs(values), top)
+    steps = _with_rest(values, kept, rest)
+    marked = np.zeros(len(steps), dtype=bool)
+    if irrelevant is not None:
+        marked[: len(kept)] = np.asarray(irrelevant)[kept]
+    ends = float(base) + np.cumsum(steps[::-1])[::-1]
+    starts, lines = ends - steps, np.arange(len(steps))
+
+    ax = axes.feature_axis(ax, labels)
+    colours = [axes.sign_colour(step) for step in steps[~marked]]
+    ax.barh(lines[~marked], steps[~marked], 0.7, starts[~marked], color=colours)
+    if marked.any():
+        ax.barh(
+            lines[marked],
+            steps[marked],
+            0.7,
+            starts[marked],
+            label="irrelevant: in no reason",
+            **_IRRELEVANT_BAR,
+        )
+        axes.legend_above(ax)
+    ax.vlines(ends[1:], lines[1:] - 0.65, lines[1:] - 0.35, color=axes.GREY, linewidth=0.8)
+    _write_beside(ax, np.maximum(starts, ends), [number(step, sign=True) for step in steps])
+    ax.axvline(float(base), color=axes.FAINT, linestyle="--", zorder=0)
+    ax.axvline(ends[0], color=axes.FAINT, zorder=0)
+    ax.set_xlabel(f"{axes.label(output)}: from base {number(base)} to {number(ends[0])}")
+    return ax
+
+
+def bar(
+    names: Sequence[str],
+    values: Floats,
+    irrelevant: Bools | None = None,
+    output: str = "score",
+    top: int = 15,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """The mean absolute value of each feature over rows; `values` is (rows, features)."""
+    sizes = np.abs(_some_rows(values))
+    kept, rest, labels = _leading(names, sizes.mean(axis=0), top)
+    means = _with_rest(sizes.mean(axis=0), kept, rest)
+    ax = axes.feature_axis(ax, labels)
+    ax.barh(range(len(means)), means, 0.7, color=axes.LOWERS)
+    if irrelevant is not None:
+        part = _with_rest((sizes * irrelevant).mean(axis=0), kept, rest)
+        ax.barh(
+            range(len(means)),
+            part,
+            0.7,
+            means - part,
+            label="from rows where it is irrelevant",
+            **_IRRELEVANT_BAR,
+        )
+        axes.legend_above(ax)
+    _write_beside(ax, means, [number(mean) for mean in means])
+    ax.set_xlim(left=0)
+    ax.set_xlabel(f"mean absolute effect on {axes.label(output)}")
+    return ax
+
+
+def beeswarm(
+    names: Sequence[str],
+    values: Floats,
+    data: Floats | None = None,
+    irrelevant: Bools | None = None,
+    output: str = "score",
+    top: int = 15,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """One dot per row and feature, coloured by `data`, the feature values (NaN: grey)."""
+    from matplotlib import cm, colors
+
+    values = _some_rows(values)
+    kept, rest, labels = _leading(names, np.abs(values).mean(axis=0), top)
+    across = _with_rest(values, kept, rest)
+    shades, marked = np.full(across.shape, np.nan), np.zeros(across.shape, dtype=bool)
+    for line, feature in enumerate(kept):
+        shades[:, line] = np.nan if data is None else _shades(data[:, feature])
+        marked[:, line] = False if irrelevant is None else irrelevant[:, feature]
+    width = np.ptp(across) or 1.0
+    down = np.column_stack([at + _swarm(column / width) for at, column in enumerate(across.T)])
+
+    ax = axes.feature_axis(ax, labels)
+    ramp = colors.LinearSegmentedColormap.from_list("", [axes.LOWERS, "#b58fc2", axes.RAISES])
+    ramp = ramp.with_extremes(bad=axes.GREY)
+    size = 14 if len(values) <= 1000 else 5
+    style: dict[str, Any] = {"s": size, "rasterized": across.size > 5000}
+    ax.scatter(across[~marked], down[~marked], c=ramp(shades[~marked]), linewidths=0, **style)
+    if marked.any():
+        ax.scatter(
+            across[marked],
+            down[marked],
+            c=ramp(shades[marked]),
+            marker="x",
+            linewidths=0.6,
+            **style,
+        )
+        ax.scatter([], [], c=axes.GREY, marker="x", linewidths=1, label="irrelevant in that row")
+        axes.legend_above(ax)
+    ax.axvline(0, color=axes.FAINT, zorder=0)
+    ax.set_xlabel(f"effect on {axes.label(output)}")
+    if not np.isnan(shades).all():
+        scale = ax.figure.colorbar(cm.ScalarMappable(cmap=ramp), ax=ax, aspect=50, pad=0.02)
+        scale.set_ticks([0, 1], labels=["low", "high"])
+        scale.set_label("feature value (grey: not a number)", labelpad=-14, fontsize=9)
+        scale.ax.spines[:].set_visible(False)
+    return ax
+
+
+def _some_rows(values: Floats) -> Floats:
+    if len(values) == 0:
+        raise WhyproofError("there are no rows to plot; attribute at least one.")
+    return np.asarray(values, dtype=float)
+
+
+def _leading(names: Sequence[str], sizes: Floats, top: int) -> tuple[Longs, Longs, list[str]]:
+    """The features with a line of their own, the others, and the label of each line."""
+    if top < 1:
+        raise WhyproofError(f"top is {top}; give the number of features to show, at least 1.")
+    order = np.argsort(-sizes, kind="stable")
+    kept, rest = np.split(order, [top if len(order) > top + 1 else len(order)])
+    others = [f"sum of {len(rest)} other features"] if len(rest) else []
+    return kept, rest, [names[feature] for feature in kept] + others
+
+
+def _with_rest(values: Floats, kept: Longs, rest: Longs) -> Floats:
+    others = [values[..., rest].sum(axis=-1, keepdims=True)] if len(rest) else []
+    return np.concatenate([values[..., kept], *others], axis=-1)
+
+
+def _write_beside(ax: "Axes", edges: Floats, texts: list[str]) -> None:
+    for line, (edge, text) in enumerate(zip(edges, texts, strict=True)):
+        ax.annotate(text, (edge, line), (3, 0), textcoords="offset points", va="center", fontsize=9)
+    ax.use_sticky_edges = False
+    low, high = ax.dataLim.intervalx
+    span = (high - low) or 1.0
+    ax.set_xlim(low - 0.03 * span, high + 0.16 * span)
+
+
+def _shades(column: Floats) -> Floats:
+    """Values scaled to 0..1 between their 5th and 95th percentiles, so outliers take no range."""
+    finite = column[np.isfinite(column)]
+    if len(finite) == 0:
+        return np.full(len(column), np.nan)
+    low, high = np.percentile(finite, [5, 95])
+    if low == high:
+        low, high = finite.min(), finite.max()
+    return np.clip((column - low) / ((high - low) or 1.0), 0, 1)
+
+
+def _swarm(positions: Floats) -> Floats:
+    """Offsets that stack dots of about the same position alternately above and below the line."""
+    bins = np.round(positions * 120)
+    order = np.argsort(bins, kind="stable")
+    depth = np.empty(len(bins))
+    depth[order] = np.arange(len(bins)) - np.searchsorted(bins[order], bins[order])
+    layers = np.ceil(depth / 2) * (-1) ** depth
+    return 0.38 * layers / max(np.abs(layers).max(), 4)
