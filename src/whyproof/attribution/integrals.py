@@ -1,0 +1,78 @@
+"""Nodes and weights that integrate polynomials over [0, 1], in floats or in fractions."""
+
+import math
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whyproof.model.arrays import Floats
+
+
+def filled(shape: int | tuple[int, ...], value: int, exact: bool) -> NDArray[Any]:
+    """An array of one number, as a `Fraction` or a float."""
+    return np.full(shape, Fraction(value) if exact else float(value))
+
+
+def unit_rule(degree: int, exact: bool) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The nodes and weights for the integral of a polynomial of at most this degree."""
+    if not exact:
+        return gauss_rule(degree // 2 + 1)
+    count = degree | 1  # by symmetry, an odd count of nodes gains a degree
+    return rational_nodes(count), rational_weights(count)
+
+
+@lru_cache(maxsize=1024)
+def gauss_rule(count: int, a: int = 0, b: int = 0) -> tuple[Floats, Floats]:
+    """The Gauss rule for the density proportional to t^a (1-t)^b, right to degree 2 count - 1.
+
+    The nodes are the eigenvalues of the recurrence of the Jacobi polynomials (Golub and Welsch,
+    "Calculation of Gauss Quadrature Rules").
+    """
+    n = np.arange(1.0, count)
+    s = 2 * n + a + b
+    diagonal = np.append((a - b) / (a + b + 2), (a * a - b * b) / (s * (s + 2)))
+    below = 2 / s * np.sqrt(n * (n + a) * (n + b) * (n + a + b) / (s * s - 1))
+    roots, vectors = np.linalg.eigh(np.diag(diagonal) + np.diag(below, -1))
+    return (1 + roots) / 2, vectors[0] ** 2
+
+
+def beta_density(t: Floats, a: int, b: int) -> Floats:
+    """The density proportional to t^a (1-t)^b, inside (0, 1)."""
+    scale = math.log((a + b + 1) * math.comb(a + b, a))
+    return np.exp(scale + a * np.log(t) + b * np.log1p(-t))
+
+
+def rational_nodes(count: int) -> NDArray[Any]:
+    """Evenly spaced fractions from 0 to 1; a single one is 1/2."""
+    if count == 1:
+        return np.array([Fraction(1, 2)])
+    return np.array([Fraction(k, count - 1) for k in range(count)])
+
+
+@lru_cache(maxsize=1024)
+def rational_weights(count: int, a: int = 0, b: int = 0) -> NDArray[Any]:
+    """Weights on `rational_nodes` for the density of `beta_density`, right to degree count - 1."""
+    last = count - 1
+    # In x = last * t the nodes are whole, and so is the product of (x - node), highest power first.
+    product = [1]
+    for node in range(count):
+        product = [
+            high - node * low for high, low in zip([*product, 0], [0, *product], strict=True)
+        ]
+    moments = [Fraction(1)]
+    for power in range(1, count):
+        moments.append(moments[-1] * last * (a + power) / (a + b + 1 + power))
+    common = math.lcm(*(moment.denominator for moment in moments))
+    whole_moments = [int(moment * common) for moment in reversed(moments)]
+    weights = []
+    for node in range(count):
+        coefficient = total = 0
+        for term, moment in zip(product, whole_moments, strict=False):
+            coefficient = coefficient * node + term  # synthetic division by (x - node)
+            total += coefficient * moment
+        at_node = (-1) ** (last - node) * math.factorial(node) * math.factorial(last - node)
+        weights.append(Fraction(total, common * at_node))
+    return np.array(weights)
