@@ -1,13 +1,22 @@
 """A discrete classifier's decision graph, with one branch per value."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from whyproof.model.arrays import Floats, Ints
-from whyproof.model.graphs import LEAF, NO_SET, Graphs, pack_cells
+from whyproof.model.arrays import Floats, Ints, Longs, Words
+from whyproof.model.graphs import LEAF, NO_SET, Graphs
+
+
+class Edges(NamedTuple):
+    """The distinct (parent, child) pairs, by parent, and the edge of each of `Diagram.child`."""
+
+    parent: Longs
+    child: Longs
+    of_branch: Longs
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +34,22 @@ class Diagram:
         `child[first[node] + v]`. `first` has one more entry than there are nodes.
     label
         Per leaf: its class, by position. -1 at inner nodes.
+    given_names
+        Per node: its name in the file that it came from. Empty if there was none.
     """
 
     feature: Ints
     first: Ints
     child: Ints
     label: Ints
+    given_names: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.feature)
+
+    def name(self, node: int) -> str:
+        """What files and messages call the node."""
+        return self.given_names[node] if self.given_names else f"n{node + 1}"
 
     def children(self, node: int) -> Ints:
         """Where each value of the node's feature leads."""
@@ -44,12 +63,32 @@ class Diagram:
         return iter(values_to.items())
 
     @cached_property
+    def all_edges(self) -> Edges:
+        """The edges of every node at once."""
+        parents = np.repeat(np.arange(len(self), dtype=np.int64), np.diff(self.first))
+        pairs, of_branch = np.unique(parents << 32 | self.child, return_inverse=True)
+        return Edges(pairs >> 32, pairs & 0xFFFFFFFF, of_branch)
+
+    @cached_property
+    def branch_values(self) -> Longs:
+        """Per entry of `child`: the number of its value."""
+        return np.arange(len(self.child)) - np.repeat(self.first[:-1], np.diff(self.first))
+
+    @cached_property
     def is_tree(self) -> bool:
         """Whether no inner node has two parents."""
-        parents = np.repeat(np.arange(len(self.feature), dtype=np.int64), np.diff(self.first))
-        children = np.unique(parents << 32 | self.child) & 0xFFFFFFFF
-        inner = children[self.feature[children] != LEAF]
-        return len(np.unique(inner)) == len(inner)
+        parent_counts = np.bincount(self.all_edges.child, minlength=len(self))
+        return not (parent_counts[self.feature != LEAF] > 1).any()
+
+    def retests(self, owner: Sequence[int]) -> list[int]:
+        """The nodes below which a feature with the same `owner[feature]` is tested again."""
+        features = self.feature.tolist()
+        tested = [0] * len(self)  # per node: the owners tested below it, as bits
+        parents, children = self.all_edges.parent.tolist(), self.all_edges.child.tolist()
+        for parent, child in zip(reversed(parents), reversed(children), strict=True):
+            if features[child] != LEAF:
+                tested[parent] |= tested[child] | 1 << owner[features[child]]
+        return [n for n, below in enumerate(tested) if below and below >> owner[features[n]] & 1]
 
     def to_graphs(self, class_values: Floats) -> Graphs:
         """The same function with binary tests. `class_values[label]` is what a leaf adds.
@@ -57,74 +96,74 @@ class Diagram:
         A node with several edges becomes a chain that splits off one edge at a time. Leaves are
         copied, and inner nodes stay shared.
         """
-        nodes = self._binary_nodes()
-        order = _topological_preorder(nodes)
-        number = {key: at for at, key in enumerate(order)}
-        count = len(order)
-        feature, left, right = (np.full(count, LEAF, dtype=np.int32) for _ in range(3))
-        members = np.full(count, NO_SET, dtype=np.int32)
-        value = np.zeros((count, class_values.shape[1]))
-        sets: list[int] = []
-        known_sets: dict[tuple[int, ...], int] = {}
-        for at, key in enumerate(order):
-            node, values, left_key, right_key = nodes[key]
-            if self.feature[node] == LEAF:
-                value[at] = class_values[self.label[node]]
-                continue
-            feature[at], left[at], right[at] = (
-                self.feature[node],
-                number[left_key],
-                number[right_key],
-            )
-            size = len(self.children(node))
-            if (size, *values) not in known_sets:
-                known_sets[size, *values] = len(sets)
-                sets += pack_cells(np.isin(np.arange(-1, size + 1), values)).tolist()
-            members[at] = known_sets[size, *values]
+        nodes, edges, left, right = self._chains()
+        order = np.array(_topological_preorder(left, right))
+        number = np.full(len(order) + 1, LEAF, dtype=np.int32)  # the last entry maps LEAF to LEAF
+        number[order] = np.arange(len(order))
+        node, edge = np.array(nodes)[order], np.array(edges)[order]
+        is_leaf = self.feature[node] == LEAF
+        value = np.zeros((len(order), class_values.shape[1]))
+        value[is_leaf] = class_values[self.label[node[is_leaf]]]
+        members = np.full(len(order), NO_SET, dtype=np.int32)
+        members[~is_leaf], sets = self._cell_sets(edge[~is_leaf])
         return Graphs(
-            starts=np.array([0, count], dtype=np.int32),
+            starts=np.array([0, len(order)], dtype=np.int32),
             output=np.zeros(1, dtype=np.int32),
-            feature=feature,
-            left=left,
-            right=right,
-            cut=np.zeros(count, dtype=np.int32),
-            missing_left=np.zeros(count, dtype=np.bool_),
+            feature=self.feature[node],
+            left=number[np.array(left)[order]],
+            right=number[np.array(right)[order]],
+            cut=np.zeros(len(order), dtype=np.int32),
+            missing_left=np.zeros(len(order), dtype=np.bool_),
             members=members,
-            sets=np.array(sets, dtype=np.uint64),
+            sets=sets,
             value=value,
-            cover=np.zeros(count),
+            cover=np.zeros(len(order)),
         )
 
-    def _binary_nodes(self) -> list[tuple[int, list[int], int, int]]:
-        """Records (node, values that go left, left record, right record); the root comes last."""
-        records: list[tuple[int, list[int], int, int]] = []
-        record_of: dict[int, int] = {}
+    def _chains(self) -> tuple[Sequence[int], ...]:
+        """Per binary node: its node here, the edge that goes left, its children. Root last."""
+        features = self.feature.tolist()
+        parents, children = self.all_edges.parent.tolist(), self.all_edges.child.tolist()
+        records: list[tuple[int, int, int, int]] = []
+        head: dict[int, int] = {}  # per inner node: the start of its chain so far
+        for edge in reversed(range(len(parents))):
+            parent, child = parents[edge], children[edge]
+            if features[child] == LEAF:
+                records.append((child, -1, LEAF, LEAF))
+            target = len(records) - 1 if features[child] == LEAF else head[child]
+            if parent in head:
+                records.append((parent, edge, target, head[parent]))
+                target = len(records) - 1
+            head[parent] = target
+        return tuple(zip(*(records or [(0, -1, LEAF, LEAF)]), strict=True))
 
-        def reference(node: int) -> int:
-            if self.feature[node] != LEAF:
-                return record_of[node]
-            records.append((node, [], -1, -1))
-            return len(records) - 1
+    def _cell_sets(self, edges: Longs) -> tuple[list[int], Words]:
+        """Where the cells of each of these edges start in a table of distinct bitsets."""
+        bits = [0] * len(self.all_edges.parent)
+        branches = zip(self.all_edges.of_branch.tolist(), self.branch_values.tolist(), strict=True)
+        for edge, value in branches:
+            bits[edge] |= 2 << value
+        cell_counts = np.diff(self.first)[self.all_edges.parent[edges]] + 2
+        table = bytearray()
+        start_of: dict[tuple[int, int], int] = {}
+        starts = []
+        for edge, words in zip(edges.tolist(), (-(-cell_counts // 64)).tolist(), strict=True):
+            starts.append(start_of.setdefault((bits[edge], words), len(table) // 8))
+            if starts[-1] == len(table) // 8:
+                table += bits[edge].to_bytes(8 * words, "little")
+        return starts, np.frombuffer(table, dtype="<u8").astype(np.uint64)
 
-        for node in reversed(np.flatnonzero(self.feature != LEAF).tolist()):
-            *split_off, (last, _) = self.edges(node)
-            rest = reference(last)
-            for child, values in reversed(split_off):
-                records.append((node, values, reference(child), rest))
-                rest = len(records) - 1
-            record_of[node] = rest
-        reference(0)
-        return records
 
-
-def _topological_preorder(records: list[tuple[int, list[int], int, int]]) -> list[int]:
-    """Depth first and left first, entering a record once all its parents are out."""
-    waiting = np.bincount([c for record in records for c in record[2:] if c >= 0], minlength=1)
-    order, stack = [], [len(records) - 1]
+def _topological_preorder(left: Sequence[int], right: Sequence[int]) -> list[int]:
+    """Depth first and left first from the last node, entering one once all its parents are out."""
+    children = np.array([left, right])
+    waiting = np.bincount(children[children != LEAF], minlength=len(left)).tolist()
+    order, stack = [], [len(left) - 1]
     while stack:
-        order.append(stack.pop())
-        for child in reversed(records[order[-1]][2:]):
-            if child >= 0:
+        node = stack.pop()
+        order.append(node)
+        if left[node] != LEAF:
+            for child in (right[node], left[node]):
                 waiting[child] -= 1
                 if waiting[child] == 0:
                     stack.append(child)
