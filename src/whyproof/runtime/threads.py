@@ -61,10 +61,21 @@ def _run_in_pool(
     context = copy_context()
     context.run(cancellation.set, cancelled)
     pending: deque[Future[Result]] = deque()
+    failures: list[BaseException] = []
+
+    def attempt(task: Task) -> Result:
+        try:
+            stop_if_cancelled()
+            return work(task)
+        except BaseException as failure:
+            failures.append(failure)
+            cancelled.set()
+            raise failures[0] from failures[0].__cause__
+
     pool = ThreadPoolExecutor(threads, thread_name_prefix="whyproof")
     try:
         for task in tasks:
-            pending.append(pool.submit(context.copy().run, work, task))
+            pending.append(pool.submit(context.copy().run, attempt, task))
             if len(pending) > LOOKAHEAD * threads:
                 collect(pending.popleft().result())
         while pending:
