@@ -1,0 +1,239 @@
+"""Attribution in time polynomial in the graph, in floats or in fractions."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from whyproof.attribution.graphwise.circuit import build_circuit
+from whyproof.attribution.graphwise.passes import Block, Numbers, Passes, Units, whole_numbers
+from whyproof.attribution.problem import Plan, Problem, Sample
+from whyproof.errors import WhyproofError
+from whyproof.model.arrays import Bools, Cells
+from whyproof.runtime.deadline import stop_if_cancelled
+from whyproof.runtime.threads import run_tasks
+
+#: The most groups that paths of a shared DAG meet twice. Each doubles the work.
+MAX_REPEATED_GROUPS = 16
+#: How many numbers, of 64 bits, the edges of a circuit take in one run of the passes.
+BLOCK_SIZE = 2**20
+#: A run has at least this many numbers per edge, however large the circuit.
+LEAST_LANES = 16
+
+# Rough costs in seconds, for refusing hopeless work.
+PER_LAYER = 1e-4
+PER_EDGE_SETUP = 3e-5
+PER_WORD = 1.5e-8
+PER_BIG_INTEGER = 2e-7
+
+
+class _Table(NamedTuple):
+    """A quadrature for the passes, of shape (players, points).
+
+    A player's value is the sum over points of its `weights` times the gradient, or for the players
+    that paths repeat, times V.
+    """
+
+    known: Numbers
+    unknown: Numbers
+    weights: Numbers
+
+
+class _Job(NamedTuple):
+    """One circuit under one ordering. Its results are over `denominator`."""
+
+    passes: Passes
+    units: Units
+    table: _Table
+    certain: int  # the numerator of p = 1
+    denominator: int
+
+
+class GraphSolver:
+    """A `Solver` for any model, which never expands a DAG into a tree.
+
+    With `exact`, results are object arrays of `Fraction`. Leaves and covers of a trained model
+    count at their binary values, and sums are not rounded as its library rounds them.
+    """
+
+    def __init__(self, problem: Problem, exact: bool) -> None:
+        self._problem, self._exact = problem, exact
+        self._prepared: dict[int, Passes] = {}
+        model, scored = problem.model, problem.model.head.score_sums
+        self._output_count = scored.stop - scored.start
+        self._stand_ins: Cells | None = None
+        self._counts = np.ones(1, dtype=np.int64)
+        if isinstance(problem.stand_in, Sample):
+            cells = problem.stand_in.cells
+            self._stand_ins, self._counts = np.unique(cells, axis=0, return_counts=True)
+        self._stand_in_count = int(self._counts.sum())
+        head, number = model.head, np.frompyfunc(Fraction, 1, 1) if exact else np.float64
+        self._factor = number(float(head.scale)) / number(float(head.divisor))
+        bias = np.broadcast_to(head.bias, head.start.shape).astype(np.float64)
+        self._offset = (number(head.start) * self._factor + number(bias))[scored]
+
+    @cached_property
+    def base(self) -> Numbers:
+        """The expected score when nothing is known: shape (k,)."""
+        any_row = np.ones(len(self._problem.player_of), dtype=np.int32)
+        nobody = np.zeros((1, self._problem.player_count), dtype=np.bool_)
+        return self.coalition_values(any_row, nobody)[0]
+
+    def attribute(self, cells: Cells, plan: Plan, n_jobs: int | None) -> Numbers:
+        """The values of the rows: shape (rows, players, k)."""
+        jobs = [self._job(passes, plan) for passes in self._circuits() if passes.height]
+        common = math.lcm(*(job.denominator for job in jobs))
+        totals = self._zeros(len(cells), self._problem.player_count, self._output_count)
+
+        def add_rows(task: tuple[_Job, slice]) -> None:
+            job, rows = task
+            values = self._attribute_rows(job, cells[rows]) * (common // job.denominator)
+            totals[rows, job.passes.players, job.passes.circuit.outputs] += values
+
+        tasks = [
+            (job, rows) for job in jobs for rows in _slices(len(cells), self._rows_a_task(job))
+        ]
+        # Tasks of one job write to different rows. Python's integers gain nothing from threads.
+        in_parallel = len(jobs) == 1 and jobs[0].units.leaves.dtype != object
+        run_tasks(add_rows, tasks, n_jobs if in_parallel else 1, "Attributing")
+        return self._divided(totals, common)
+
+    def coalition_values(self, row: Cells, known: Bools) -> Numbers:
+        """One row's expected score for each line of `known`, (coalitions, players): (.., k)."""
+        circuits = [(each, each.units(1, self._stand_in_count)) for each in self._circuits()]
+        common = math.lcm(*(units.one for _, units in circuits))
+        totals = self._zeros(len(known), self._output_count)
+        for passes, units in circuits:
+            # A tree of an ensemble tests few of the players, and sees few distinct coalitions.
+            seen, position = np.unique(known[:, passes.players], axis=0, return_inverse=True)
+            points = seen.T.astype(np.int8)
+            values = self._zeros(units.leaves.shape[1], len(seen))
+            for span, block in self._blocks(passes, units, points, 1 - points, row[None]):
+                values[:, span] += passes.values(units, block)[..., 0]
+            totals[:, passes.circuit.outputs] += (values * (common // units.one)).T[
+                position.ravel()
+            ]
+        return self._divided(totals, common * self._stand_in_count) + self._offset
+
+    def seconds(self, rows: int, plan: Plan) -> float:
+        """Roughly how long `attribute` takes for so many rows, going by the largest graph."""
+        sizes = np.diff(self._problem.model.graphs.starts)
+        if len(sizes) == 0 or not (passes := self._passes(int(sizes.argmax()))).height:
+            return 0.0
+        job, edges = self._job(passes, plan), len(passes.circuit.share)
+        lanes = rows * len(self._counts) * job.table.known.shape[1]
+        runs = math.ceil(lanes / _lanes(passes, job.units))
+        per_number = PER_WORD * _words(job.units)
+        per_number += PER_BIG_INTEGER * (job.units.leaves.dtype == object)
+        once = runs * passes.height * PER_LAYER
+        once += lanes * edges * max(job.units.leaves.shape[1], 1) * per_number
+        largest = edges * PER_EDGE_SETUP + once * 2 ** len(passes.circuit.repeated)
+        return float(largest * sizes.sum() / sizes.max())
+
+    def _passes(self, graph: int) -> Passes:
+        if graph not in self._prepared:
+            circuit = build_circuit(self._problem, graph, self._exact)
+            self._prepared[graph] = Passes(circuit, self._exact)
+        return self._prepared[graph]
+
+    def _circuits(self) -> Iterator[Passes]:
+        for graph in range(len(self._problem.model.graphs.output)):
+            stop_if_cancelled()
+            yield self._passes(graph)
+
+    def _job(self, passes: Passes, plan: Plan) -> _Job:
+        repeated = len(passes.circuit.repeated)
+        if repeated > MAX_REPEATED_GROUPS:
+            raise WhyproofError(
+                f"{repeated} groups have several features on one path of this diagram, and each "
+                f"doubles the work; keep to {MAX_REPEATED_GROUPS} such groups, or leave groups out."
+            )
+        players = passes.players.astype(np.int32)
+        points, complements, weights = plan.quadrature(
+            players, min(passes.height, len(players)), self._exact
+        )
+        certain = weight_denominator = 1
+        if self._exact:
+            points, certain = whole_numbers(points)
+            weights, weight_denominator = whole_numbers(weights)
+            complements, weights = certain - points, weights * certain
+        units = passes.units(certain, self._stand_in_count)
+        denominator = units.one * self._stand_in_count * weight_denominator * certain**repeated
+        return _Job(passes, units, _Table(points.T, complements.T, weights.T), certain, denominator)
+
+    def _attribute_rows(self, job: _Job, cells: Cells) -> Numbers:
+        passes, units = job.passes, job.units
+        repeated = passes.players.searchsorted(passes.circuit.repeated)
+        totals = self._zeros(len(passes.players), units.leaves.shape[1], len(cells))
+        for known, unknown, weights in _settle(job.table, repeated, job.certain):
+            for span, block in self._blocks(passes, units, known, unknown, cells):
+                values, gradient = passes.gradient(units, block)
+                gradient[repeated] = values
+                totals += (gradient * weights[:, None, span, None]).sum(axis=2)
+        return totals.transpose(2, 0, 1)
+
+    def _blocks(
+        self, passes: Passes, units: Units, known: Numbers, unknown: Numbers, cells: Cells
+    ) -> Iterator[tuple[slice, Block]]:
+        """Runs of the passes that cover these points and all stand-ins, each with its points."""
+        circuit, lanes = passes.circuit, max(_lanes(passes, units) // len(cells), 1)
+        known, unknown = known.astype(units.leaves.dtype), unknown.astype(units.leaves.dtype)
+        row_holds = circuit.holds(cells)
+        for chosen in _slices(len(self._counts), lanes):
+            counts = self._counts[chosen].astype(units.leaves.dtype)
+            holds = np.ones((len(row_holds), 1), dtype=np.bool_)
+            if self._stand_ins is not None:
+                holds = circuit.holds(self._stand_ins[chosen])
+            for span in _slices(known.shape[1], lanes // len(counts)):
+                stop_if_cancelled()
+                yield span, Block(known[:, span], unknown[:, span], row_holds, holds, counts)
+
+    def _rows_a_task(self, job: _Job) -> int:
+        lanes = _lanes(job.passes, job.units)
+        return max(lanes // (job.table.known.shape[1] * len(self._counts)), min(lanes, 64))
+
+    def _zeros(self, *shape: int) -> Numbers:
+        return np.zeros(shape, dtype=object if self._exact else np.float64)
+
+    def _divided(self, totals: Numbers, denominator: int) -> Numbers:
+        """Sums of leaves over a denominator, in the units of the score."""
+        factor = self._factor / denominator
+        if not self._exact:
+            return totals * factor
+        return np.frompyfunc(Fraction, 2, 1)(totals * factor.numerator, factor.denominator)
+
+
+def _settle(table: _Table, repeated: Numbers, certain: int) -> Iterator[_Table]:
+    """One table for each way in which the repeated players can be known or unknown.
+
+    V is the average of these cases, weighted by their chances. So is the derivative by any other
+    player; for a repeated one it is the difference between its two cases.
+    """
+    for states in product((False, True), repeat=len(repeated)):
+        known, unknown, weights = (part.copy() for part in table)
+        for player, is_known in zip(repeated, states, strict=True):
+            own = weights[player] * (1 if is_known else -1)
+            weights *= (known if is_known else unknown)[player]
+            weights[player] = own
+            known[player], unknown[player] = (certain, 0) if is_known else (0, certain)
+        counts = (weights != 0).any(axis=0)
+        yield _Table(known[:, counts], unknown[:, counts], weights[:, counts])
+
+
+def _words(units: Units) -> int:
+    """The size of a number of the passes."""
+    return 1 + units.one.bit_length() // 64
+
+
+def _lanes(passes: Passes, units: Units) -> int:
+    """How many combinations of a row, a stand-in and a point fit in a run."""
+    per_lane = max(len(passes.circuit.share), 1) * max(units.leaves.shape[1], 1) * _words(units)
+    return max(BLOCK_SIZE // per_lane, LEAST_LANES)
+
+
+def _slices(count: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, count, size)]
