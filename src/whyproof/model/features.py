@@ -4,10 +4,11 @@ Cell 0 of every feature is "missing". Every quirk of a source library in reading
 (float32, `<` or `<=`, zero as missing) is folded into the cells and the tests on them.
 """
 
+import reprlib
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
+from functools import cache, cached_property
 from numbers import Real
 from typing import Any
 
@@ -15,10 +16,17 @@ import numpy as np
 import pandas as pd
 
 from whyproof.errors import BadValue, listing
-from whyproof.model.arrays import Bools, Cells, Floats
+from whyproof.model.arrays import Cells, Floats
+from whyproof.model.floats import FLOAT64_MAX
 from whyproof.model.rows import Column
+from whyproof.runtime.jit import kernel
 
 MISSING = 0
+
+_NO_MISSING = "the value is missing, and the model takes no missing values; fill it in."
+_FIRST = np.zeros(1, dtype=np.intp)
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 80
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,29 +59,19 @@ class NumericFeature:
     def encode(self, column: Column) -> Cells:
         """The cell of each value."""
         numbers = self.numbers(column)
-        cells = self.cuts.searchsorted(numbers).astype(np.int32) + 1
-        inside = (numbers >= self.lowest) & (numbers <= self.highest)
-        if not inside.all():
-            missing = np.isnan(numbers)
-            limits = f"{self.lowest:g} to {self.highest:g}"
-            _refuse(self, column, ~inside & ~missing, f"is outside the model's range, {limits}.")
-            _refuse_missing(self, missing)
-            cells[missing] = MISSING
-        return cells
+        cells = np.empty(len(numbers), dtype=np.int32)
+        limits = float(self.lowest), float(self.highest), bool(self.accepts_missing)
+        row = _locate(numbers, self.cuts, *limits, cells)
+        if row < 0:
+            return cells
+        if np.isnan(numbers[row]):
+            raise BadValue(self.name, row, _NO_MISSING)
+        problem = f"is outside the model's range, {self.lowest:g} to {self.highest:g}."
+        raise _bad_value(self.name, column, row, problem)
 
     def numbers(self, column: Column) -> Floats:
         """The values as float64, with NaN for missing."""
-        if column.dtype.kind in "fiub":
-            if isinstance(column, np.ndarray):
-                return column.astype(np.float64, copy=False)
-            return column.to_numpy(dtype=np.float64, na_value=np.nan)
-        values = np.asarray(column, dtype=object)
-        is_number = np.array([isinstance(v, Real | Decimal | np.bool_) for v in values], dtype=bool)
-        if not is_number.all():
-            problem = "is not a number; correct it, or leave it missing."
-            _refuse(self, values, ~is_number & ~pd.isna(values), problem)
-            values = np.where(is_number, values, np.nan)
-        return values.astype(np.float64)
+        return as_numbers(self.name, column)
 
     def column(self, values: Sequence[Any]) -> Column:
         """Values as a column that the source accepts."""
@@ -117,19 +115,23 @@ class CategoricalFeature:
         """The cell of a label that is not missing. A source with other rules overrides this."""
         return self._cells.get(label, self.other)
 
+    def accepts(self, label: Hashable) -> bool:
+        """Whether the source takes this unknown label."""
+        return self.accepts_other
+
     def encode(self, column: Column) -> Cells:
         """The cell of each value."""
-        if len(column) == 1:  # much faster than factorizing
-            label = column[0]
-            cells = np.array([MISSING if pd.isna(label) else self.cell_of(label)], dtype=np.int32)
-        else:
-            codes, labels = pd.factorize(column)
-            cells = np.array([*map(self.cell_of, labels), MISSING], dtype=np.int32)[codes]
-        if not self.accepts_missing:
-            _refuse_missing(self, cells == MISSING)
-        if not self.accepts_other and (unknown := cells == self.other).any():
-            problem = f"is not a category of the model; use one of {listing(self.categories)}."
-            _refuse(self, column, unknown, problem)
+        positions, labels = _factorize(self.name, column)
+        known = [*map(self.cell_of, labels), MISSING]
+        if self.other in known:
+            pairs = zip(labels, known, strict=False)
+            refused = [cell == self.other and not self.accepts(label) for label, cell in pairs]
+            if (wrong := np.array([*refused, False])[positions]).any():
+                problem = f"is not a category of the model; use one of {listing(self.categories)}."
+                raise _bad_value(self.name, column, int(wrong.argmax()), problem)
+        cells = np.array(known, dtype=np.int32).take(positions)
+        if not self.accepts_missing and not cells.all():
+            raise BadValue(self.name, int(cells.argmin()), _NO_MISSING)
         return cells
 
     def column(self, values: Sequence[Any]) -> Column:
@@ -145,15 +147,71 @@ class CategoricalFeature:
 Feature = NumericFeature | CategoricalFeature
 
 
-def _refuse(feature: Feature, column: Column, wrong: Bools, problem: str) -> None:
-    if wrong.any():
-        row = int(wrong.argmax())
-        value = column[row]
-        shown = value.item() if isinstance(value, np.generic) else value
-        raise BadValue(feature.name, row, f"{shown!r} {problem}")
+def as_numbers(name: str, column: Column) -> Floats:
+    """A column as a new float64 array, with NaN for missing."""
+    kind = column.dtype.kind
+    if kind in "fiub":
+        if isinstance(column, np.ndarray):
+            return column.astype(np.float64)
+        return np.array(column.to_numpy(dtype=np.float64, na_value=np.nan))
+    problem = "is not a number; correct it, or leave it missing."
+    if kind in "mM" and len(column):  # as objects, some dates and durations are integers
+        raise _bad_value(name, column.astype(str), 0, problem)
+    values = np.asarray(column, dtype=object)
+    if not all(map(_is_number_type, set(map(type, values)))):
+        is_number = np.array([_is_number_type(type(value)) for value in values])
+        if (wrong := ~is_number & ~pd.isna(values)).any():
+            raise _bad_value(name, values, int(wrong.argmax()), problem)
+        values = np.where(is_number, values, np.nan)
+    try:
+        return values.astype(np.float64)
+    except OverflowError:
+        row = next(at for at, value in enumerate(values) if abs(value) > FLOAT64_MAX)
+        raise BadValue(name, row, "the number is too large for a float; correct it.") from None
 
 
-def _refuse_missing(feature: Feature, missing: Bools) -> None:
-    if not feature.accepts_missing and missing.any():
-        problem = "the value is missing, and the model takes no missing values; fill it in."
-        raise BadValue(feature.name, int(missing.argmax()), problem)
+@cache
+def _is_number_type(kind: type) -> bool:
+    return issubclass(kind, Real | Decimal | np.bool_) and kind is not np.timedelta64
+
+
+@kernel(_nrt=False)
+def _locate(
+    numbers: Floats, cuts: Floats, lowest: float, highest: float, missing: bool, cells: Cells
+) -> int:
+    """Fill in the cells. Returns the first row that is refused, or -1."""
+    # A binary search of all rows in step, which has no branch to mispredict.
+    for row in range(len(numbers)):
+        cells[row] = 0
+    span = len(cuts) + 1
+    while span > 1:
+        half = span >> 1
+        for row in range(len(numbers)):
+            cells[row] += half * (cuts[np.uint64(cells[row] + half - 1)] < numbers[row])
+        span -= half
+    for row in range(len(numbers)):
+        if lowest <= numbers[row] <= highest:
+            cells[row] += 1
+        elif not (missing and np.isnan(numbers[row])):
+            return row
+    return -1
+
+
+def _factorize(name: str, column: Column) -> tuple[Any, Sequence[Hashable]]:
+    """Each value's position among some distinct labels, or -1 if missing, and those labels."""
+    try:
+        if len(column) == 1:  # much faster than factorizing
+            label = column[0]
+            hash(label)
+            return (_FIRST, ()) if pd.isna(label) else (_FIRST, (label,))
+        positions, labels = pd.factorize(column)
+    except TypeError:
+        row = next((at for at, v in enumerate(column) if not pd.api.types.is_hashable(v)), 0)
+        raise _bad_value(name, column, row, "is not a label; give one value.") from None
+    return positions, list(labels)
+
+
+def _bad_value(name: str, column: Column, row: int, problem: str) -> BadValue:
+    value = column[row]
+    shown = _SHORT.repr(value.item() if isinstance(value, np.generic) else value)
+    return BadValue(name, row, f"{shown} {problem}")

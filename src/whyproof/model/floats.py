@@ -45,3 +45,28 @@ def as_fraction(number: Any) -> Fraction:
     if isinstance(number, Integral | np.bool_):
         return Fraction(int(number))
     return Fraction(number) if isinstance(number, Rational) else Fraction(str(number))
+
+
+def floor32(values: Any) -> Floats:
+    """The largest float32 that is at most each value."""
+    with np.errstate(over="ignore"):
+        rounded = np.array(values, dtype=np.float32)
+    too_high = rounded > values
+    rounded[too_high] = before32(rounded[too_high])
+    return rounded.astype(np.float64)
+
+
+def before32(values: Any) -> Any:
+    """The float32 just below each float32."""
+    with np.errstate(over="ignore"):
+        return np.nextafter(values, np.float32(-np.inf))
+
+
+def last_rounding_to(values: Any) -> Floats:
+    """For each float32, the largest float64 that rounds to it."""
+    single = np.asarray(values, dtype=np.float32)
+    with np.errstate(over="ignore"):
+        ends = np.array([single, np.nextafter(single, np.float32(np.inf))], dtype=np.float64)
+        middle = ends.clip(-(2.0**128), 2.0**128).mean(axis=0)  # infinity rounds like 2^128
+        last = np.where(middle.astype(np.float32) == single, middle, np.nextafter(middle, -np.inf))
+    return np.where(single == np.inf, np.inf, last)

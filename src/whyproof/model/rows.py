@@ -1,7 +1,8 @@
 """Frames, arrays, lists and sparse matrices as columns in the model's order."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,16 @@ from whyproof.errors import WhyproofError, listing
 
 #: A one-dimensional NumPy array or pandas extension array, in the type that the user gave.
 Column = Any
+
+_ONE_ROW = pd.RangeIndex(1)
+#: By what `infer_dtype` calls a column of Python values.
+_DTYPES = {
+    "boolean": bool,
+    "integer": np.int64,
+    "floating": np.float64,
+    "integer-na": np.float64,
+    "mixed-integer-float": np.float64,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,81 +61,119 @@ class Layout:
         Whether the source knows these names. If not, frames match by position.
     absent
         What an absent entry of a sparse matrix stands for: zero, or NaN as in XGBoost.
+    coded
+        By position, for the columns that an array of numbers gives as category codes: what turns
+        those into labels.
+    underscores
+        Whether the source has written the spaces in names as underscores, as LightGBM does.
+    single_integers
+        Whether the source rounds an array of integers to float32, as LightGBM does.
     """
 
     names: tuple[str, ...]
     named: bool = True
     absent: float = 0.0
+    coded: tuple[tuple[int, Callable[[Column], Column]], ...] = ()
+    underscores: bool = False
+    single_integers: bool = False
 
     def rows(self, X: Any, argument: str = "X") -> Rows:
         """Read several rows. `argument` is what error messages call them."""
         if isinstance(X, Rows):
             return X
-        if _is_instance(X, "polars", "DataFrame"):
-            X = _from_polars(X, self.names if self.named else X.columns)
-        if isinstance(X, pd.DataFrame):
-            return self._from_frame(X, argument)
-        if _is_instance(X, "scipy.sparse", "sparray", "spmatrix"):
-            X = self._densify(X)
-        if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
-            return self._from_frame(pd.DataFrame(X), argument)
+        frame = as_frame(X, self.names if self.named and not self.underscores else None)
+        if frame is not None:
+            positions = self.positions(frame.columns.tolist(), argument)
+            return Rows(self.names, [_column_of(frame, at) for at in positions], frame.index)
         if isinstance(X, list | tuple):
             return self._from_lists(X, argument)
-        matrix = np.asarray(X)
+        is_sparse = _is_instance(X, "scipy.sparse", "sparray", "spmatrix")
+        matrix = X if is_sparse else np.asarray(X)
         if matrix.ndim != 2:
             raise WhyproofError(
                 f"{argument} must be a frame, a 2-D array or a list of rows, not "
                 f"{type(X).__name__} with {matrix.ndim} dimension(s); for one row pass [row]."
             )
         self._check_width(matrix.shape[1], argument)
-        return Rows(self.names, list(matrix.T), pd.RangeIndex(len(matrix)))
+        columns = _SparseColumns(matrix, self.absent) if is_sparse else list(matrix.T)
+        return self._by_position(columns, matrix.shape[0], matrix.dtype.kind)
 
     def row(self, row: Any) -> Rows:
         """Read a Series, a dict, a flat sequence or a one-row frame."""
+        if isinstance(row, tuple) and hasattr(row, "_asdict") and self._has_names(row._fields):
+            row = row._asdict()
         if isinstance(row, pd.Series | Mapping):
             labels = row.index.tolist() if isinstance(row, pd.Series) else list(row)
             values = row.to_numpy() if isinstance(row, pd.Series) else _objects(list(row.values()))
-            by_name = isinstance(row, Mapping)
-            columns = [values[at : at + 1] for at in self._positions(labels, "row", by_name)]
-            return Rows(self.names, columns, pd.RangeIndex(1))
-        if isinstance(row, list | tuple) and not (row and np.ndim(row[0])):
+            positions = self.positions(labels, "row", by_name=isinstance(row, Mapping))
+            return Rows(self.names, [values[at : at + 1] for at in positions], _ONE_ROW)
+        if _is_instance(row, "polars", "Series"):
+            row = row.to_list()
+        if isinstance(row, list | tuple) and not (row and pd.api.types.is_list_like(row[0])):
             row = [row]
         elif getattr(row, "ndim", None) == 1:
-            row = row.reshape(1, -1) if hasattr(row, "reshape") else [list(row)]
+            row = row.reshape(1, -1)
         rows = self.rows(row, "row")
         if len(rows) != 1:
             raise WhyproofError(f"row holds {len(rows)} rows; pass one, such as X.iloc[0].")
         return rows
 
-    def _from_frame(self, frame: pd.DataFrame, argument: str) -> Rows:
-        positions = self._positions(frame.columns.tolist(), argument)
-        return Rows(self.names, [_column_of(frame, at) for at in positions], frame.index)
+    def positions(self, labels: list[Any], argument: str, by_name: bool = False) -> Sequence[int]:
+        """Where each feature is among the labels of a frame's columns."""
+        given = tuple(map(str, labels))
+        if given == self.names:
+            return range(len(given))
+        texts, names = self._spelled(given), self._spelled(self.names)
+        position = {text: at for at, text in enumerate(texts)}
+        pairs = zip(self.names, names, strict=True)
+        if lacking := [name for name, text in pairs if text not in position]:
+            if self.named or by_name or self._is_shuffled(given):
+                raise WhyproofError(
+                    f"{argument} lacks the column(s) {listing(lacking)} that the model takes; "
+                    f"it has {listing(given) or 'none'}. Add or rename them."
+                )
+            self._check_width(len(texts), argument)
+            return range(len(texts))
+        if len(position) < len(texts):
+            counts = Counter(texts)
+            if twice := [name for name in names if counts[name] > 1]:
+                raise WhyproofError(f"{argument} has {listing(twice)} more than once; keep one.")
+        return [position[name] for name in names]
+
+    def _has_names(self, labels: Sequence[str]) -> bool:
+        return set(self.names) <= set(labels)
+
+    def _is_shuffled(self, labels: Sequence[str]) -> bool:
+        """Whether a name learnt from `data` stands elsewhere, so that positions would mislead."""
+        if self.names == unnamed(len(self.names)):
+            return False
+        known = set(self.names)
+        return any(a != b and a in known for a, b in zip(labels, self.names, strict=False))
+
+    def _spelled(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(name.replace(" ", "_") for name in names) if self.underscores else names
 
     def _from_lists(self, rows: Sequence[Any], argument: str) -> Rows:
         for number, row in enumerate(rows):
-            if isinstance(row, str) or not hasattr(row, "__len__"):
+            if not pd.api.types.is_list_like(row, allow_sets=False) or not hasattr(row, "__len__"):
                 raise WhyproofError(f"{argument} must be a list of rows; for one row pass [row].")
+            if isinstance(row, Mapping):
+                raise WhyproofError(f"{argument} mixes dicts with other rows; use one kind.")
             self._check_width(len(row), f"row {number} of {argument}")
-        columns = zip(*rows, strict=True) if rows else [()] * len(self.names)
-        return Rows(self.names, [_typed(each) for each in columns], pd.RangeIndex(len(rows)))
+        values = zip(*rows, strict=True) if rows else [()] * len(self.names)
+        columns = [_typed(each) for each in values]
+        kinds = {column.dtype.kind for column in columns}
+        return self._by_position(columns, len(rows), "i" if kinds <= set("iub") else "O")
 
-    def _positions(self, labels: list[Any], argument: str, by_name: bool = False) -> Sequence[int]:
-        texts = tuple(map(str, labels))
-        if texts == self.names:
-            return range(len(texts))
-        position = {text: at for at, text in enumerate(texts)}
-        lacking = [name for name in self.names if name not in position]
-        if lacking and not self.named and not by_name:
-            self._check_width(len(texts), argument)
-            return range(len(texts))
-        if lacking:
-            raise WhyproofError(
-                f"{argument} lacks the column(s) {listing(lacking)} that the model takes; "
-                f"it has {listing(texts)}. Add or rename them."
-            )
-        if len(position) < len(texts) and (twice := [n for n in self.names if texts.count(n) > 1]):
-            raise WhyproofError(f"{argument} has {listing(twice)} more than once; keep one.")
-        return [position[name] for name in self.names]
+    def _by_position(self, columns: Sequence[Column], count: int, kind: str) -> Rows:
+        """Rows from columns without names, which a source may read in its own way."""
+        if self.single_integers and kind in "iu":
+            columns = [_through_float32(column) for column in columns]
+        if self.coded and (kind in "fiub" or all(map(_holds_numbers, columns))):
+            columns = list(columns)
+            for at, labels_of in self.coded:
+                columns[at] = labels_of(columns[at])
+        return Rows(self.names, columns, pd.RangeIndex(count))
 
     def _check_width(self, width: int, argument: str) -> None:
         if width != len(self.names):
@@ -133,18 +182,50 @@ class Layout:
                 "pass the training columns in the same order."
             )
 
-    def _densify(self, matrix: Any) -> Any:
-        if self.absent == 0:
-            return matrix.toarray(order="F")
-        entries = matrix.tocsr().tocoo()
-        dense = np.full(matrix.shape, self.absent, order="F")
-        dense[entries.row, entries.col] = entries.data
-        return dense
+
+class _SparseColumns(Sequence[Column]):
+    """The columns of a sparse matrix, each made dense only when it is asked for."""
+
+    def __init__(self, matrix: Any, absent: float) -> None:
+        self._matrix = matrix.tocsc(copy=True)
+        self._matrix.sum_duplicates()
+        self._absent = absent
+        self._dtype = matrix.dtype if absent == 0 else np.result_type(matrix.dtype, np.float32)
+
+    def __len__(self) -> int:
+        return self._matrix.shape[1]
+
+    def __getitem__(self, position: Any) -> Column:
+        at = range(len(self))[position]
+        if isinstance(at, range):
+            return [self[each] for each in at]
+        matrix = self._matrix
+        entries = slice(matrix.indptr[at], matrix.indptr[at + 1])
+        column = np.full(matrix.shape[0], self._absent, dtype=self._dtype)
+        column[matrix.indices[entries]] = matrix.data[entries]
+        return column
 
 
 def unnamed(count: int) -> tuple[str, ...]:
     """The names of features that have none."""
     return tuple(f"x{number}" for number in range(count))
+
+
+def as_frame(X: Any, wanted: Sequence[str] | None = None) -> pd.DataFrame | None:
+    """Rows that have column names, as a pandas frame. Only the `wanted` columns need be right."""
+    if isinstance(X, pd.DataFrame):
+        return X
+    if _is_instance(X, "polars", "DataFrame"):
+        return _from_polars(X, set(X.columns if wanted is None else wanted))
+    if _is_instance(X, "pyarrow", "Table", "RecordBatch"):
+        return X.to_pandas()
+    if isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1:
+        return pd.DataFrame(X)
+    if isinstance(X, list | tuple) and X and all(isinstance(r, Mapping | pd.Series) for r in X):
+        records = [dict(row.items()) for row in X]
+        labels = list(dict.fromkeys(label for record in records for label in record))
+        return pd.DataFrame({label: _typed([r.get(label) for r in records]) for label in labels})
+    return None
 
 
 def _is_instance(value: Any, module: str, *classes: str) -> bool:
@@ -153,18 +234,26 @@ def _is_instance(value: Any, module: str, *classes: str) -> bool:
     return library is not None and isinstance(value, tuple(getattr(library, c) for c in classes))
 
 
-def _from_polars(frame: Any, wanted: Sequence[str]) -> pd.DataFrame:
+def _from_polars(frame: Any, wanted: set[str]) -> pd.DataFrame:
     """Convert by way of NumPy, because `to_pandas` needs pyarrow."""
     columns = {}
     for series in frame.get_columns():
-        values = series.to_numpy() if series.name in wanted else np.zeros(len(series))
-        if series.dtype.is_integer() and series.null_count():
-            values = pd.array(values, dtype="Int64")
+        if series.name not in wanted:
+            values = np.zeros(len(series), dtype=bool)
+        elif series.dtype.is_nested():
+            values = _objects(series.to_list())
+        elif series.dtype.is_integer() and series.null_count():
+            present = series.fill_null(0).to_numpy()
+            values = pd.arrays.IntegerArray(present, series.is_null().to_numpy())
+        else:
+            values = series.to_numpy()
         columns[series.name] = values
     return pd.DataFrame(columns)
 
 
 def _column_of(frame: pd.DataFrame, position: int) -> Column:
+    if hasattr(frame, "_get_column_array"):  # private, and ten times faster than making a Series
+        return frame._get_column_array(position)
     series = frame.iloc[:, position]
     return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
 
@@ -174,4 +263,21 @@ def _objects(values: Sequence[Any]) -> Column:
 
 
 def _typed(values: Sequence[Any]) -> Column:
-    return pd.Series(_objects(values), dtype=object).infer_objects().to_numpy()
+    """A column of the narrowest of bool, int64 and float64 that holds the values, or of objects."""
+    column = _objects(values)
+    dtype = _DTYPES.get(pd.api.types.infer_dtype(column, skipna=False), object)
+    try:
+        return column.astype(dtype, copy=False)
+    except OverflowError:
+        return column
+
+
+def _holds_numbers(column: Column) -> bool:
+    if column.dtype != object:
+        return column.dtype.kind in "fiub"
+    return pd.api.types.infer_dtype(column) in (*_DTYPES, "empty")
+
+
+def _through_float32(column: Column) -> Column:
+    rounded = column.astype(np.float32).astype(np.float64)
+    return column if (rounded == column).all() else rounded

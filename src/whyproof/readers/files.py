@@ -1,0 +1,66 @@
+"""Model files, told apart by their content."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from whyproof.errors import UnsupportedModel, WhyproofError
+from whyproof.model.model import Model
+from whyproof.readers import lightgbm, ubjson, xgboost
+from whyproof.readers.hints import refuse_missing
+from whyproof.readers.trees import Damaged
+
+#: What Python raises when a document lacks a part, or holds one of the wrong type or size.
+_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
+
+_FOREIGN = (
+    "this is not a model file that whyproof reads; save the model with save_model as XGBoost "
+    "JSON or UBJ, LightGBM text, or CatBoost .cbm or JSON."
+)
+
+
+def read_file(path: Path, missing: float | None, data: Any) -> Model:
+    """The model in a file that holds no Python objects. Every error names the file."""
+    try:
+        return _read(path.read_bytes(), missing, data)
+    except Damaged as error:
+        problem = str(error)
+    except WhyproofError as error:
+        kind = UnsupportedModel if isinstance(error, UnsupportedModel) else WhyproofError
+        raise kind(f"{path}: {error}") from None
+    except _MALFORMED as error:
+        problem = _describe(error)
+    raise WhyproofError(f"{path} is damaged: {problem}. Save or copy the model again.")
+
+
+def _read(content: bytes, missing: float | None, data: Any) -> Model:
+    if not content.strip():
+        raise Damaged("it is empty")
+    if content.startswith(b"{L"):
+        document = ubjson.loads(content)
+    else:
+        text = content.decode("utf-8-sig").replace("\r\n", "\n").lstrip()
+        if text.startswith("tree\n"):
+            refuse_missing(missing, "LightGBM model")
+            return lightgbm.read_text(text, data)
+        if not text.startswith("{"):
+            raise WhyproofError(_FOREIGN)
+        document = json.loads(text)
+    if "learner" in document:
+        return xgboost.read_document(document, missing, data)
+    if document.get("format") == "whyproof-model":
+        from whyproof.model.discrete_json import read_discrete
+
+        refuse_missing(missing, "discrete classifier")
+        return read_discrete(document)
+    raise WhyproofError(_FOREIGN)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"its JSON is cut off or invalid at line {error.lineno}, column {error.colno}"
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply"
+    if isinstance(error, KeyError):
+        return f"it lacks the entry {str(error)[:80]}"
+    return "an entry has the wrong type or size"

@@ -1,0 +1,163 @@
+"""LightGBM estimators, boosters and files, all by way of the text model."""
+
+import json
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from whyproof.errors import UnsupportedModel, listing
+from whyproof.model.codes import Coding, LabelFeature, code_feature
+from whyproof.model.features import Feature, NumericFeature
+from whyproof.model.head import Head, Link, Rule
+from whyproof.model.model import Model
+from whyproof.model.rows import Layout, unnamed
+from whyproof.readers.build import build
+from whyproof.readers.hints import category_labels, with_codes
+from whyproof.readers.lightgbm_trees import Block, read_trees
+from whyproof.readers.trees import MOST_CLASSES, Trees, checked_count, require
+
+_OBJECTIVES = {
+    Link.IDENTITY: "regression regression_l1 huber fair quantile mape lambdarank rank_xendcg custom",
+    Link.SIGMOID: "binary multiclassova cross_entropy",
+    Link.EXP: "poisson gamma tweedie",
+    Link.SOFTMAX: "multiclass",
+    Link.SOFTPLUS: "cross_entropy_lambda",
+}
+_LINKS = {name: link for link, names in _OBJECTIVES.items() for name in names.split()}
+
+Labels = tuple[Hashable, ...]
+
+
+def read_object(source: Any, base: str, data: Any) -> Model:
+    """An estimator or a booster."""
+    if base == "Booster":
+        return replace(read_text(source.model_to_string(), data), kind="LightGBM booster")
+    if str(getattr(source, "pred_early_stop", False)).lower() in ("true", "+", "1"):
+        raise UnsupportedModel(
+            "LightGBM's pred_early_stop skips trees row by row; set it to False to read the model."
+        )
+    classes = tuple(source.classes_.tolist()) if base == "LGBMClassifier" else None
+    model = read_text(source.booster_.model_to_string(), data, classifier=classes is not None)
+    if classes is not None and len(classes) != len(model.classes or ()):
+        raise UnsupportedModel(
+            f"this LGBMClassifier saw {len(classes)} class(es) but predicts "
+            f"{len(model.classes or ())}; fit it on rows of every class."
+        )
+    return replace(model, classes=classes, kind=type(source).__name__)
+
+
+def read_text(text: str, data: Any, classifier: bool | None = None) -> Model:
+    """A text model. `classifier` is `None` where the objective decides."""
+    body, end, tail = text.partition("\nend of trees")
+    require(end and ("\nparameters:" not in tail or "end of param" in tail), "it ends too early")
+    header, *blocks = map(_block, body.split("\nTree="))
+    if "tree_sizes" in header:
+        require(len(header["tree_sizes"].split()) == len(blocks), "some trees are missing")
+    sums = checked_count(header["num_tree_per_iteration"], MOST_CLASSES, "classes")
+    require(blocks and len(blocks) % sums == 0, "its trees do not make whole rounds")
+    head = _head(header, sums, len(blocks) // sums, classifier)
+    trees = read_trees(blocks, sums)
+    layout = _layout(header)
+    features, graphs = build(trees, _blanks(header, tail, layout, trees, data), sums)
+    classes = None if head.rule is Rule.REGRESSION else tuple(range(max(sums, 2)))
+    return Model(features, with_codes(layout, features), graphs, head, classes, "LightGBM model")
+
+
+def _block(text: str) -> Block:
+    return {key: value for key, _, value in (line.partition("=") for line in text.split("\n"))}
+
+
+def _head(header: Block, sums: int, rounds: int, classifier: bool | None) -> Head:
+    objective, *options = header.get("objective", "custom").split()
+    if objective not in _LINKS or (objective == "custom" and classifier):
+        raise UnsupportedModel(
+            f"LightGBM's objective {objective!r} has no known rule for its prediction; "
+            "train with a built-in objective."
+        )
+    several = objective.startswith("multiclass")
+    if sums > 1 and (not several or classifier is False):
+        raise UnsupportedModel(
+            f"this LightGBM model ({objective}) has several outputs; fit a classifier with a "
+            "built-in objective, or one model per output."
+        )
+    require(sums > 1 or not several, "it has one class")
+    slope = float(dict(option.partition(":")[::2] for option in options).get("sigmoid", 1))
+    require(0 < slope < np.inf, "its sigmoid is not positive")
+    head = Head(
+        Rule.LINKED_MAXIMUM if several else Rule.REGRESSION,
+        np.zeros(sums),
+        divisor=float(rounds if "average_output" in header else 1),
+        link=Link.SIGNED_SQUARE if "sqrt" in options else _LINKS[objective],
+        slope=slope,
+    )
+    is_binary = objective == "binary" if classifier is None else classifier and not several
+    return head.with_threshold(0.5) if is_binary else head
+
+
+def _layout(header: Block) -> Layout:
+    names = tuple(header["feature_names"].split(" "))
+    count = int(header["max_feature_idx"]) + 1
+    require(len(set(names)) == len(names) == count, "its names do not match its columns")
+    named = any(name != f"Column_{at}" for at, name in enumerate(names))
+    names = names if named else unnamed(count)
+    return Layout(names, named, underscores=named, single_integers=True)
+
+
+def _blanks(header: Block, tail: str, layout: Layout, trees: Trees, data: Any) -> list[Feature]:
+    infos = header["feature_infos"].split(" ")
+    require(len(infos) == len(layout.names), "feature_infos does not match its columns")
+    tested = trees.tested_codes(len(infos))
+    known = {at: set(map(int, i.split(":"))) for at, i in enumerate(infos) if i[0] not in "[n"}
+    declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", tail, re.MULTILINE)
+    categorical = {*tested, *known, *map(int, declared[1].split(",") if declared else ())}
+    labels = _place_labels(_stored_labels(tail), infos, categorical, layout, data)
+    blanks: list[Feature] = []
+    none = np.empty(0)
+    for at, name in enumerate(layout.names):
+        if at in labels:
+            ordered = infos[at].startswith("[")
+            blanks.append(LabelFeature(name, labels[at], accepts_other=True, ordered=ordered))
+        elif at in tested or at in known:
+            blanks.append(code_feature(name, known.get(at, set()), tested.get(at, set()), Coding()))
+        else:
+            blanks.append(NumericFeature(name, none))
+    return blanks
+
+
+def _stored_labels(tail: str) -> list[Labels]:
+    _, found, line = tail.rpartition("\npandas_categorical:")
+    stored = (json.loads(line) if found else None) or []
+    for labels in stored:
+        is_plain = isinstance(labels, list) and all(
+            isinstance(x, str | int | float) for x in labels
+        )
+        require(is_plain and len(set(labels)) == len(labels), "its category labels are malformed")
+    return list(map(tuple, stored))
+
+
+def _place_labels(
+    stored: Sequence[Labels], infos: Sequence[str], categorical: set[int], layout: Layout, data: Any
+) -> dict[int, Labels]:
+    """The column of each list of labels, of which LightGBM keeps only the order."""
+    if not stored:
+        return {}
+    for columns in (sorted(category_labels(layout, data)), sorted(categorical)):
+        if len(columns) == len(stored) and columns[-1] < len(infos):
+            placed = dict(zip(columns, stored, strict=True))
+            if all(_could_hold(infos[at], labels) for at, labels in placed.items()):
+                return placed
+    raise UnsupportedModel(
+        "LightGBM does not record which columns hold the categories "
+        f"{listing(stored[0])}; pass data= as a frame with the training dtypes."
+    )
+
+
+def _could_hold(info: str, labels: Labels) -> bool:
+    """Whether the values that LightGBM saw in a column could be the codes of these labels."""
+    if info == "none":
+        return True
+    seen = map(float, info.strip("[]").split(":"))
+    return all(code.is_integer() and -1 <= code < len(labels) for code in seen)

@@ -1,0 +1,225 @@
+"""scikit-learn's trees, forests, gradient boosting and AdaBoost, from their fitted attributes."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyproof.errors import UnsupportedModel
+from whyproof.model.arrays import Floats
+from whyproof.model.features import CategoricalFeature, Feature, NumericFeature
+from whyproof.model.floats import FLOAT32_MAX, last_rounding_to
+from whyproof.model.head import Head, Link, Rule
+from whyproof.model.model import Model
+from whyproof.model.rows import Layout, unnamed
+from whyproof.readers.build import build
+from whyproof.readers.classes import library_class
+from whyproof.readers.trees import Listed, Trees, set_bits
+
+#: Values of `tree_.split_kind`.
+_NUMERIC, _BITSET, _HASH = range(3)
+
+#: The link and its slope, for each link class of scikit-learn's losses.
+_LINKS = {
+    "IdentityLink": (Link.IDENTITY, 1.0),
+    "LogLink": (Link.EXP, 1.0),
+    "LogitLink": (Link.SIGMOID, 1.0),
+    "HalfLogitLink": (Link.SIGMOID, 2.0),
+    "MultinomialLogit": (Link.SOFTMAX, 1.0),
+}
+
+
+def read_forest(source: Any) -> Model:
+    """A decision tree or a forest: the mean of its trees."""
+    if source.n_outputs_ != 1:
+        raise UnsupportedModel(
+            f"{type(source).__name__} has {source.n_outputs_} outputs; fit one model per output."
+        )
+    members = getattr(source, "estimators_", [source])
+    takes_missing = members[0]._support_missing_values(np.empty((0, 0)))
+    blanks = _blanks(source, "categorical", single=True, takes_missing=takes_missing)
+    trees = _trees(members, [member.tree_.value[:, 0] for member in members], blanks)
+    rule = Rule.MAXIMUM if hasattr(source, "classes_") else Rule.REGRESSION
+    head = Head(rule, np.zeros(trees.value.shape[1]), divisor=float(len(members)))
+    return _model(source, trees, blanks, head)
+
+
+def read_gradient_boosting(source: Any) -> Model:
+    """GradientBoostingClassifier or GradientBoostingRegressor."""
+    init = source.init_
+    is_dummy = library_class(init, {("sklearn", "DummyClassifier"), ("sklearn", "DummyRegressor")})
+    if not isinstance(init, str) and (not is_dummy or init.strategy in ("stratified", "uniform")):
+        raise UnsupportedModel(
+            f"{type(source).__name__} starts from init={type(init).__name__}, which is not a "
+            "constant; fit it with the default init."
+        )
+    start = source._raw_predict_init(np.zeros((1, source.n_features_in_), dtype=np.float32))[0]
+    members = source.estimators_.ravel()
+    blanks = _blanks(source, "categorical", single=True, takes_missing=False)
+    values = [source.learning_rate * member.tree_.value[:, 0] for member in members]
+    trees = replace(_trees(members, values, blanks), output=np.arange(len(members)) % len(start))
+    # Its two classes meet at `raw >= 0`.
+    return _model(source, trees, blanks, _boosted(source, start, boundary=-math.ulp(0.0)))
+
+
+def read_adaboost(source: Any) -> Model:
+    """AdaBoostClassifier over decision trees, each of which votes for one class."""
+    members, classes = source.estimators_, len(source.classes_)
+    for member in members:
+        is_tree = library_class(member, {("sklearn", "DecisionTreeClassifier")})
+        if not is_tree or getattr(member, "is_categorical_", None) is not None:
+            raise UnsupportedModel(
+                f"AdaBoostClassifier over {type(member).__name__} cannot be represented; "
+                "use decision trees without categorical_features."
+            )
+    values = []
+    for member, weight in zip(members, source.estimator_weights_, strict=False):
+        votes = member.classes_[member.tree_.value[:, 0].argmax(axis=1), None] == source.classes_
+        values.append(np.where(votes, weight, -1 / max(classes - 1, 1) * weight))
+    blanks = _blanks(source, "categorical", single=True, takes_missing=False)
+    divisor = float(source.estimator_weights_.sum())
+    if classes == 2:  # the first class's total is the exact negative of the second's
+        values = [value[:, 1:] for value in values]
+        head = Head(Rule.CUT, np.zeros(1), divisor=divisor, scale=2.0, link=Link.SIGMOID)
+    else:
+        slope = 1 / max(classes - 1, 1)
+        head = Head(
+            Rule.MAXIMUM, np.zeros(classes), divisor=divisor, link=Link.SOFTMAX, slope=slope
+        )
+    return _model(source, _trees(members, values, blanks), blanks, head)
+
+
+def read_histogram_boosting(source: Any) -> Model:
+    """HistGradientBoostingClassifier or HistGradientBoostingRegressor."""
+    blanks = _blanks(source, "encoder", single=False, takes_missing=True)
+    start = source._baseline_prediction.ravel()
+    members = [member for stage in source._predictors for member in stage]
+    nodes = np.concatenate([member.nodes for member in members])
+    is_leaf = nodes["is_leaf"] != 0
+    tests = (nodes["is_categorical"] != 0) & ~is_leaf
+    sizes = [len(member.nodes) for member in members]
+    bitsets = [member.raw_left_cat_bitsets for member in members]
+    first_bitset = np.repeat(np.cumsum([0, *map(len, bitsets[:-1])]), sizes)
+    rows, codes = set_bits(np.concatenate(bitsets)[(first_bitset + nodes["bitset_idx"])[tests]])
+    categorical_first = np.argsort([isinstance(b, NumericFeature) for b in blanks], kind="stable")
+    trees = Trees(
+        sizes=sizes,
+        output=np.arange(len(members)) % len(start),
+        left=np.where(is_leaf, -1, nodes["left"].astype(np.int64)),
+        right=nodes["right"],
+        feature=categorical_first[nodes["feature_idx"]],
+        threshold=nodes["num_threshold"],
+        missing_left=nodes["missing_go_to_left"] != 0,
+        value=nodes["value"],
+        cover=nodes["count"],
+        single=False,
+        listed=Listed(tests, np.flatnonzero(tests)[rows], codes),
+        other_is_missing=True,
+    )
+    return _model(source, _known_codes(trees, blanks), blanks, _boosted(source, start, 0.0))
+
+
+def _boosted(source: Any, start: Floats, boundary: float) -> Head:
+    name = type(source._loss.link).__name__
+    if name not in _LINKS:
+        raise UnsupportedModel(f"the link {name} of this loss is not read; use a built-in loss.")
+    link, slope = _LINKS[name]
+    rule = Rule.CUT if len(start) == 1 else Rule.MAXIMUM
+    rule = rule if hasattr(source, "classes_") else Rule.REGRESSION
+    return Head(rule, start.astype(np.float64), link=link, slope=slope, boundary=boundary)
+
+
+def _model(source: Any, trees: Trees, blanks: Sequence[Feature], head: Head) -> Model:
+    features, graphs = build(trees, blanks, len(head.start))
+    names = tuple(feature.name for feature in features)
+    layout = Layout(names, named=hasattr(source, "feature_names_in_"))
+    classes = tuple(source.classes_.tolist()) if hasattr(source, "classes_") else None
+    return Model(features, layout, graphs, head, classes, type(source).__name__)
+
+
+def _blanks(source: Any, encoder: str, single: bool, takes_missing: bool) -> list[Feature]:
+    """The features. `encoder` names the step that numbers the categories, if there are any."""
+    names = list(map(str, getattr(source, "feature_names_in_", unnamed(source.n_features_in_))))
+    limit, none = float(last_rounding_to(FLOAT32_MAX)) if single else math.inf, np.empty(0)
+    blanks: list[Feature] = [
+        NumericFeature(name, none, takes_missing, single, -limit, limit) for name in names
+    ]
+    if getattr(source, "is_categorical_", None) is not None:
+        categories = source._preprocessor.named_transformers_[encoder].categories_
+        for at, labels in zip(np.flatnonzero(source.is_categorical_), categories, strict=True):
+            known = _labels(names[at], labels)
+            blanks[at] = CategoricalFeature(names[at], known, takes_missing, takes_missing)
+    return blanks
+
+
+def _labels(name: str, categories: Any) -> tuple[Hashable, ...]:
+    labels = (
+        categories.tolist() if categories.dtype.kind not in "mM" else list(pd.Index(categories))
+    )
+    if labels and isinstance(labels[-1], float) and math.isnan(labels[-1]):
+        labels.pop()
+    if any(pd.isna(label) for label in labels):
+        raise UnsupportedModel(
+            f"column {name!r} has None as a category of its own, apart from NaN; "
+            "fit with NaN for missing values, or with the category dtype."
+        )
+    return tuple(labels)
+
+
+def _trees(members: Sequence[Any], values: Sequence[Floats], blanks: Sequence[Feature]) -> Trees:
+    nodes = [member.tree_ for member in members]
+
+    def joined(field: str) -> Any:
+        return np.concatenate([getattr(tree, field) for tree in nodes])
+
+    trees = Trees(
+        sizes=[tree.node_count for tree in nodes],
+        output=np.zeros(len(nodes)),
+        left=joined("children_left"),
+        right=joined("children_right"),
+        feature=joined("feature"),
+        threshold=joined("threshold"),
+        missing_left=joined("missing_go_to_left") != 0,
+        value=np.concatenate(values),
+        cover=joined("weighted_n_node_samples"),
+        single=True,
+        other_is_missing=True,
+    )
+    if all(isinstance(blank, NumericFeature) for blank in blanks):
+        return trees
+    kinds = np.where(trees.left == -1, _NUMERIC, joined("split_kind"))
+    listed = _category_tests(kinds, joined("_left_cat_bitset"), trees.feature, blanks)
+    return _known_codes(replace(trees, listed=listed), blanks)
+
+
+def _category_tests(kinds: Any, words: Any, feature: Any, blanks: Sequence[Feature]) -> Listed:
+    if not np.isin(kinds, (_NUMERIC, _BITSET, _HASH)).all():
+        raise UnsupportedModel("the trees have a kind of split that is not read; update whyproof.")
+    by_bitset = np.flatnonzero(kinds == _BITSET)
+    rows, members = set_bits(words[by_bitset])
+    nodes, codes = [by_bitset[rows]], [members]
+    for at in np.unique(feature[kinds == _HASH]):
+        by_hash = np.flatnonzero((kinds == _HASH) & (feature == at))
+        all_codes = np.arange(blanks[at].cell_count - 2, dtype=np.uint32)
+        rows, members = np.nonzero(_lowbias32(words[by_hash, :1] ^ all_codes) & 1)
+        nodes.append(by_hash[rows])
+        codes.append(members)
+    return Listed(kinds != _NUMERIC, np.concatenate(nodes), np.concatenate(codes))
+
+
+def _lowbias32(x: Any) -> Any:
+    """The integer hash by which extra trees split categories at random."""
+    x = (x ^ (x >> 16)) * np.uint32(0x7FEB352D)
+    x = (x ^ (x >> 15)) * np.uint32(0x846CA68B)
+    return x ^ (x >> 16)
+
+
+def _known_codes(trees: Trees, blanks: Sequence[Feature]) -> Trees:
+    """Drop the bits that stand for no category, such as that of the bin for missing values."""
+    assert trees.listed is not None
+    tests, nodes, codes = trees.listed
+    known = codes < np.array([blank.cell_count - 2 for blank in blanks])[trees.feature[nodes]]
+    return replace(trees, listed=Listed(tests, nodes[known], codes[known]))

@@ -1,0 +1,117 @@
+"""The node lists of an XGBoost document."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whyproof.model.arrays import Bools, Longs
+from whyproof.model.floats import before32
+from whyproof.readers.trees import Band, Listed, Trees, require
+
+Document = dict[str, Any]
+
+
+def read_trees(trees: Sequence[Document], output: Any, weights: Any, missing: float) -> Trees:
+    """The trees, scaled by their dart `weights` if any, where the number `missing` is missing."""
+    sizes = np.array([len(tree["left_children"]) for tree in trees], dtype=np.int64)
+
+    def per_node(field: str, dtype: type, optional: bool = False) -> NDArray[Any]:
+        if optional and field not in trees[0]:
+            return np.zeros(sizes.sum(), dtype)
+        lists = [tree[field] for tree in trees]
+        require(list(map(len, lists)) == sizes.tolist(), f"{field} has the wrong length")
+        return joined(lists, dtype)
+
+    left, right = per_node("left_children", np.int64), per_node("right_children", np.int64)
+    condition = per_node("split_conditions", np.float32)
+    is_leaf = left == -1
+    width = int(trees[0]["tree_param"].get("size_leaf_vector", 1))
+    value = condition if width <= 1 else _vectors(trees, width, sizes, is_leaf, right)
+    if weights is not None:
+        value = (value.T * np.repeat(joined([weights], np.float32)[: len(trees)], sizes)).T
+    tests = (per_node("split_type", np.int64, optional=True) == 1) & ~is_leaf
+    # Listed categories go right, as does every number at -inf: there, swap the children.
+    nothing_left = condition == -np.inf
+    swap = (tests | nothing_left) & ~is_leaf
+    everywhere = np.ones(len(left), dtype=bool)
+    return Trees(
+        sizes=sizes,
+        output=output,
+        left=np.where(swap, np.where(right == -1, -2, right), left),
+        right=np.where(swap, left, right),
+        feature=per_node("split_indices", np.int64),
+        threshold=np.where(nothing_left, np.inf, before32(condition)),
+        missing_left=(per_node("default_left", np.int64) != 0) != swap,
+        value=value,
+        cover=per_node("sum_hessian", np.float32, optional=True),
+        single=True,
+        listed=_listed(trees, sizes, tests) if tests.any() else None,
+        band=None
+        if np.isnan(missing)
+        else Band(before32(np.float32(missing)), missing, everywhere),
+    )
+
+
+def joined(lists: Sequence[Any], dtype: type) -> NDArray[Any]:
+    """Arrays or JSON lists of numbers, end to end."""
+    if all(isinstance(each, np.ndarray) for each in lists):
+        return np.concatenate(lists, dtype=dtype)
+    numbers = np.array(list(chain.from_iterable(lists)))
+    kinds = "fiu" if dtype is np.float32 else "biu"
+    is_flat = numbers.ndim == 1 and (numbers.dtype.kind in kinds or not len(numbers))
+    require(is_flat, "a list of numbers holds something else")
+    return _round_once(numbers.astype(np.float64)) if dtype is np.float32 else numbers.astype(dtype)
+
+
+def _round_once(numbers: NDArray[np.float64]) -> NDArray[np.float32]:
+    """The float32 nearest to each decimal, which a parser has already rounded to float64.
+
+    The first rounding matters only if it landed midway between two float32 values.
+    """
+    rounded = numbers.astype(np.float32)
+    beyond = 2 * numbers - rounded
+    for at in np.flatnonzero((beyond != rounded) & (beyond.astype(np.float32) == beyond)):
+        if np.isfinite(beyond[at]):
+            side = Fraction(repr(float(numbers[at]))) - Fraction(numbers[at])
+            if side != 0 and (side > 0) == (beyond[at] > rounded[at]):
+                rounded[at] = beyond[at]
+    return rounded
+
+
+def _vectors(
+    trees: Sequence[Document], width: int, sizes: Longs, is_leaf: Bools, right: Longs
+) -> NDArray[np.float32]:
+    """The leaves of trees that hold a value for every class."""
+    field = "leaf_weights" if "leaf_weights" in trees[0] else "base_weights"
+    lists = [tree[field] for tree in trees]
+    rows, spare = np.divmod([len(each) for each in lists], width)
+    row = right if field == "leaf_weights" else np.concatenate([np.arange(n) for n in sizes])
+    row = np.where(is_leaf, row, 0)
+    inside = (row >= 0) & (row < np.repeat(rows, sizes))
+    require(inside.all() and not spare.any(), "a leaf has no values")
+    return joined(lists, np.float32).reshape(-1, width)[
+        row + np.repeat(rows.cumsum() - rows, sizes)
+    ]
+
+
+def _listed(trees: Sequence[Document], sizes: Longs, tests: Bools) -> Listed:
+    nodes, starts, counts, codes = (
+        joined([tree[f"categories{part}"] for tree in trees], np.int64)
+        for part in ("_nodes", "_segments", "_sizes", "")
+    )
+    per_tree = [len(tree["categories_nodes"]) for tree in trees]
+    lengths = np.array([len(tree["categories"]) for tree in trees])
+    problem = "its lists of categories do not match its nodes"
+    require(len(nodes) == len(starts) == len(counts), problem)
+    require(((counts >= 0) & (counts <= len(codes))).all() and counts.sum() == len(codes), problem)
+    starts += np.repeat(lengths.cumsum() - lengths, per_tree)
+    require((starts == counts.cumsum() - counts).all(), problem)
+    require(((nodes >= 0) & (nodes < np.repeat(sizes, per_tree))).all(), problem)
+    require(((codes >= 0) & (codes < 2**24)).all(), "a category's code is out of range")
+    nodes += np.repeat(sizes.cumsum() - sizes, per_tree)
+    require(np.isin(np.flatnonzero(tests), nodes).all(), problem)
+    return Listed(tests, np.repeat(nodes, counts), codes)
