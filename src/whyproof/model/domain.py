@@ -1,7 +1,7 @@
 """What a freed feature ranges over. Every proof is relative to this."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -10,12 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whyproof.errors import BadValue, WhyproofError, unknown_name
+from whyproof.errors import BadValue, WhyproofError, listing, unknown_name
 from whyproof.model.arrays import Bools, Floats
 from whyproof.model.features import MISSING, CategoricalFeature, Feature, NumericFeature
-from whyproof.model.floats import FLOAT64_MAX
+from whyproof.model.floats import FLOAT32_MAX, FLOAT64_MAX
 from whyproof.model.model import Model
 from whyproof.model.rows import Column, Rows
+
+#: The largest int64 is no float64, and would round up and out of its type.
+_LARGEST_WHOLE = 2**63 - 1024
+#: Limits that nobody thinks of as limits, and that a statement leaves out.
+_TYPE_ENDS = {-(2**63), _LARGEST_WHOLE}
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +55,13 @@ class Range:
         least, greatest = self.ends
         return [int(self.missing), *map(int, np.maximum(greatest - least + 1, 0))]
 
+    def __str__(self) -> str:
+        text = "any whole number" if self.whole else "any number"
+        for word, end in (("from", self.low), ("up to", self.high)):
+            if abs(end) < FLOAT32_MAX and end not in _TYPE_ENDS:
+                text += f" {word} {repr(float(end)).removesuffix('.0')}"
+        return text + " or missing" * self.missing
+
 
 @dataclass(frozen=True, eq=False)
 class Choices:
@@ -66,6 +78,14 @@ class Choices:
         return self.feature.encode(column).tolist()
 
     @cached_property
+    def by_cell(self) -> dict[int, list[Any]]:
+        """The values in each cell that holds any."""
+        values: dict[int, list[Any]] = {}
+        for cell, value in zip(self.value_cells, self.values, strict=True):
+            values.setdefault(cell, []).append(plain(value))
+        return values
+
+    @cached_property
     def cells(self) -> Bools:
         """Per cell: whether it holds one of these values."""
         return np.array(self.counts()) > 0
@@ -75,6 +95,11 @@ class Choices:
         cells = self.value_cells + [MISSING] * self.missing
         return np.bincount(np.array(cells, dtype=int), minlength=self.feature.cell_count).tolist()
 
+    def __str__(self) -> str:
+        if not self.values:
+            return "missing"
+        return f"one of {listing(map(plain, self.values), most=50)}" + " or missing" * self.missing
+
 
 Values = Range | Choices
 
@@ -82,13 +107,50 @@ Values = Range | Choices
 Domain = tuple[Values, ...]
 
 
+class DomainStatement(Mapping[str, str]):
+    """A domain in words: it maps each feature to what it ranges over, and prints as a summary."""
+
+    #: Kinds of range that the summary spells out.
+    MOST_LINES = 12
+
+    def __init__(self, domain: Domain) -> None:
+        self._words = {values.feature.name: str(values) for values in domain}
+
+    def __getitem__(self, name: str) -> str:
+        return self._words[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._words)
+
+    def __len__(self) -> int:
+        return len(self._words)
+
+    def __repr__(self) -> str:
+        names: dict[str, list[str]] = {}
+        for name, words in self._words.items():
+            names.setdefault(words, []).append(name)
+        if len(names) == 1:
+            return f"every feature: {next(iter(names))}"
+        lines = [f"{listing(each, most=4)}: {words}" for words, each in names.items()]
+        if left_out := sum(map(len, list(names.values())[self.MOST_LINES :])):
+            lines[self.MOST_LINES :] = [f"and {left_out} more: look them up as domain[name]"]
+        return "\n".join(lines)
+
+
+def plain(value: Any) -> Any:
+    """A NumPy number, truth value or text as Python's own."""
+    return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+
+
 def build_domain(model: Model, data: Rows | None, limits: Mapping[str, Any] | None) -> Domain:
     """Everything that the model accepts, narrowed by the types in `data` and then by `limits`."""
     limits = {} if limits is None else limits
     if not isinstance(limits, Mapping):
         raise WhyproofError("domain must be a dict, such as {'age': (18, 100), 'sex': ['f', 'm']}.")
-    for name in limits.keys() - set(model.feature_names):
-        raise unknown_name("domain", name, model.feature_names)
+    known = set(model.feature_names)
+    for name in limits:
+        if name not in known:
+            raise unknown_name("domain", name, model.feature_names)
     domain = []
     for at, feature in enumerate(model.features):
         values = _accepted(feature)
@@ -113,8 +175,7 @@ def _like(values: Values, column: Column) -> Values:
     if dtype.kind == "b" or pd.api.types.infer_dtype(column) == "boolean":
         return Choices(values.feature, (False, True), values.missing)
     if dtype.kind in "iu":
-        # The largest int64 is no float64, and would round up and out of its type.
-        low, high = max(np.iinfo(dtype).min, -(2**63)), min(np.iinfo(dtype).max, 2**63 - 1024)
+        low, high = np.iinfo(dtype).min, min(np.iinfo(dtype).max, _LARGEST_WHOLE)
         return replace(values, low=max(values.low, low), high=min(values.high, high), whole=True)
     return values
 
@@ -123,7 +184,10 @@ def _limited(values: Values, limit: Any) -> Values:
     name = values.feature.name
     if isinstance(limit, tuple):
         narrowed = _within(values, limit)
-    elif isinstance(limit, list | set | frozenset | range | np.ndarray):
+    elif pd.api.types.is_list_like(limit) and not isinstance(limit, Mapping):
+        limit = sorted(limit, key=repr) if isinstance(limit, set | frozenset) else list(limit)
+        if not all(map(pd.api.types.is_scalar, limit)):
+            raise WhyproofError(f"domain of {name!r} holds a list or tuple; give single values.")
         given = [value for value in limit if not pd.isna(value)]
         narrowed = Choices(values.feature, tuple(dict.fromkeys(given)), len(given) < len(limit))
         try:

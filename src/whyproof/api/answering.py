@@ -1,0 +1,138 @@
+"""Turns what the searches find about one row into results in the user's names and values."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyproof.api.answers import Contrast, Deferred, Reason, Relevance, Rule, outcome_text
+from whyproof.model.arrays import Bools, Cells
+from whyproof.model.domain import Domain, DomainStatement, plain
+from whyproof.model.model import Model
+from whyproof.reasons.boxes import box_around
+from whyproof.reasons.conditions import condition
+from whyproof.reasons.examples import nearest_witness
+from whyproof.reasons.options import Options
+from whyproof.reasons.oracle import Question
+from whyproof.reasons.search import Flip, Search, Sufficient, Verdicts
+from whyproof.reasons.widening import widen
+from whyproof.runtime.deadline import Deadline
+
+#: Seconds that an example may still take to come nearer to the row when time is up.
+GRACE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """One row under explanation.
+
+    Attributes
+    ----------
+    values, cells
+        The row as the user gave it, and as the model sees it.
+    start_search
+        Makes a search about the row, with the full time limit.
+    """
+
+    model: Model
+    domain: Domain
+    statement: DomainStatement
+    tolerance: float | None
+    values: list[Any]
+    cells: Cells
+    start_search: Callable[..., Search]
+
+    @cached_property
+    def prediction(self) -> Any:
+        """The row's own."""
+        return self._predict(self.cells)
+
+    def reason(self, found: Sufficient) -> Reason:
+        """The result for a sufficient set."""
+        names = self._names(found.features)
+        rule = Deferred(partial(self._rule, found.features))
+        return Reason(self.statement, names, self.prediction, found.minimal, found.optimal, rule)
+
+    def contrast(self, question: Question, found: Flip) -> Contrast:
+        """The result for a witness, brought as near to the row as will do."""
+        point = self._nearest(question, found.point)
+        changed = point != self.cells
+        changes = tuple(
+            (options.shown_own, options.value_in(int(point[feature])))
+            for feature, options in self._options(changed).items()
+        )
+        names, prediction = self._names(changed), self._predict(point)
+        flags, example = (found.minimal, found.optimal), Deferred(partial(self._frame, point))
+        text = outcome_text(prediction)
+        return Contrast(self.statement, names, prediction, *flags, changes, text, example)
+
+    def example(self, question: Question, point: Cells) -> pd.DataFrame:
+        """A witness as a frame, brought as near to the row as will do."""
+        return self._frame(self._nearest(question, point))
+
+    def relevance(self, verdicts: Verdicts, smallest: bool) -> Relevance:
+        """The result for the verdicts on all features."""
+        witnesses = {
+            self.model.feature_names[feature]: Deferred(partial(self._witness, proof))
+            for feature, proof in verdicts.proofs.items()
+        }
+        return Relevance(
+            self.statement,
+            relevant=self._names(verdicts.relevant),
+            irrelevant=self._names(verdicts.irrelevant),
+            undecided=self._names(verdicts.undecided),
+            necessary=self._names(verdicts.necessary),
+            prediction=self.prediction,
+            smallest=smallest,
+            _witnesses=witnesses,
+        )
+
+    def _witness(self, proof: Cells | Sufficient) -> Reason | Contrast:
+        if isinstance(proof, Sufficient):
+            return self.reason(proof)
+        search = self.start_search()
+        return self.contrast(search.question, search.contrast_among(proof))
+
+    def _rule(self, fixed: Bools) -> Rule:
+        options, names = self._options(fixed), self.model.feature_names
+        box = box_around(self.cells, self.domain, ~fixed)
+        box, widest = widen(self.start_search().question, box, options)
+        outcome = outcome_text(self.prediction)
+        if self.model.classes is None:
+            outcome = f"within {outcome_text(self.tolerance)} of {outcome}"
+        conditions = {names[at]: condition(each, box[at]) for at, each in options.items()}
+        return Rule(conditions, outcome, widest)
+
+    def _nearest(self, question: Question, point: Cells) -> Cells:
+        deadline, changed = question.deadline, point != self.cells
+        if deadline.remaining < GRACE:
+            question.deadline = Deadline(GRACE)
+        try:
+            box = box_around(self.cells, self.domain, changed)
+            return nearest_witness(question, box, self._options(changed), point)
+        finally:
+            question.deadline = deadline
+
+    def _options(self, chosen: Bools) -> dict[int, Options]:
+        return {
+            at: Options(self.domain[at], self.values[at], int(self.cells[at]))
+            for at in np.flatnonzero(chosen).tolist()
+        }
+
+    def _frame(self, point: Cells) -> pd.DataFrame:
+        options = self._options(np.ones(len(point), dtype=np.bool_)).values()
+        cells = point.tolist()
+        return self.model.frame([[o.value_in(c)] for o, c in zip(options, cells, strict=True)])
+
+    def _names(self, chosen: Bools) -> tuple[str, ...]:
+        names = self.model.feature_names
+        return tuple([names[at] for at in chosen.nonzero()[0].tolist()])
+
+    def _predict(self, point: Cells) -> Any:
+        model = self.model
+        if model.classes is None:
+            return float(model.predict_cells(point[None])[0])
+        return plain(model.classes[model.head.decide(model.sums(point[None]))[0]])

@@ -1,0 +1,245 @@
+"""Reasons, contrasts and relevance: immutable results that say what was proved, and over what."""
+
+import math
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from whyproof.errors import WhyproofError, unknown_name
+from whyproof.model.domain import DomainStatement
+from whyproof.present.rules import answer_html, change_text, exact, feature_set, rule_text
+from whyproof.reasons.conditions import Condition
+
+Value = TypeVar("Value")
+
+
+class Deferred(Generic[Value]):
+    """A value that is computed on first use, or else when it is pickled."""
+
+    def __init__(self, compute: Callable[[], Value]) -> None:
+        self._compute: Callable[[], Value] | None = compute
+        self._values: list[Value] = []
+
+    def __call__(self) -> Value:
+        """The value. If threads race for it, all get the one that was finished first."""
+        if (compute := self._compute) is not None:
+            self._values.append(compute())
+            self._compute = None
+        return self._values[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_compute": None, "_values": [self()]}
+
+
+class Rule(Mapping[str, Condition]):
+    """Conditions, one per feature, that together force a prediction over the domain.
+
+    `value in rule[name]` tests a condition exactly. In print, bounds are rounded inwards.
+
+    Attributes
+    ----------
+    widest
+        Whether it is proved that no condition can grow.
+    """
+
+    def __init__(self, conditions: Mapping[str, Condition], outcome: str, widest: bool) -> None:
+        self._conditions, self._outcome, self._widest = dict(conditions), outcome, widest
+
+    @property
+    def widest(self) -> bool:
+        """Whether it is proved that no condition can grow."""
+        return self._widest
+
+    def __getitem__(self, name: str) -> Condition:
+        return self._conditions[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._conditions)
+
+    def __len__(self) -> int:
+        return len(self._conditions)
+
+    def __repr__(self) -> str:
+        return rule_text({name: each.to_dict() for name, each in self.items()}, self._outcome)
+
+
+@dataclass(frozen=True, repr=False)
+class _Answer:
+    domain: DomainStatement = field(compare=False)
+
+    def _repr_html_(self) -> str:
+        return answer_html(repr(self), repr(self.domain))
+
+
+@dataclass(frozen=True, repr=False)
+class Reason(_Answer):
+    """Features whose values in the row force its prediction, over the whole `domain`.
+
+    Attributes
+    ----------
+    features
+        Their names, in column order.
+    minimal
+        Whether it is proved that no subset will do. False only after a time-out.
+    optimal
+        Whether it is proved that no sufficient set is smaller, or with `costs` cheaper.
+    """
+
+    features: tuple[str, ...]
+    prediction: Any
+    minimal: bool
+    optimal: bool
+    _rule: Deferred[Rule] = field(compare=False)
+
+    @property
+    def rule(self) -> Rule:
+        """The reason as widened conditions. Computed on first use, with its own time limit."""
+        return self._rule()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain JSON data."""
+        return _json(
+            {
+                "features": self.features,
+                "prediction": self.prediction,
+                "minimal": self.minimal,
+                "optimal": self.optimal,
+                "rule": {name: each.to_dict() for name, each in self.rule.items()},
+                "widest": self.rule.widest,
+                "text": repr(self.rule),
+                "domain": self.domain,
+            }
+        )
+
+    def __repr__(self) -> str:
+        unproved = "minimal" if not self.minimal else None if self.rule.widest else "widest"
+        return repr(self.rule) + _caveat(unproved)
+
+
+@dataclass(frozen=True, repr=False)
+class Contrast(_Answer):
+    """Features whose change can alter the prediction, with an example inside the `domain`.
+
+    Attributes
+    ----------
+    features
+        Their names, in column order.
+    prediction
+        The example's prediction.
+    minimal
+        Whether it is proved that no subset will do. False only after a time-out.
+    optimal
+        Whether it is proved that no such set is smaller, or with `costs` cheaper.
+    """
+
+    features: tuple[str, ...]
+    prediction: Any
+    minimal: bool
+    optimal: bool
+    _changes: tuple[tuple[Any, Any], ...] = field(compare=False)
+    _outcome: str = field(compare=False)
+    _example: Deferred[pd.DataFrame] = field(compare=False)
+
+    @property
+    def changes(self) -> dict[str, tuple[Any, Any]]:
+        """Each feature's value in the row, and in the example."""
+        return dict(zip(self.features, self._changes, strict=True))
+
+    @property
+    def example(self) -> pd.DataFrame:
+        """The changed row, as a frame that the source model accepts."""
+        return self._example().copy()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain JSON data."""
+        return _json(
+            {
+                "features": self.features,
+                "prediction": self.prediction,
+                "minimal": self.minimal,
+                "optimal": self.optimal,
+                "changes": {name: {"from": a, "to": b} for name, (a, b) in self.changes.items()},
+                "example": {name: column.iloc[0] for name, column in self._example().items()},
+                "text": change_text(self.changes, self._outcome),
+                "domain": self.domain,
+            }
+        )
+
+    def __repr__(self) -> str:
+        caveat = _caveat(None if self.minimal else "minimal")
+        return change_text(self.changes, self._outcome) + caveat
+
+
+@dataclass(frozen=True, repr=False)
+class Relevance(_Answer):
+    """Which features are in some reason for a prediction, over the `domain`.
+
+    Attributes
+    ----------
+    relevant, irrelevant, undecided
+        Every feature is in one of these: proved to be in some reason, proved to be in none, or
+        not settled in time.
+    necessary
+        The relevant features that are in every reason.
+    smallest
+        Whether only the smallest reasons count, in all of the above.
+    """
+
+    relevant: tuple[str, ...]
+    irrelevant: tuple[str, ...]
+    undecided: tuple[str, ...]
+    necessary: tuple[str, ...]
+    prediction: Any
+    smallest: bool
+    _witnesses: Mapping[str, Deferred[Reason | Contrast]] = field(compare=False)
+
+    def witness(self, name: str) -> Reason | Contrast:
+        """A contrast that holds a relevant feature; with `smallest`, a smallest reason."""
+        if not isinstance(name, Hashable) or name not in self.domain:
+            raise unknown_name("witness", name, self.domain)
+        if name not in self._witnesses:
+            state = "undecided" if name in self.undecided else "irrelevant"
+            raise WhyproofError(f"{name!r} is {state}, so it has no witness; pick from .relevant.")
+        return self._witnesses[name]()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain JSON data, without the witnesses."""
+        names = ("relevant", "irrelevant", "undecided", "necessary", "prediction", "smallest")
+        return _json({name: getattr(self, name) for name in (*names, "domain")})
+
+    def __repr__(self) -> str:
+        names = ("relevant", "necessary", "irrelevant", "undecided")[: 3 + bool(self.undecided)]
+        lines = [f"{name + ':':<12}{_abridged(getattr(self, name))}" for name in names]
+        return "\n".join(["counting smallest reasons only"] * self.smallest + lines)
+
+
+def outcome_text(prediction: Any) -> str:
+    """A class or a regressor's prediction, in the fewest digits that tell it from any other."""
+    if isinstance(prediction, float) and abs(prediction) < 1e38:
+        single = np.float32(prediction)
+        return exact(float(str(single)) if float(single) == prediction else prediction)
+    return exact(prediction)
+
+
+def _abridged(names: tuple[str, ...], most: int = 100) -> str:
+    return feature_set(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+
+
+def _caveat(unproved: str | None) -> str:
+    return f"  [valid, but time ran out before it was proved {unproved}]" if unproved else ""
+
+
+def _json(value: Any) -> Any:
+    """Missing becomes `None`, and what JSON has no type for becomes text."""
+    if isinstance(value, Mapping):
+        return {name: _json(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_json(each) for each in value]
+    if pd.isna(value):
+        return None
+    value = value.item() if isinstance(value, np.number | np.bool_) else value
+    is_number = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+    return value if is_number else str(value)

@@ -1,0 +1,277 @@
+"""The Explainer's calls for proved answers: why a prediction, and what would change it."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property, partial
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from whyproof.api.answering import Subject
+from whyproof.api.answers import Contrast, Reason, Relevance
+from whyproof.api.base import ExplainerBase
+from whyproof.errors import WhyproofError, listing, unknown_name
+from whyproof.model.arrays import Bools, Cells, Longs
+from whyproof.model.domain import DomainStatement
+from whyproof.model.floats import as_fraction
+from whyproof.reasons.oracle import Oracle
+from whyproof.reasons.search import MEASURES, Search
+from whyproof.runtime.deadline import Deadline
+
+Item = TypeVar("Item")
+
+#: Costs are added as integers whose total stays below this.
+COST_UNITS = 2**61
+#: Costs that do not fit those integers exactly keep at least this precision, or are refused.
+COST_PRECISION = 10**9
+
+
+class ReasonCalls(ExplainerBase):
+    """Reasons, contrasts and relevance.
+
+    A set of features is sufficient if fixing them at the row's values forces the prediction over
+    the whole domain. A reason is a minimal sufficient set, and a contrast is a minimal set whose
+    change can alter the prediction. A `row` is a Series, a dict, a sequence or a one-row frame.
+    """
+
+    @cached_property
+    def domain(self) -> DomainStatement:
+        """What each freed feature ranges over, in words. A row's own values are added to it."""
+        self._structure("a domain")
+        return DomainStatement(self._domain)
+
+    def why(
+        self, row: Any, smallest: bool = False, costs: Mapping[str, float] | None = None
+    ) -> Reason:
+        """A reason for the row's prediction.
+
+        Parameters
+        ----------
+        smallest
+            Find one with the fewest features.
+        costs
+            Find the cheapest one. Features that are not listed cost 1.
+
+        Returns
+        -------
+        Reason
+            Always sufficient. If time ran out, its `minimal` or `optimal` is false.
+        """
+        subject, prices = self._subject(row), self._prices(smallest, costs)
+        search = subject.start_search()
+        return subject.reason(search.reason() if prices is None else search.cheapest_reason(prices))
+
+    def why_not(
+        self,
+        row: Any,
+        smallest: bool = False,
+        costs: Mapping[str, float] | None = None,
+        keep: Iterable[str] = (),
+        target: Any = None,
+        within: int | None = None,
+    ) -> Contrast | None:
+        """A contrast: features whose change alters the prediction, with an example.
+
+        Parameters
+        ----------
+        smallest, costs
+            Find one with the fewest features, or the cheapest. Unlisted features cost 1.
+        keep
+            Features that may not change.
+        target
+            The class that must win.
+        within
+            The most features that may change: a bound on the l0 distance.
+
+        Returns
+        -------
+        Contrast or None
+            Minimal and optimal relative to `keep`, `target` and `within`, unless time ran out
+            and its flags are false. `None` proves that there is none.
+
+        Raises
+        ------
+        TimeLimit
+            If time ran out before an example or a proof of none was found.
+        """
+        subject, prices = self._subject(row), self._prices(smallest, costs)
+        kept = self._chosen(keep, "keep")
+        if within is not None and not (isinstance(within, Integral) and within >= 0):
+            raise WhyproofError(f"within is {within!r}; give a count of features, or None.")
+        search = subject.start_search(target=self._target(target, subject.prediction))
+        found = search.contrast(kept, prices, None if within is None else int(within))
+        return None if found is None else subject.contrast(search.question, found)
+
+    def counterexample(self, row: Any, features: Iterable[str]) -> pd.DataFrame | None:
+        """An example with another prediction that agrees with the row on `features`.
+
+        Returns
+        -------
+        DataFrame or None
+            `None` proves the features sufficient.
+
+        Raises
+        ------
+        TimeLimit
+            If time ran out before an example or a proof of none was found.
+        """
+        subject, fixed = self._subject(row), self._chosen(features, "features")
+        search = subject.start_search()
+        point = search.counterexample(fixed)
+        return None if point is None else subject.example(search.question, point)
+
+    def reasons(self, row: Any) -> Iterator[Reason]:
+        """All reasons, lazily. Each step has the full time limit, and may raise `TimeLimit`."""
+        subject = self._subject(row)
+        search = subject.start_search()
+        return map(subject.reason, _each_in_time(search.reasons(), search.question.deadline))
+
+    def contrasts(self, row: Any) -> Iterator[Contrast]:
+        """All contrasts, lazily. Each step has the full time limit, and may raise `TimeLimit`."""
+        subject = self._subject(row)
+        search = subject.start_search()
+        found = _each_in_time(search.contrasts(), search.question.deadline)
+        return map(partial(subject.contrast, search.question), found)
+
+    def relevance(self, row: Any, smallest: bool = False) -> Relevance:
+        """Which features are in some reason, and which in every one.
+
+        Parameters
+        ----------
+        smallest
+            Count only the reasons with the fewest features.
+
+        Returns
+        -------
+        Relevance
+            Features that were not settled in time are `undecided`.
+        """
+        subject = self._subject(row)
+        search = subject.start_search()
+        verdicts = search.smallest_relevance() if smallest else search.relevance()
+        return subject.relevance(verdicts, bool(smallest))
+
+    def importance(self, row: Any, measure: str) -> dict[str, float]:
+        """A score for each feature that is zero exactly if the feature is irrelevant.
+
+        Parameters
+        ----------
+        measure
+            `"frequency"`: the share of reasons that hold the feature. `"responsibility"`: one
+            over the size of the smallest such reason. `"sufficiency"`: its Shapley value in the
+            game that is 1 on sufficient sets and 0 elsewhere.
+
+        Raises
+        ------
+        TimeLimit
+            If time ran out. The scores depend on all reasons, so there is no partial answer.
+        """
+        if not isinstance(measure, str) or measure not in MEASURES:
+            raise WhyproofError(f"measure is {measure!r}; choose from {listing(MEASURES)}.")
+        scores = self._subject(row).start_search().importance(measure)
+        return dict(zip(self.feature_names, scores.tolist(), strict=True))
+
+    @cached_property
+    def _oracle(self) -> Oracle:
+        model = self._structure("a reason")
+        if model.classes is None and self.tolerance is None:
+            raise WhyproofError(
+                "reasons for a regressor need a tolerance: how far its prediction may move and "
+                "still count as the same. Give tolerance, in the units of the prediction."
+            )
+        return Oracle(model, self.tolerance)
+
+    @cached_property
+    def _allowed(self) -> list[Bools]:
+        return [values.cells for values in self._domain]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.feature_names)}
+
+    def _searcher(self, cells: Cells, deadline: Deadline, target: int | None = None) -> Search:
+        """The searches about an encoded row. The deadline restarts once all is prepared."""
+        oracle, allowed = self._oracle, self._allowed
+        deadline.restart()
+        return Search(
+            self._structure("a reason"), oracle.question(cells, allowed, deadline, target)
+        )
+
+    def _subject(self, row: Any) -> Subject:
+        model = self._structure("a reason")
+        rows = model.layout.row(row)
+        cells, time_limit = model.encode(rows)[0], self.time_limit
+
+        def start_search(target: int | None = None) -> Search:
+            return self._searcher(cells, Deadline(time_limit), target)
+
+        values = rows.values(0)
+        return Subject(
+            model, self._domain, self.domain, self.tolerance, values, cells, start_search
+        )
+
+    def _position(self, name: Any, argument: str) -> int:
+        if not isinstance(name, str) or name not in self._positions:
+            raise unknown_name(argument, name, self.feature_names)
+        return self._positions[name]
+
+    def _chosen(self, names: Any, argument: str) -> Bools:
+        if not isinstance(names, Iterable):
+            raise WhyproofError(f"{argument} is {names!r}; give a list of feature names.")
+        chosen = np.zeros(len(self.feature_names), dtype=np.bool_)
+        for name in [names] if isinstance(names, str) else names:
+            chosen[self._position(name, argument)] = True
+        return chosen
+
+    def _target(self, target: Any, prediction: Any) -> int | None:
+        classes = self.model.classes
+        if target is None:
+            return None
+        if classes is None:
+            raise WhyproofError("target names a class, and this is a regressor; leave it out.")
+        if not pd.api.types.is_hashable(target) or target not in classes:
+            raise WhyproofError(f"target is {target!r}; choose from {listing(classes)}.")
+        if target == prediction:
+            raise WhyproofError(
+                f"target {target!r} is the row's prediction already; name another class."
+            )
+        return classes.index(target)
+
+    def _prices(self, smallest: bool, costs: Any) -> Longs | None:
+        """Each feature's cost as an integer, so that sums are exact; `None` if any set will do."""
+        if costs is None:
+            return np.ones(len(self.feature_names), dtype=np.int64) if smallest else None
+        if not isinstance(costs, Mapping | pd.Series):
+            raise WhyproofError("costs must be a dict from feature to cost, such as {'age': 5}.")
+        given = {}
+        for name, cost in costs.items():
+            if not (isinstance(cost, Real) and 0 <= cost < math.inf):
+                raise WhyproofError(
+                    f"the cost of {name!r} is {cost!r}; give a finite number of at least 0, and "
+                    "use keep for a feature that may not change."
+                )
+            given[self._position(name, "costs")] = as_fraction(cost)
+        unlisted = len(self.feature_names) - len(given)
+        scale = math.lcm(*(cost.denominator for cost in given.values()))
+        if scale * (total := sum(given.values()) + unlisted) > COST_UNITS:
+            scale = COST_UNITS / total
+            if min([*filter(None, given.values()), *[1][:unlisted]]) * scale < COST_PRECISION:
+                raise WhyproofError(
+                    "costs span too many orders of magnitude to be added exactly; bring them "
+                    "closer together, and use keep for a feature that may not change."
+                )
+        prices = np.full(len(self.feature_names), round(scale) if unlisted else 0, dtype=np.int64)
+        prices[list(given)] = [round(cost * scale) for cost in given.values()]
+        return prices
+
+
+def _each_in_time(items: Iterator[Item], deadline: Deadline) -> Iterator[Item]:
+    """The items, each with the full time. Unlike a generator, it survives a `TimeLimit`."""
+
+    def step() -> Item:
+        deadline.restart()
+        return next(items)
+
+    return iter(step, None)

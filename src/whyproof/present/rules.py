@@ -1,0 +1,85 @@
+"""Rules and changes as text that is true as printed."""
+
+import html
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from whyproof.present.text import printable
+
+#: A longer set of categories is written by what it leaves out, if that is shorter.
+MOST_CATEGORIES = 6
+
+_NEEDS_QUOTES = re.compile(r"""^\s|\s$|^$|^missing$|[,{}'"]|\b(AND|THEN)\b| -> """)
+
+
+def exact(value: Any) -> str:
+    """A value in full, but no longer than it takes. Text that could be misread is quoted."""
+    if pd.isna(value) is True:
+        return "missing"
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    is_unclear = isinstance(value, str) and _NEEDS_QUOTES.search(value)
+    return printable(repr(value) if is_unclear else value)
+
+
+def feature_set(names: Iterable[str]) -> str:
+    """Names in braces."""
+    return "{" + ", ".join(map(exact, names)) + "}"
+
+
+def rule_text(conditions: Mapping[str, Mapping[str, Any]], outcome: str) -> str:
+    """`IF income <= 31250 AND defaults > 1 THEN reject`, from each condition's plain data."""
+    if not conditions:
+        return f"ALWAYS {outcome}"
+    parts = [_condition(exact(name), each) for name, each in conditions.items()]
+    return f"IF {' AND '.join(parts)} THEN {outcome}"
+
+
+def change_text(changes: Mapping[str, tuple[Any, Any]], outcome: str) -> str:
+    """`income 28000 -> 31251 changes it to accept`, from each feature's old and new value."""
+    parts = [f"{exact(name)} {exact(old)} -> {exact(new)}" for name, (old, new) in changes.items()]
+    return f"{' and '.join(parts)} change{'s' * (len(parts) == 1)} it to {outcome}"
+
+
+def answer_html(text: str, domain: str) -> str:
+    """An answer for a notebook, with its domain folded away below."""
+    return (
+        f'<div><pre style="white-space: pre-wrap">{html.escape(text)}</pre>'
+        f"<details><summary>Domain</summary><pre>{html.escape(domain)}</pre></details></div>"
+    )
+
+
+def _condition(name: str, condition: Mapping[str, Any]) -> str:
+    if "values" not in condition:
+        text = _interval(name, condition["low"], condition["high"], condition["whole"])
+    elif condition["values"]:
+        text = _categories(name, condition["values"], condition["excluded"])
+    else:
+        return f"{name} is missing"
+    if text is None:
+        return f"{name} is anything" if condition["missing"] else f"{name} is not missing"
+    return f"({text} or missing)" if condition["missing"] else text
+
+
+def _interval(name: str, low: float | None, high: float | None, whole: bool) -> str | None:
+    if low is None:
+        return None if high is None else f"{name} <= {exact(high)}"
+    if low == high:
+        return f"{name} = {exact(low)}"
+    # Beyond 2^53 the whole number before `low` is no float, and could be read as `low` itself.
+    is_strict = whole and isinstance(low, int) and abs(low) < 2**53
+    bound, equal = exact(low - 1 if is_strict else low), "" if is_strict else "="
+    if high is None:
+        return f"{name} >{equal} {bound}"
+    return f"{bound} <{equal} {name} <= {exact(high)}"
+
+
+def _categories(name: str, values: list[Any], excluded: list[Any]) -> str | None:
+    if len(values) == 1:
+        return f"{name} = {exact(values[0])}"
+    if len(values) > max(MOST_CATEGORIES, len(excluded)):
+        return f"{name} not in {feature_set(excluded)}" if excluded else None
+    return f"{name} in {feature_set(values)}"

@@ -1,0 +1,106 @@
+"""What a rule says about one feature: an interval or a set of categories, and missing or not."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyproof.model.arrays import Bools
+from whyproof.model.domain import Choices, plain
+from whyproof.model.features import MISSING, NumericFeature
+from whyproof.reasons.decimals import short_end
+from whyproof.reasons.options import Options
+
+
+@dataclass(frozen=True)
+class Interval:
+    """The domain's numbers from `low` to `high`, both included, and missing if `missing`.
+
+    Attributes
+    ----------
+    low, high
+        Exact, and infinite where the domain has nothing further. They cross if no number is in.
+    short_low, short_high
+        The same, rounded inwards for people to read.
+    whole
+        Whether the domain has only whole numbers.
+    """
+
+    low: float
+    high: float
+    missing: bool
+    short_low: float
+    short_high: float
+    whole: bool
+    _options: Options = field(repr=False, compare=False)
+
+    def __contains__(self, value: object) -> bool:
+        if pd.isna(value) is True:
+            return self.missing
+        if not isinstance(value, Real | Decimal | np.bool_):
+            return False
+        return self.low <= float(value) <= self.high and self._options.holds(float(value))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The condition as JSON data: the short bounds, and `None` where there is none."""
+        if self.low > self.high:
+            return {"values": [], "missing": self.missing}
+        low, high = (
+            None if math.isinf(end) else int(end) if self.whole and end.is_integer() else end
+            for end in (self.short_low, self.short_high)
+        )
+        return {"low": low, "high": high, "whole": self.whole, "missing": self.missing}
+
+
+@dataclass(frozen=True)
+class Categories:
+    """The labels in `values`, and missing if `missing`. `excluded` are the domain's others."""
+
+    values: tuple[Hashable, ...]
+    excluded: tuple[Hashable, ...]
+    missing: bool
+
+    def __contains__(self, value: object) -> bool:
+        return self.missing if pd.isna(value) is True else value in self.values
+
+    def to_dict(self) -> dict[str, Any]:
+        """The condition as data."""
+        values, excluded = list(self.values), list(self.excluded)
+        return {"values": values, "excluded": excluded, "missing": self.missing}
+
+
+Condition = Interval | Categories
+
+
+def condition(options: Options, chosen: Bools) -> Condition:
+    """The `chosen` cells as values. For a numeric feature they skip none of the domain's."""
+    missing = bool(chosen[MISSING])
+    values = options.values
+    if isinstance(values, Choices) and not options.is_interval:
+        labels = dict(zip(map(plain, values.values), values.value_cells, strict=True))
+        if options.cell != MISSING:
+            labels.setdefault(options.shown_own, options.cell)
+        inside = tuple(label for label, cell in labels.items() if chosen[cell])
+        return Categories(inside, tuple(k for k, c in labels.items() if not chosen[c]), missing)
+    cells = np.flatnonzero(chosen[1:])
+    if len(cells) == 0:
+        return Interval(math.inf, -math.inf, missing, math.inf, -math.inf, False, options)
+    assert isinstance(values.feature, NumericFeature)
+    least, greatest = options.ends
+    low, high = float(least[cells[0]]), float(greatest[cells[-1]])
+    # Rounding stops at the row's value, or without one, at the other end.
+    own = None if options.cell == MISSING else float(options.own)
+    short_low = short_end(values.feature, low, high if own is None else own)
+    short_high = short_end(values.feature, high, short_low if own is None else own)
+    if low == high:
+        return Interval(low, high, missing, low, high, options.is_whole, options)
+    if not options.cells[1 : cells[0] + 1].any():
+        low = short_low = -math.inf
+    if not options.cells[cells[-1] + 2 :].any():
+        high = short_high = math.inf
+    return Interval(low, high, missing, short_low, short_high, options.is_whole, options)

@@ -1,0 +1,36 @@
+"""Short numbers that stand for the end of a range, and lie inside it."""
+
+import math
+from decimal import ROUND_CEILING, Context, Decimal
+
+from whyproof.model.features import NumericFeature
+
+#: How far a short number may lie from the end, relative to its size and to the feature's spread.
+SLACK = 1e-3
+#: LightGBM cuts at 1e-35 on both sides of zero, which nobody wants to read.
+LEAST_SLACK = 1e-34
+
+
+def short_end(feature: NumericFeature, end: float, toward: float) -> float:
+    """The shortest decimal that is close to `end`, on the way from it to `toward`.
+
+    It never passes `toward` or a whole number, so a bound loses no whole number.
+    """
+    if math.isinf(end):
+        return end
+    sign = 1.0 if toward >= end else -1.0
+    end, toward = sign * end, sign * toward
+    spread = float(feature.cuts[-1]) - float(feature.cuts[0]) if len(feature.cuts) else 0.0
+    slack = max(SLACK * min(abs(end), spread or math.inf), LEAST_SLACK)
+    return sign * _shortest(end, min(end + slack, toward, float(math.ceil(end)))) + 0.0
+
+
+def _shortest(low: float, high: float) -> float:
+    """The least among the numbers from `low` to `high` that have the fewest digits."""
+    if low <= 0 <= high:
+        return 0.0
+    written = Decimal(repr(low))
+    for digits in range(1, 17):
+        if (number := float(Context(digits, ROUND_CEILING).plus(written))) <= high:
+            return number
+    return low

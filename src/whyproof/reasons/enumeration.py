@@ -1,0 +1,81 @@
+"""Every reason and contrast, by letting a SAT solver propose sets that no evidence covers.
+
+This is MARCO, from "Fast, flexible MUS enumeration". A variable says that a candidate is free.
+A known flipping set rules out its supersets, and a known sufficient set rules out fixing all of
+it. What is left is unexplored, and once nothing is, every reason and contrast has been seen.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from whyproof.reasons.evidence import Evidence
+from whyproof.reasons.family import Mask, members
+
+#: Propagations between two looks at the clock: a few hundredths of a second.
+PROPAGATIONS = 100_000
+
+
+class Unexplored:
+    """The sets of free features about which the evidence says nothing."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        from pysat.solvers import Minisat22
+
+        self._evidence = evidence
+        self._solver = Minisat22()
+        self._flipping_told = self._sufficient_told = 0
+        self.prefer(evidence.everything)
+
+    def prefer(self, free: Mask) -> None:
+        """Where there is a choice, propose these candidates free and the others fixed."""
+        count = self._evidence.count
+        self._solver.set_phases([k + 1 if free >> k & 1 else -k - 1 for k in range(count)])
+
+    def propose(self, assumed: Sequence[int] = ()) -> Mask | None:
+        """An unexplored set, or `None` if there is none. Raises `TimeLimit`."""
+        evidence, solver = self._evidence, self._solver
+        for mask in evidence.flipping.masks[self._flipping_told :]:
+            solver.add_clause([-k - 1 for k in members(mask)])
+        for mask in evidence.sufficient.masks[self._sufficient_told :]:
+            solver.add_clause([k + 1 for k in members(mask)])
+        self._flipping_told = len(evidence.flipping.masks)
+        self._sufficient_told = len(evidence.sufficient.masks)
+        satisfiable = None
+        while satisfiable is None:
+            evidence.question.deadline.check()
+            solver.prop_budget(PROPAGATIONS)
+            solver.conf_budget(PROPAGATIONS // 100)
+            # This form releases the GIL, and leaves Python's handler of Ctrl-C in place.
+            satisfiable = solver.solve_limited(assumed, expect_interrupt=True)
+        if not satisfiable:
+            return None
+        return sum(1 << (literal - 1) for literal in solver.get_model() if literal > 0)
+
+
+class MinimalSets(Iterator[Mask]):
+    """All reasons, or all contrasts. After a `TimeLimit` it can go on where it stopped."""
+
+    def __init__(self, evidence: Evidence, reasons: bool) -> None:
+        self._evidence, self._unexplored = evidence, Unexplored(evidence)
+        self._family = evidence.sufficient if reasons else evidence.flipping
+        self._minimize = evidence.reason_within if reasons else evidence.contrast_within
+        self._examined = 0
+
+    def __next__(self) -> Mask:
+        # Each minimal set joins the family at some point, if only as a step to something else.
+        while self._examined < len(self._family.masks) or self._explore():
+            if self._examined < len(self._family.masks):
+                mask = self._family.masks[self._examined]
+                is_minimal = (
+                    not self._family.has_proper_subset(mask)
+                    and self._minimize(mask).proved() == mask
+                )
+                self._examined += 1
+                if is_minimal:
+                    return mask
+        raise StopIteration
+
+    def _explore(self) -> bool:
+        free = self._unexplored.propose()
+        if free is not None:
+            self._evidence.settle(free)
+        return free is not None

@@ -1,0 +1,120 @@
+"""What the oracle has shown about one row, and the two ways to make a finding minimal.
+
+A set of features is *flipping* if changing them can alter the prediction, and *sufficient* if
+fixing them forces it. Every flipping set meets every sufficient one; the minimal ones are the
+contrasts and the reasons. Sets are masks over the candidates: the features that may matter.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from whyproof.errors import TimeLimit
+from whyproof.model.arrays import Bools, Cells, Ints
+from whyproof.reasons.family import Family, Mask, to_bools, to_mask
+from whyproof.reasons.oracle import Question
+
+
+class Found(NamedTuple):
+    """A sufficient or flipping set, and whether it is proved minimal, and cheapest."""
+
+    mask: Mask
+    minimal: bool
+    optimal: bool = False
+
+    def proved(self) -> Mask:
+        """The set, if it is proved minimal. Otherwise time ran out, and this raises."""
+        if not self.minimal:
+            raise TimeLimit(
+                "no answer within the time limit; raise time_limit, or narrow the domain."
+            )
+        return self.mask
+
+
+class Evidence:
+    """Asks the oracle, and remembers every answer.
+
+    Attributes
+    ----------
+    features
+        The candidates, those that support the prediction least first. Bit `k` of a mask stands
+        for `features[k]`. All other features keep the row's cell in every witness.
+    points
+        For each known flipping set, a witness that differs from the row on exactly that set.
+    """
+
+    def __init__(self, question: Question, candidates: Bools) -> None:
+        self.question = question
+        order = question.support_order()
+        self.features: Ints = order[candidates[order]]
+        self.count = len(self.features)
+        self.everything: Mask = (1 << self.count) - 1
+        self.flipping, self.sufficient = Family(self.count), Family(self.count)
+        self.points: dict[Mask, Cells] = {}
+
+    def mask(self, chosen: Bools) -> Mask:
+        """The candidates among the chosen features."""
+        return to_mask(chosen[self.features])
+
+    def listed(self, mask: Mask) -> Ints:
+        """The features of a mask, in the candidates' order."""
+        return self.features[to_bools(mask, self.count)]
+
+    def bools(self, mask: Mask) -> Bools:
+        """For every feature of the model, whether it is in the mask."""
+        chosen = np.zeros(len(self.question.row), dtype=np.bool_)
+        chosen[self.features] = to_bools(mask, self.count)
+        return chosen
+
+    def changes(self, point: Cells) -> Mask:
+        """Where a point differs from the row."""
+        return self.mask(point != self.question.row)
+
+    def record(self, point: Cells) -> Mask:
+        """Remember a witness, and return its flipping set."""
+        changed = self.changes(point)
+        self.flipping.add(changed)
+        self.points.setdefault(changed, point)
+        return changed
+
+    def flip(self, free: Mask) -> Mask | None:
+        """A flipping subset of `free`, or `None`, which proves the other features sufficient."""
+        point = self.question.witness(self.bools(free))
+        if point is None:
+            self.sufficient.add(self.everything & ~free)
+            return None
+        return self.record(self.question.pull_back(point, self.listed(self.changes(point))))
+
+    def contrast_within(self, flipping: Mask) -> Found:
+        """A contrast inside a known flipping set; when time is up, a flipping set inside it."""
+        try:
+            while open_ := flipping & ~self.sufficient.lone_members(flipping):
+                smaller = self.flip(flipping & ~(open_ & -open_))
+                flipping = flipping if smaller is None else smaller
+        except TimeLimit:
+            return Found(flipping, minimal=False)
+        return Found(flipping, minimal=True)
+
+    def reason_within(self, sufficient: Mask, order: Ints | None = None) -> Found:
+        """A reason inside a sufficient set; when time is up, a sufficient set inside it.
+
+        Features are freed in `order`, which lists all candidates; by default in their own.
+        """
+        open_ = sufficient & ~self.flipping.lone_members(sufficient)
+        finished = True
+        if open_:
+            order = self.listed(open_) if order is None else order[self.bools(open_)[order]]
+            freed = self.question.free_in_order(self.bools(self.everything & ~sufficient), order)
+            sufficient, finished = self.mask(~freed.free), freed.finished
+            for point in freed.witnesses.values():
+                self.record(self.question.pull_back(point, self.listed(self.changes(point))))
+        self.sufficient.add(sufficient)
+        return Found(sufficient, finished)
+
+    def settle(self, free: Mask) -> None:
+        """Learn a contrast inside `free` or a reason outside it. Raises `TimeLimit`."""
+        flipping = self.flip(free)
+        if flipping is None:
+            self.reason_within(self.everything & ~free).proved()
+        else:
+            self.contrast_within(flipping).proved()

@@ -1,0 +1,130 @@
+"""The values that one feature can take in a question about one row, cell by cell."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from whyproof.model.arrays import Bools, Floats, Longs
+from whyproof.model.domain import Choices, Range, Values, plain
+from whyproof.model.features import MISSING, NumericFeature
+from whyproof.reasons.decimals import short_end
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """A feature's domain, with the row's `own` value, which is in `cell`, added."""
+
+    values: Values
+    own: Any
+    cell: int
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether the cells from 1 on are intervals, in increasing order."""
+        return isinstance(self.values.feature, NumericFeature)
+
+    @property
+    def is_interval(self) -> bool:
+        """Whether a rule gives an interval, as for all numbers but truth values."""
+        if not self.is_numeric or isinstance(self.values, Range):
+            return self.is_numeric
+        return not any(isinstance(value, bool | np.bool_) for value in self.values.values)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the domain has only whole numbers."""
+        if isinstance(self.values, Range):
+            return self.values.whole
+        return self.is_interval and all(isinstance(v, Integral) for v in self.values.values)
+
+    @cached_property
+    def cells(self) -> Bools:
+        """Per cell: whether it holds one of the values."""
+        cells = self.values.cells.copy()
+        cells[self.cell] = True
+        return cells
+
+    def holds(self, number: float) -> bool:
+        """Whether a number is one of the values."""
+        values = self.values
+        if self.cell != MISSING and number == float(self.own):
+            return True
+        if isinstance(values, Choices):
+            return number in values.values
+        return values.low <= number <= values.high and (number.is_integer() or not values.whole)
+
+    @cached_property
+    def ends(self) -> tuple[Floats, Floats]:
+        """Of a numeric feature, per cell from 1 on: its least and greatest value."""
+        if isinstance(self.values, Range):
+            least, greatest = (each.copy() for each in self.values.ends)
+        else:
+            least = np.full(len(self.cells) - 1, np.inf)
+            greatest = -least
+            for cell, inside in self.values.by_cell.items():
+                least[cell - 1], greatest[cell - 1] = min(inside), max(inside)
+        if self.cell != MISSING:
+            at, own = self.cell - 1, float(self.own)
+            known = (least[at], greatest[at]) if self.values.cells[self.cell] else ()
+            least[at], greatest[at] = min((own, *known)), max((own, *known))
+        return least, greatest
+
+    @cached_property
+    def nearest_first(self) -> Longs:
+        """The cells by the distance of their values from the row's: its own first, missing last."""
+        cells = np.flatnonzero(self.cells)
+        cells = cells[(cells != self.cell) & (cells != MISSING)]
+        distance = np.zeros(len(cells))
+        if self.is_numeric:
+            least, greatest = (each[cells - 1] for each in self.ends)
+            with np.errstate(over="ignore"):
+                distance = np.maximum(least - self._origin, self._origin - greatest)
+        elif isinstance(self.own, int | float | np.number) and self.cell != MISSING:
+            labels = [self.value_in(cell) for cell in cells.tolist()]
+            if all(isinstance(label, int | float) for label in labels):
+                distance = np.abs(np.array(labels, dtype=np.float64) - self.own)
+        cells = np.append(self.cell, cells[np.argsort(distance, kind="stable")])
+        return np.append(cells, MISSING) if self.values.missing and self.cell != MISSING else cells
+
+    def value_in(self, cell: int) -> Any:
+        """The value of a cell to put in an example: near the row's own, and short to write."""
+        if cell == self.cell:
+            return self.shown_own
+        if cell == MISSING:
+            return math.nan
+        if isinstance(self.values, Choices):
+            inside = self.values.by_cell[cell]
+            if self.is_numeric:
+                return min(inside, key=lambda value: abs(float(value) - self._origin))
+            return inside[0]
+        least, greatest = (float(each[cell - 1]) for each in self.ends)
+        if self._origin < least:
+            value = short_end(self.values.feature, least, greatest)
+        elif self._origin > greatest:
+            value = short_end(self.values.feature, greatest, least)
+        else:  # the row's value is missing
+            value = short_end(self.values.feature, self._origin, least)
+        return int(value) if self.is_whole else value
+
+    @property
+    def shown_own(self) -> Any:
+        """The row's value in its column's type, which a Series of mixed columns forgets."""
+        if self.cell == MISSING:
+            return math.nan
+        own = plain(self.own)
+        return int(own) if self.is_whole and isinstance(own, float) and own.is_integer() else own
+
+    @cached_property
+    def _origin(self) -> float:
+        """Where distances are measured from: for a missing value, the middle of the cuts."""
+        if self.cell != MISSING:
+            return float(self.own)
+        feature = self.values.feature
+        assert isinstance(feature, NumericFeature)
+        cuts = feature.cuts[np.abs(feature.cuts) < 1e38]
+        middle = float(cuts[len(cuts) // 2]) if len(cuts) else 0.0
+        return float(math.floor(middle)) if self.is_whole else middle
