@@ -204,7 +204,7 @@ class Rates(Ordering):
             return TierPlan((0,) * len(number))
         if max(rates) > WIDEST_RATES * min(rates):
             raise WhyproofError(
-                f"the rates differ by a factor above {WIDEST_RATES:.0e}; use Tiers for a fixed order."
+                f"the rates differ by a factor above {WIDEST_RATES:.0e}; use Tiers instead."
             )
         common = math.lcm(*(rate.denominator for rate in rates))
         return RatePlan(tuple(int(rate * common) for rate in rates))

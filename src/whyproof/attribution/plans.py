@@ -41,6 +41,13 @@ class OrderPlan(ABC):
     @abstractmethod
     def _quadrature(self, players: Ints, degree: int, exact: bool) -> Quadrature: ...
 
+    @abstractmethod
+    def among(self, players: Ints) -> tuple["OrderPlan", Ints]:
+        """The distribution of the order of `players`, and of any others that it depends on.
+
+        Returns the plan, which numbers them from 0, and their increasing numbers in this one.
+        """
+
     def steps(self, most: int, exact: bool = False) -> Steps | None:
         """The steps of all orders, or `None` if they pass through more than `most` coalitions."""
         return _cached_steps(self, most, exact)
@@ -115,6 +122,10 @@ class TierPlan(OrderPlan):
     def _quadrature(self, players: Ints, degree: int, exact: bool) -> Quadrature:
         return _tier_quadrature(self._tiers[players].tobytes(), degree, exact)
 
+    def among(self, players: Ints) -> tuple[OrderPlan, Ints]:
+        """The same tiers, of fewer players."""
+        return TierPlan(tuple(self._tiers[players].tolist())), players
+
     def _steps(self, most: int, exact: bool) -> Steps | None:
         if 1 + sum(2**size - 1 for size in Counter(self.tier_of).values()) > most:
             return None
@@ -181,6 +192,11 @@ class ListPlan(OrderPlan):
 
     def _quadrature(self, players: Ints, degree: int, exact: bool) -> Quadrature:
         return _list_quadrature(self, players.tobytes(), exact)
+
+    def among(self, players: Ints) -> tuple[OrderPlan, Ints]:
+        """The same orders, of fewer players."""
+        orders = self._ranks[:, players].argsort(axis=1).astype(np.int32)
+        return ListPlan(orders.tobytes(), self.weights), players
 
     def _steps(self, most: int, exact: bool) -> Steps | None:
         steps = listed_steps(self._orders, self._fractions if exact else self._floats)

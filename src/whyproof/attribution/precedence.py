@@ -61,6 +61,12 @@ class DagPlan(OrderPlan):
                 component[component == high] = low
         return component
 
+    def among(self, players: Ints) -> tuple[OrderPlan, Ints]:
+        """The players, with the whole of each component that they touch."""
+        touched = np.isin(self._component, self._component[players]) & (self._component >= 0)
+        members = np.union1d(players, np.flatnonzero(touched)).astype(np.int32)
+        return self._among(members), members
+
     def _among(self, members: NDArray[Any]) -> "DagPlan":
         """The plan of some whole components, with their players renumbered."""
         edges = members.searchsorted(self._edges[np.isin(self._edges[:, 0], members)])
@@ -105,7 +111,7 @@ class DagPlan(OrderPlan):
 
 
 @lru_cache(maxsize=64)
-def _component_steps(plan: DagPlan, exact: bool) -> Steps:
+def _component_steps(plan: OrderPlan, exact: bool) -> Steps:
     steps = plan._steps(MOST_EXACT_DOWN_SETS, exact)
     if steps is None:
         raise WhyproofError(
@@ -125,8 +131,8 @@ def _dag_table(
     constrained one. Down-closed sets that agree on the players share their points.
     """
     players = np.frombuffer(player_bytes, dtype=np.int32)
-    members = np.flatnonzero(np.isin(plan._component, plan._component[players]))
-    steps = _component_steps(plan._among(members), exact)
+    components, members = plan.among(players)
+    steps = _component_steps(components, exact)
     lattice, count, asked = steps.lattice, len(members), members.searchsorted(players)
     first, view = distinct_words(pack_cells(lattice.known[:, asked]))
     column = np.full(count, -1)

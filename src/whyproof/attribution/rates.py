@@ -46,6 +46,10 @@ class RatePlan(OrderPlan):
         unit = math.gcd(*rates)
         return _rate_quadrature(tuple(rate // unit for rate in rates), degree, exact)
 
+    def among(self, players: Ints) -> tuple[OrderPlan, Ints]:
+        """The same race, of fewer players."""
+        return RatePlan(tuple(self.rates[player] for player in players.tolist())), players
+
     def _steps(self, most: int, exact: bool) -> Steps | None:
         count = self.player_count
         lattice = grow_lattice(count, np.logical_not, most) if 2**count <= most else None

@@ -41,13 +41,6 @@ class Lattice:
         """The number of players in each coalition."""
         return self.known.sum(axis=1)
 
-    @cached_property
-    def entries(self) -> Ints:
-        """Per coalition but the empty one: a step that leads to it."""
-        entries = np.zeros(len(self.known), dtype=np.int32)
-        entries[self.after] = np.arange(len(self.after))
-        return entries[1:]
-
     def layers(self) -> Iterator[slice]:
         """The steps that leave the coalitions of each size."""
         first_of_size = self.sizes.searchsorted(np.arange(self.known.shape[1] + 1))

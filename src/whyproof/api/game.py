@@ -1,0 +1,277 @@
+"""A partial-information function: the prediction for each set of known features."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from fractions import Fraction
+from itertools import compress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from whyproof.api.axioms import Axioms, Counterexample, Verdict
+from whyproof.attribution import axioms, games, tables
+from whyproof.attribution.arguments import check_count
+from whyproof.attribution.orderings import Ordering, as_ordering
+from whyproof.attribution.plans import OrderPlan
+from whyproof.errors import WhyproofError, listing, unknown_name
+from whyproof.model.arrays import Bools, Longs
+from whyproof.model.floats import as_fraction
+from whyproof.present import game_plots
+from whyproof.present.tables import table_text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+#: The most features of `check_axioms`, and of a game that prints as a table.
+MOST_AXIOM_FEATURES, MOST_PRINTED_FEATURES = 10, 4
+
+
+class Game:
+    """The prediction as a function of which features are known.
+
+    Parameters
+    ----------
+    values
+        A mapping from each tuple of known features, `()` included, to the prediction; or a
+        function of a `frozenset` of names.
+    features
+        The names, in order. A function needs them.
+
+    Examples
+    --------
+    >>> game = Game({(): 0, ("a",): 1, ("b",): 0, ("a", "b"): 3})
+    >>> game.attribute()
+    {'a': 2.0, 'b': 1.0}
+    """
+
+    features: tuple[str, ...]
+
+    def __init__(
+        self,
+        values: Mapping[Any, Any] | Callable[[frozenset[str]], Any],
+        features: Sequence[str] | None = None,
+    ) -> None:
+        names = None if features is None else _read_features(features)
+        self._function = self._table = None
+        if isinstance(values, Mapping):
+            self.features, self._table = tables.read_table(values, names)
+        elif callable(values) and names is not None:
+            self.features, self._function = names, values
+        else:
+            raise WhyproofError(
+                "Game takes a dict from tuples of known features to predictions, or a function of "
+                "a frozenset together with features=[...]."
+            )
+        if not self.features:
+            raise WhyproofError("a game needs at least one feature.")
+
+    def __call__(self, known: Iterable[str] = (), exact: bool = False) -> Any:
+        """The prediction when these features are known."""
+        return self._values(self._mask(known, "the coalition")[None], exact).tolist()[0]
+
+    def attribute(
+        self, ordering: Ordering | None = None, exact: bool = False, unobserved: Iterable[str] = ()
+    ) -> dict[str, Any]:
+        """Each feature's marginal contribution, averaged over the ordering.
+
+        Parameters
+        ----------
+        ordering
+            By default `Symmetric`: the Shapley value.
+        exact
+            Return fractions. A float that was typed counts as its shortest decimal.
+        unobserved
+            Features that never become known, and get 0. The ordering need not mention them.
+        """
+        ordering, hidden = as_ordering(ordering), self._mask(unobserved, "unobserved")
+        values = self._attribute(ordering, bool(exact), hidden)
+        return dict(zip(self.features, values.tolist(), strict=True))
+
+    def ranges(self, exact: bool = False) -> dict[str, tuple[Any, Any]]:
+        """The least and the greatest value that any ordering can give each feature.
+
+        They are its extreme marginal contributions, so they take every coalition: past 20
+        features this is refused, and `signs` still answers in part.
+        """
+        exact = exact or self._holds_fractions
+        # Typed decimals are subtracted as decimals, so that 0.99 - 0.96 is 0.03.
+        in_fractions = exact or (self._table is not None and len(self._table) <= 2**10)
+        low, high = games.extremes(lambda known: self._values(known, in_fractions), self._active)
+        convert = as_fraction if exact else float
+        ends = zip(map(convert, low), map(convert, high), strict=True)
+        return dict(zip(self.features, ends, strict=True))
+
+    def signs(self, seed: int = 0) -> dict[str, str]:
+        """What each feature's value can be, over all orderings.
+
+        One of "positive", "negative", "non-negative", "non-positive", "zero" and "varies". Past
+        20 features, seeded orders can still prove "varies", and the rest is "undecided".
+        """
+        check_count("seed", seed, 0)
+        signs = games.signs(lambda known: self._values(known, False), self._active, seed)
+        return dict(zip(self.features, signs, strict=True))
+
+    def trajectories(
+        self,
+        ordering: Ordering | None = None,
+        exact: bool = False,
+        *,
+        samples: int | None = None,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """A line per order: the `order`, its `weight`, and the prediction at `step_0`, `step_1`...
+
+        Step 0 is before any feature is known. Past 5,040 orders give `samples`, the number of
+        orders to draw, with equal weights, in place of them all.
+        """
+        orders, predictions, weights = self._paths(ordering, exact, samples, seed)
+        frame = pd.DataFrame(predictions).add_prefix("step_")
+        frame.insert(0, "order", [tuple(self.features[at] for at in order) for order in orders])
+        frame.insert(1, "weight", weights)
+        return frame
+
+    def to_frame(self, exact: bool = False) -> pd.DataFrame:
+        """Every set of `known` features, smallest first, with its `prediction`."""
+        known = games.every_coalition(np.ones(len(self.features), dtype=np.bool_), "a table")
+        known = known[known.sum(axis=1).argsort(kind="stable")]
+        names = [tuple(compress(self.features, line)) for line in known.tolist()]
+        return pd.DataFrame({"known": names, "prediction": self._values(known, exact)})
+
+    def plot_trajectories(
+        self, ordering: Ordering | None = None, ax: "Axes | None" = None, samples: int | None = None
+    ) -> "Axes":
+        """The prediction along each order; `samples` is that of `trajectories`."""
+        return game_plots.trajectories(self.features, *self._paths(ordering, False, samples, 0), ax)
+
+    def plot_marginals(
+        self, ordering: Ordering | None = None, ax: "Axes | None" = None, samples: int | None = None
+    ) -> "Axes":
+        """Each feature's marginal contribution in each order, and the weighted average."""
+        return game_plots.marginals(self.features, *self._paths(ordering, False, samples, 0), ax)
+
+    def plot_average(self, ordering: Ordering | None = None, ax: "Axes | None" = None) -> "Axes":
+        """The values of `attribute`."""
+        return game_plots.average(self.features, np.array([*self.attribute(ordering).values()]), ax)
+
+    def plot_ranges(self, ax: "Axes | None" = None) -> "Axes":
+        """The `ranges`, with the Shapley values."""
+        low, high = np.array([*self.ranges().values()], dtype=np.float64).T
+        return game_plots.ranges(
+            self.features, low, high, np.array([*self.attribute().values()]), ax
+        )
+
+    def __repr__(self) -> str:
+        heading = f"Game of {listing(self.features)}"
+        if self._table is None or len(self.features) > MOST_PRINTED_FEATURES:
+            return f"<{heading}>"
+        return f"{heading}\n{table_text(self.to_frame(self._holds_fractions))}"
+
+    @property
+    def _active(self) -> Bools:
+        """Per feature: false if the prediction surely ignores it."""
+        return np.ones(len(self.features), dtype=np.bool_)
+
+    @property
+    def _holds_fractions(self) -> bool:
+        return self._table is not None and Fraction in set(map(type, self._table))
+
+    def _values(self, known: Bools, exact: bool) -> NDArray[Any]:
+        if self._table is not None:
+            values = self._table[tables.positions(known)]
+        else:
+            assert self._function is not None
+            values = games.call_on_each(self._function, self.features, known)
+        return np.array([*map(as_fraction, values)]) if exact else values.astype(np.float64)
+
+    def _attribute(self, ordering: Ordering, exact: bool, hidden: Bools) -> NDArray[Any]:
+        mentioned = set(ordering.names)
+        ordered = ~hidden | np.array([name in mentioned for name in self.features])
+        plan = ordering.bind(list(compress(self.features, ordered)))
+        varying = self._active & ~hidden
+        return games.attribute(
+            lambda known: self._values(known, exact), plan, ordered, varying, exact
+        )
+
+    def _paths(
+        self, ordering: Ordering | None, exact: bool, samples: int | None, seed: int
+    ) -> tuple[Longs, NDArray[Any], NDArray[Any]]:
+        if samples is not None:
+            check_count("samples", samples, 1)
+        check_count("seed", seed, 0)
+        plan: OrderPlan = as_ordering(ordering).bind(self.features)
+        orders, weights = games.orders_to_show(plan, samples, seed)
+        predictions = games.along(lambda known: self._values(known, exact), orders)
+        return orders, predictions, weights if exact else weights.astype(np.float64)
+
+    def _mask(self, names: Iterable[str], where: str) -> Bools:
+        chosen = tables.read_coalition(names)
+        for name in chosen:
+            if name not in self.features:
+                raise unknown_name(where, name, self.features)
+        return np.array([name in chosen for name in self.features])
+
+
+def check_axioms(
+    rule: Ordering | Callable[[Game], Mapping[str, Any]],
+    features: Sequence[str],
+    *,
+    trials: int = 30,
+    seed: int = 0,
+) -> Axioms:
+    """Search for games on which a rule breaks local accuracy, consistency, symmetry or anonymity.
+
+    Parameters
+    ----------
+    rule
+        An ordering, which is checked in exact arithmetic, or a function from a `Game` to a dict of
+        each feature's value. It reads the game through `game.features` and `game(known)`.
+    features
+        The names of the games' features, at most 10.
+    trials, seed
+        The least number of random games for each axiom, and their seed.
+
+    Returns
+    -------
+    Axioms
+        Each verdict is falsy, and has a `counterexample`, where the search refuted the axiom.
+    """
+    check_count("trials", trials, 1)
+    check_count("seed", seed, 0)
+    names = _read_features(features)
+    if not 1 <= len(names) <= MOST_AXIOM_FEATURES:
+        raise WhyproofError(
+            f"check_axioms takes 1 to {MOST_AXIOM_FEATURES} features, not {len(names)}; try the "
+            "rule on a few of them."
+        )
+    if isinstance(rule, type) or not (isinstance(rule, Ordering) or callable(rule)):
+        raise WhyproofError(
+            f"rule is {rule!r}; give an ordering such as wp.Symmetric(), or a function of a Game."
+        )
+    coalitions = [tables.members(at, names) for at in range(2 ** len(names))]
+
+    def game_of(table: Longs) -> Game:
+        return Game(dict(zip(coalitions, table.tolist(), strict=True)), names)
+
+    def verdict(breach: axioms.Breach | None) -> Verdict:
+        if breach is None:
+            return Verdict(None)
+        at_fault = tuple(names[player] for player in breach.players)
+        return Verdict(Counterexample(tuple(map(game_of, breach.tables)), at_fault, breach.text))
+
+    if isinstance(rule, Ordering):
+        apply = axioms.ordering_rule(rule.bind(names))
+    else:
+        apply = axioms.checked_rule(lambda table: rule(game_of(table)), names)
+    search = axioms.Search(apply, names, trials, seed)
+    searches = search.local_accuracy, search.consistency, search.symmetry, search.anonymity
+    return Axioms(*(verdict(each()) for each in searches))
+
+
+def _read_features(features: Any) -> tuple[str, ...]:
+    if not isinstance(features, Iterable):
+        raise WhyproofError(f"features is {features!r}; give a list of names.")
+    names = tables.read_coalition(tuple(features) if isinstance(features, str) else features)
+    if len(set(names)) < len(names):
+        raise WhyproofError(f"features names one twice, in {listing(names)}; keep one.")
+    return names

@@ -1,0 +1,136 @@
+"""Which reference applies to a model and an output, and which engine computes it."""
+
+from typing import Any
+
+import numpy as np
+
+from whyproof.attribution.engines import Evaluated, Solved
+from whyproof.attribution.mixers import BoxMixer, Mixer, TreeMixer
+from whyproof.attribution.outputs import as_sum_of_leaves, check_output, is_score
+from whyproof.attribution.players import Players
+from whyproof.attribution.problem import Covers, Marginals, Problem, Sample
+from whyproof.attribution.references import (
+    Background,
+    Independent,
+    Reference,
+    TreePath,
+    Uniform,
+    is_one_row,
+)
+from whyproof.attribution.stand_ins import Listed, Product
+from whyproof.errors import WhyproofError, listing
+from whyproof.model.arrays import Cells
+from whyproof.model.blackbox import BlackBox
+from whyproof.model.domain import Domain
+from whyproof.model.model import Model
+from whyproof.model.rows import Rows
+
+Engine = Solved | Evaluated
+
+
+def choose_reference(model: Model | BlackBox, output: str, reference: Any) -> Reference:
+    """The `reference` argument, or its default, if it applies."""
+    check_output(model, output)
+    is_discrete = isinstance(model, Model) and model.diagram is not None
+    is_additive = isinstance(model, Model) and is_score(model, output)
+    if reference is None:
+        return Uniform() if is_discrete else TreePath() if is_additive else Background()
+    if not isinstance(reference, Reference):
+        raise WhyproofError(
+            f"reference is a {type(reference).__name__}; give wp.Background(rows), "
+            "wp.Independent(rows), wp.TreePath() or wp.Uniform()."
+        )
+    if isinstance(reference, TreePath) and is_discrete:
+        raise WhyproofError(
+            "TreePath needs the training weights of trees, and a discrete classifier has none; "
+            "use wp.Uniform() or wp.Background(rows)."
+        )
+    if isinstance(reference, TreePath | Uniform) and isinstance(model, BlackBox):
+        raise WhyproofError(
+            f"{reference!r} needs the model's structure, and this is a black box; "
+            "use wp.Background() or wp.Independent()."
+        )
+    if isinstance(reference, TreePath) and not is_additive:
+        raise WhyproofError(
+            f"TreePath applies to the additive score only, and the {output} of this {model.kind} "
+            "is not that; use wp.Background(), or output='score'."
+        )
+    return reference
+
+
+def reference_rows(model: Model | BlackBox, reference: Reference, data: Rows | None) -> Rows | None:
+    """The rows of a reference that takes any."""
+    if not isinstance(reference, Background | Independent):
+        return None
+    name, given = type(reference).__name__, reference.rows
+    if given is None and data is None:
+        raise WhyproofError(
+            f"this needs rows to stand in for unknown features; pass data= to the Explainer, or "
+            f"reference=wp.{name}(rows)."
+        )
+    if given is None:
+        return data
+    rows = model.layout.row(given) if is_one_row(given) else model.layout.rows(given, name)
+    if len(rows) == 0:
+        raise WhyproofError(f"{name} has no rows; give at least one.")
+    return rows
+
+
+def model_engine(
+    model: Model,
+    reference: Reference,
+    cells: Cells | None,
+    domain: Domain,
+    output: str,
+    players: Players,
+    exact: bool,
+) -> Engine:
+    """The engine for a model, where `cells` are those of the reference's rows."""
+    stand_in: Covers | Marginals | Sample = Covers()
+    if cells is not None:
+        stand_in = _from_cells(reference, cells, [each.cell_count for each in model.features])
+    elif isinstance(reference, Uniform):
+        stand_in = _uniform(domain)
+    additive = as_sum_of_leaves(model, output)
+    if additive is not None:
+        return Solved(Problem(additive, stand_in, players.player_of, len(players.names)), exact)
+    assert not isinstance(stand_in, Covers)
+    return _evaluated(TreeMixer(model, output), stand_in, players, exact)
+
+
+def box_engine(
+    box: BlackBox,
+    reference: Reference,
+    rows: Rows,
+    data: Rows,
+    output: str,
+    players: Players,
+    exact: bool,
+) -> Engine:
+    """The engine for a black box, where `rows` are the reference's."""
+    mixer = BoxMixer(box, output, rows, data)
+    stand_in = _from_cells(reference, mixer.encode(rows), [0] * len(rows.columns))
+    return _evaluated(mixer, stand_in, players, exact)
+
+
+def _evaluated(mixer: Mixer, stand_in: Marginals | Sample, players: Players, exact: bool) -> Engine:
+    if isinstance(stand_in, Sample):
+        return Evaluated(mixer, Listed.of(stand_in.cells, mixer.used), players.player_of, exact)
+    return Evaluated(mixer, Product.of(stand_in, mixer.used), players.player_of, exact)
+
+
+def _from_cells(reference: Reference, cells: Cells, sizes: list[int]) -> Marginals | Sample:
+    if isinstance(reference, Background):
+        return Sample(cells)
+    columns = zip(cells.T, sizes, strict=True)
+    return Marginals([np.bincount(column, minlength=size) for column, size in columns])
+
+
+def _uniform(domain: Domain) -> Marginals:
+    counts = [values.counts() for values in domain]
+    if endless := [v.feature.name for v, each in zip(domain, counts, strict=True) if each is None]:
+        raise WhyproofError(
+            f"Uniform needs finitely many values for {listing(endless)}; list them in the "
+            "Explainer's domain=, or use wp.Independent(rows) or wp.Background(rows)."
+        )
+    return Marginals([np.array(each, dtype=np.int64) for each in counts])

@@ -1,0 +1,72 @@
+"""The quantity that is explained: the score, the probability or the label."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from numbers import Real
+
+import numpy as np
+
+from whyproof.errors import WhyproofError
+from whyproof.model.arrays import Floats
+from whyproof.model.blackbox import BlackBox
+from whyproof.model.graphs import LEAF
+from whyproof.model.head import Head, Link, Rule
+from whyproof.model.model import Model
+
+OUTPUTS = ("score", "probability", "label")
+
+
+def check_output(model: Model | BlackBox, output: str) -> None:
+    """Refuse an output that the model does not have."""
+    if not isinstance(output, str) or output not in OUTPUTS:
+        raise WhyproofError(f"output is {output!r}; choose 'score', 'probability' or 'label'.")
+    if isinstance(model, BlackBox):
+        has_probability = model.has_probability
+    else:
+        has_probability = model.head.has_probability and model.head.rule is not Rule.NUMBER
+        has_probability &= model.classes is not None
+    if output == "probability" and not has_probability:
+        raise WhyproofError(f"this {model.kind} gives no probabilities; use output='score'.")
+    if output == "label" and model.classes is None:
+        can_cut = has_probability
+        remedy = ", or give the Explainer a threshold" if can_cut else ""
+        raise WhyproofError(f"this {model.kind} has no classes; use output='score'{remedy}.")
+
+
+def label_values(classes: Sequence[Hashable]) -> Floats:
+    """Each class as its number, or text classes as indicators: shape (classes, outputs)."""
+    if all(isinstance(label, Real | np.bool_) for label in classes):
+        return np.array(classes, dtype=np.float64)[:, None]
+    return np.eye(len(classes))[:, int(len(classes) == 2) :]
+
+
+def output_of_sums(model: Model, output: str, sums: Floats) -> Floats:
+    """Shape (rows, outputs), bit for bit as the source gives it."""
+    head = model.head
+    if output == "label":
+        assert model.classes is not None
+        return label_values(model.classes)[head.decide(sums)]
+    values = head.raw(sums) if output == "score" else head.linked(sums)
+    return np.ascontiguousarray(values[:, head.score_sums], dtype=np.float64)
+
+
+def is_score(model: Model, output: str) -> bool:
+    """Whether the output equals the additive score."""
+    if output == "label":
+        return model.diagram is not None and model.head.rule is not Rule.CUT
+    return output == "score" or model.head.link == Link.IDENTITY
+
+
+def as_sum_of_leaves(model: Model, output: str) -> Model | None:
+    """A model whose score is this output, or `None` if it is no sum of leaves."""
+    if is_score(model, output):
+        return model
+    graphs, head = model.graphs, model.head
+    if len(graphs.output) != 1 or graphs.value.shape[1] != len(head.start):
+        return None
+    precision = np.float32 if head.single else np.float64
+    sums = head.start.astype(precision) + graphs.value.astype(precision)
+    values = output_of_sums(model, output, sums.astype(np.float64))
+    values[graphs.feature != LEAF] = 0
+    head = Head(Rule.REGRESSION, np.zeros(values.shape[1]))
+    return replace(model, graphs=graphs._replace(value=values), head=head, classes=None)
