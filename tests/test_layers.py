@@ -10,9 +10,10 @@ import pytest
 import whyproof
 
 PACKAGE = Path(whyproof.__file__).parent
-LAYERS = (
-    "errors runtime model readers attribution reasons audit present api examples batch cli".split()
-)  # noqa: SIM905
+LAYERS = [
+    *("errors", "runtime", "model", "readers", "attribution", "reasons", "audit"),
+    *("present", "api", "examples", "batch", "cli"),
+]
 STRANGERS = {"reasons": {"attribution", "readers"}, "present": {"attribution", "readers"}}
 
 

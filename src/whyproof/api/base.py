@@ -71,10 +71,10 @@ class ExplainerBase:
             raise WhyproofError("tolerance is for regressors, and this is a classifier; drop it.")
         if self.threshold is None:
             return model
+        if isinstance(model, BlackBox):
+            return model.with_threshold(self.threshold)
         if model.classes is None or len(model.classes) != 2:
             raise WhyproofError("threshold needs a classifier with two classes; leave it out.")
-        if isinstance(model, BlackBox):
-            return replace(model, threshold=self.threshold)
         return replace(model, head=model.head.with_threshold(self.threshold))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def outranking(
     max_irrelevant: Floats, min_relevant: Floats, rows: int, ax: "Axes | None" = None
 ) -> "Axes":
-    """The pair of absolute scores of each row, out of `rows`, where the first outranks the second."""
+    """The pair of absolute scores of each row in which the first is larger, out of `rows`."""
     high, low = np.asarray(max_irrelevant, dtype=float), np.asarray(min_relevant, dtype=float)
     order = np.lexsort((low, -high))
     high, low, across = high[order], low[order], np.arange(1, len(order) + 1)

@@ -67,7 +67,7 @@ def _run_in_pool(
         try:
             stop_if_cancelled()
             return work(task)
-        except BaseException as failure:
+        except BaseException as failure:  # noqa: BLE001 (every task raises the first failure)
             failures.append(failure)
             cancelled.set()
             raise failures[0] from failures[0].__cause__

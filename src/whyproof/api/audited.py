@@ -1,0 +1,192 @@
+"""The attribution under audit, ours or another tool's, as checked scores for each row."""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from numbers import Rational, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from whyproof.api.attribution import Attribution
+from whyproof.audit.scores import Scores
+from whyproof.errors import WhyproofError, listing
+from whyproof.model.arrays import Floats, Longs
+from whyproof.model.head import Rule
+from whyproof.model.model import Model
+from whyproof.model.rows import Rows
+
+#: Rounding error allowed for, as a share of a row's total absolute score. Other tools often
+#: compute in float32, whatever type they return.
+OWN_ROUNDING, FOREIGN_ROUNDING = 1e-10, 2.0**-20
+#: And as a share of the model's score, for rows whose scores are nothing but rounding error.
+SCORE_ROUNDING = 1e-13
+
+BASE_COLUMN, CLASS_COLUMN = "base_value", "class"
+
+
+@dataclass(frozen=True, eq=False)
+class Audited:
+    """Scores of shape (rows, features) or (rows, features, classes), in the model's order.
+
+    Attributes
+    ----------
+    values
+        Floats, or objects where they are exact.
+    is_number
+        Whether they explain a number, and not the support for a class.
+    base
+        Per row, for another tool's scores that come with it: the base of the model's score.
+    """
+
+    values: NDArray[Any]
+    description: str
+    is_number: bool
+    rounding: float
+    standard_errors: Floats | None = None
+    base: Floats | None = None
+
+    @property
+    def exact(self) -> bool:
+        """Whether the scores are free of error."""
+        return self.values.dtype == object
+
+    def row(self, at: int, predicted: int, score: float) -> tuple[NDArray[Any], Scores]:
+        """One row's scores as given, and turned in favour of its `predicted` class or `score`."""
+        chosen = (at, slice(None), predicted) if self.values.ndim == 3 else (at,)
+        values = self.values[chosen]
+        noise = 0 if self.exact else self.rounding * np.abs(values).sum()
+        noise += 0 if self.exact else SCORE_ROUNDING * abs(score)
+        side: Any = 1 if self.values.ndim == 3 or predicted == 1 else -1
+        if self.is_number:
+            gap = values.sum() if self.base is None else score - self.base[at]
+            side = None if 0 < abs(gap) <= noise else int(gap > 0) - int(gap < 0)
+        if self.exact:
+            scores = Scores.exact(values.tolist())
+        elif self.standard_errors is None:
+            scores = Scores.rounded(values, noise)
+        else:
+            scores = Scores.sampled(values, self.standard_errors[chosen], noise)
+        return values, replace(scores, side=side)
+
+
+def from_own(model: Model, attribution: Attribution) -> Audited:
+    """The scores of one of our attributions."""
+    is_label = attribution.output == "label"
+    is_number = model.classes is None or (
+        attribution.values.ndim == 2
+        and (is_label or (attribution.output == "score" and model.head.rule is Rule.NUMBER))
+        and all(isinstance(label, Real) for label in model.classes)
+    )
+    how = "sampled" if attribution.standard_errors is not None else "computed"
+    description = (
+        f"Shapley values of the {attribution.output}, {how} by whyproof with reference "
+        f"{attribution.reference!r} and ordering {attribution.ordering!r}"
+    )
+    errors = attribution.standard_errors
+    return Audited(attribution.values, description, is_number, OWN_ROUNDING, errors)
+
+
+def from_foreign(model: Model, rows: Rows, attribution: Any) -> Audited:
+    """The scores of a `shap.Explanation`, a frame or an array."""
+    base, kind = None, "an array"
+    if hasattr(attribution, "base_values"):
+        (values, base), kind = _from_explanation(model, attribution), "a shap.Explanation"
+    elif hasattr(attribution, "columns"):
+        (values, base), kind = _from_frame(model, rows, attribution), "a table"
+    else:
+        values = attribution.toarray() if hasattr(attribution, "toarray") else attribution
+    values = _numbers(values)
+    is_number = model.classes is None or (model.head.rule is Rule.NUMBER and values.ndim == 2)
+    values = _with_checked_shape(model, len(rows), values, is_number)
+    if values.dtype != object and not (finite := np.isfinite(values)).all():
+        row, feature = np.argwhere(~finite)[0][:2]
+        raise WhyproofError(
+            f"attribution has no finite score in row {row} for {model.feature_names[feature]!r}; "
+            "give every feature a number, and 0 for no effect."
+        )
+    has_base = is_number and base is not None and np.size(base) == len(rows)
+    base = np.ravel(_numbers(base)).astype(float) if has_base else None
+    return Audited(values, f"given as {kind}", is_number, FOREIGN_ROUNDING, base=base)
+
+
+def _from_explanation(model: Model, explanation: Any) -> tuple[Any, Any]:
+    values, names = np.asarray(explanation.values), explanation.feature_names
+    values = values[None] if values.ndim == 1 else values
+    names = [] if names is None else list(names)
+    is_named = names != [f"Feature {at}" for at in range(len(names))]
+    if is_named and len(names) == values.shape[1] == len(model.features):
+        values = values[:, _positions(model, names)]
+    return values, explanation.base_values
+
+
+def _from_frame(model: Model, rows: Rows, frame: Any) -> tuple[Any, Any]:
+    if not isinstance(frame, pd.DataFrame):
+        frame = pd.DataFrame({name: frame[name].to_numpy() for name in frame.columns})
+    if frame.index.names[-1] != CLASS_COLUMN and CLASS_COLUMN not in model.feature_names:
+        has_classes = CLASS_COLUMN in frame and len(frame) > len(rows)
+        frame = frame.set_index(CLASS_COLUMN, append=True) if has_classes else frame
+    base = None
+    if BASE_COLUMN in frame and BASE_COLUMN not in model.feature_names:
+        base, frame = frame[BASE_COLUMN].to_numpy(), frame.drop(columns=BASE_COLUMN)
+    values = frame.iloc[:, _positions(model, frame.columns)].to_numpy()
+    if frame.index.names[-1] == CLASS_COLUMN:
+        return _by_class(model, len(rows), values, frame.index.get_level_values(-1)), None
+    is_labelled = [not each.equals(pd.RangeIndex(len(each))) for each in (frame.index, rows.index)]
+    if all(is_labelled) and len(frame) == len(rows) and not frame.index.equals(rows.index):
+        raise WhyproofError(
+            "attribution and X have different row labels; pass the same rows in the same order, "
+            "such as attribution.loc[X.index]."
+        )
+    return values, base
+
+
+def _by_class(model: Model, count: int, lines: NDArray[Any], labels: pd.Index) -> NDArray[Any]:
+    """Lines of one class each, row after row, as (rows, features, classes)."""
+    classes = [str(label) for label in model.classes or ()]
+    if list(map(str, labels)) != classes * count:
+        raise WhyproofError(
+            f"attribution must have a line for each of the classes {listing(classes)}, in that "
+            f"order, for each of the {count} rows; it has {len(lines)} lines."
+        )
+    return lines.reshape(count, len(classes), lines.shape[1]).transpose(0, 2, 1)
+
+
+def _positions(model: Model, names: Any) -> Longs:
+    """Where each feature is among `names`, matched as the columns of `X` are."""
+    numbered = pd.DataFrame([np.arange(len(names))], columns=names)
+    return np.array(model.layout.rows(numbered, "attribution").values(0), dtype=np.int64)
+
+
+def _numbers(values: Any) -> NDArray[Any]:
+    """Floats, or Fractions if every number is exact."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "iuO" and all(isinstance(each, Rational) for each in array.flat):
+            return np.frompyfunc(Fraction, 1, 1)(array.astype(object))
+        return np.where(pd.isna(array), np.nan, array).astype(np.float64)
+    except (TypeError, ValueError):
+        raise WhyproofError(
+            "attribution must be an Attribution, a shap.Explanation, or a frame or array that "
+            "holds only numbers."
+        ) from None
+
+
+def _with_checked_shape(
+    model: Model, count: int, values: NDArray[Any], is_number: bool
+) -> NDArray[Any]:
+    shape, classes = (count, len(model.features)), len(model.classes or ())
+    values = values[..., 0] if values.shape == (*shape, 1) else values
+    wanted = [shape] * (is_number or classes <= 2) + [(*shape, classes)] * (classes > 0)
+    if values.shape in wanted:
+        return values
+    remedy = "give a score for each row of X and each of the model's own columns"
+    if values.shape == (count, shape[1] + 1):
+        remedy = "if the last column is the base value, drop it"
+    elif values.shape == shape:
+        remedy = "add a last axis with each class's scores"
+    raise WhyproofError(
+        f"attribution has shape {values.shape}, but the rows and the model need "
+        f"{' or '.join(map(str, wanted))}; {remedy}."
+    )

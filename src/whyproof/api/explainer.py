@@ -1,0 +1,35 @@
+"""The Explainer: one model, and every question about it."""
+
+from whyproof.api.auditing import AuditCalls
+from whyproof.api.worked import WorkedCalls
+
+
+class Explainer(AuditCalls, WorkedCalls):
+    """Attribution, proved reasons and audits for one model.
+
+    It holds no current row, may be shared by threads, and can be pickled.
+
+    Parameters
+    ----------
+    source
+        A `Model`, or anything that `load` takes. A function of a frame, or an estimator with no
+        reader, is a black box: it needs `data`, and gets attribution only.
+    data
+        Training or other representative rows. They are the default background, and narrow the
+        domain: missing stays only in columns that have it, and integer and boolean columns keep
+        their type.
+    domain
+        `{name: (low, high)}` or `{name: [values]}`: what a freed feature ranges over. By default,
+        all that the model accepts. A row's own value is always in it.
+    threshold
+        Of two classes, predict the second when its probability exceeds this.
+    tolerance
+        How far a regressor's prediction may move and still be the same. Reasons need it.
+    time_limit
+        Seconds for each question about one row, or `None`. Compiling is not counted.
+    n_jobs
+        Threads to use. `None` is one for each core.
+    """
+
+    def __repr__(self) -> str:
+        return f"<Explainer of {self.model!r}>"

@@ -1,0 +1,89 @@
+"""One row's scores as intervals, so that noise decides no comparison."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from whyproof.model.arrays import Bools, Floats, Longs
+
+#: A sampled score is taken to lie within this many standard errors of its estimate.
+STANDARD_ERRORS = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Each score lies within `error` of `value`.
+
+    `side` is the sign of the scores that favour the prediction: 0 if a number is predicted at its
+    base value, and `None` if it is too close to that to tell.
+    """
+
+    value: Floats
+    error: Floats
+    side: int | None = 1
+
+    @classmethod
+    def exact(cls, values: Sequence[Fraction]) -> Self:
+        """Fractions, replaced by whole numbers of the same signs and the same order of size."""
+        rank = {size: at for at, size in enumerate(sorted({Fraction(0), *map(abs, values)}))}
+        ranks = [rank[value] if value >= 0 else -rank[-value] for value in values]
+        return cls(np.array(ranks, dtype=float), np.zeros(len(ranks)))
+
+    @classmethod
+    def rounded(cls, values: Floats, rounding: float) -> Self:
+        """Floats that may be off by `rounding`.
+
+        Zeros are zero and identical sizes are equal, since noise makes neither. So only a size
+        with a different one, or zero, within reach is uncertain.
+        """
+        sizes, which = np.unique(np.append(np.abs(values), 0.0), return_inverse=True)
+        crowded = np.diff(sizes) <= 2 * rounding
+        uncertain = (np.append(crowded, False) | np.append(False, crowded)) & (sizes > 0)
+        return cls(values, rounding * uncertain[which[:-1]])
+
+    @classmethod
+    def sampled(cls, values: Floats, standard_errors: Floats, rounding: float) -> Self:
+        """Estimates. A zero without spread may be an effect that no drawn order met."""
+        unmet = (values == 0) & (standard_errors == 0)
+        spread = np.where(unmet, standard_errors.max(initial=0), standard_errors)
+        return cls(values, STANDARD_ERRORS * spread + rounding)
+
+    @cached_property
+    def sizes(self) -> tuple[Floats, Floats]:
+        """The least and the greatest that each absolute score can be."""
+        return np.maximum(np.abs(self.value) - self.error, 0), np.abs(self.value) + self.error
+
+    @cached_property
+    def _favour(self) -> tuple[Floats, Floats]:
+        """The least and the most that each feature can favour the prediction."""
+        if self.side is None:
+            return -self.sizes[1], self.sizes[1]
+        error = abs(self.side) * self.error
+        return self.side * self.value - error, self.side * self.value + error
+
+    @cached_property
+    def _places(self) -> tuple[Longs, Longs]:
+        """The best and the worst place, from 0, that each feature can have in the ranking."""
+        count = len(self.value)
+        # Interleaved, so that a stable sort leaves ties in column order.
+        ends = np.column_stack(self._favour[::-1]).ravel()
+        order = np.argsort(-ends, kind="stable")
+        position = np.empty(2 * count, dtype=np.int64)
+        position[order] = np.arange(2 * count)
+        lows_so_far = np.cumsum(order % 2)
+        highs_so_far = np.arange(1, 2 * count + 1) - lows_so_far
+        return lows_so_far[position[0::2]], highs_so_far[position[1::2]] - 1
+
+    def head(self, length: int) -> tuple[Bools, Bools]:
+        """The features that are surely, and those that may be, among the first `length`."""
+        best, worst = self._places
+        return worst < length, best < length
+
+    def cited(self, top: int) -> tuple[Bools, Bools]:
+        """The features that are surely, and those that may be, in the `top` and in favour."""
+        (surely, maybe), (least, most) = self.head(top), self._favour
+        return surely & (least > 0), maybe & (most > 0)

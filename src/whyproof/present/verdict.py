@@ -1,0 +1,123 @@
+"""An audit's verdict in plain words, for the terminal and the report alike."""
+
+import textwrap
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pandas as pd
+
+from whyproof.present.tables import table_text
+from whyproof.present.text import printable
+
+#: Each test in words, in the order in which a validator should read them.
+MEANINGS = {
+    "irrelevant_cited": "cites an irrelevant feature",
+    "irrelevant_first": "ranks an irrelevant one above all relevant",
+    "outranks": "ranks an irrelevant one above a relevant",
+    "tied": "ties an irrelevant one with a relevant",
+    "irrelevant_scored": "gives an irrelevant feature a score",
+    "relevant_unscored": "gives a relevant feature zero",
+    "top_sufficient": "cites enough to force the prediction",
+}
+
+CAVEAT = (
+    "A finding means that the ranking should not be read as the reasons for the prediction, "
+    "not that the scores were miscalculated."
+)
+
+
+class Setting(NamedTuple):
+    """What was audited, and relative to what."""
+
+    model: str
+    attribution: str
+    domain: str
+    top: int
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """An audit in numbers.
+
+    Attributes
+    ----------
+    undecided
+        The rows with any test undecided.
+    counts
+        Per test: the rows in which it is "true", "false" and "undecided".
+    faults
+        Per feature, worst first: the rows in which it is irrelevant yet "cited" or "outranking".
+    features_needed, reason_size
+        Medians over the rows where they are known, or `None`.
+    """
+
+    setting: Setting
+    rows: int
+    undecided: int
+    counts: pd.DataFrame
+    faults: pd.DataFrame
+    features_needed: float | None
+    reason_size: float | None
+
+    def share(self, count: int) -> str:
+        """A count of rows as a percentage that is never rounded to none or all."""
+        if count in (0, self.rows):
+            return "100%" if count else "0%"
+        return f"{min(max(count / self.rows, 0.001), 0.999):.1%}"
+
+    def headline(self) -> str:
+        """The one sentence to remember."""
+        count, undecided = self.counts.loc["irrelevant_cited", ["true", "undecided"]]
+        if self.rows == 0:
+            return "There were no rows to check."
+        floor = "at least " if undecided else ""
+        return (
+            f"In {floor}{count:,} of {_rows(self.rows)} ({self.share(count)}), the top "
+            f"{self.setting.top} features in favour of the prediction include one that is in no "
+            "reason for it."
+        )
+
+    def sentences(self) -> list[str]:
+        """What else a reader needs before the table."""
+        decided = f"Checked {_rows(self.rows)}; every test was decided."
+        if self.undecided:
+            decided = (
+                f"Checked {_rows(self.rows)}; {self.undecided:,} with an undecided test, where "
+                "time ran out or scores were too close to tell apart."
+            )
+        if self.features_needed is None or self.reason_size is None:
+            return [decided]
+        return [
+            decided,
+            f"To force the prediction takes the first {self.features_needed:g} of the ranking, "
+            f"while a proved reason takes {self.reason_size:g} (medians).",
+        ]
+
+    def text(self) -> str:
+        """The verdict for a terminal."""
+        tests = pd.DataFrame(
+            [
+                (test, meaning, count["true"], self.share(count["true"]), count["undecided"])
+                for test, meaning in MEANINGS.items()
+                for count in [self.counts.loc[test]]
+            ],
+            columns=["finding", "the attribution", "rows", "share", "undecided"],
+        )
+        setting = self.setting
+        facts = {"Model": setting.model, "Scores": setting.attribution, "Domain": setting.domain}
+        lines = [f"{name}: {fact}" for name, fact in facts.items()]
+        lines += [f"Note: {note}" for note in setting.notes]
+        if len(self.faults):
+            lines.insert(0, f"Most often at fault: {', '.join(self.faults.index[:5])}")
+
+        def wrap(text: str, indent: str = "") -> str:
+            return textwrap.fill(printable(text), 90, subsequent_indent=indent)
+
+        opening = [wrap(self.headline()), wrap(" ".join(self.sentences()))]
+        closing = "\n".join(wrap(line, "  ") for line in lines)
+        return "\n\n".join([*opening, table_text(tests), closing, wrap(CAVEAT)])
+
+
+def _rows(count: int) -> str:
+    return "1 row" if count == 1 else f"{count:,} rows"
