@@ -3,6 +3,8 @@
 import math
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 from whyproof.errors import TimeLimit
@@ -32,6 +34,15 @@ class Deadline:
     def restart(self) -> None:
         """Allow the full time again, as for the next item of an iterator."""
         self._end = math.inf if self.seconds is None else time.monotonic() + self.seconds
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Leave the block's time out of the count, as for a call that may compile a kernel."""
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self._end += time.monotonic() - started
 
     @property
     def remaining(self) -> float:
