@@ -100,6 +100,19 @@ class LabelFeature(CategoricalFeature):
                 raise BadValue(self.name, int((positions == at).argmax()), problem)
         return np.fromiter(labels, dtype=object, count=len(labels))[positions]
 
+    def encode(self, column: Column) -> Cells:
+        """The cell of each label."""
+        code = self.coding.missing
+        if code >= 0 and code.is_integer() and isinstance(column, pd.Categorical):
+            # XGBoost compares `missing` with the frame's own codes, before it matches labels.
+            place = slice(int(code), int(code) + 1)
+            if tuple(column.categories[place]) != self.categories[place]:
+                raise WhyproofError(
+                    f"column {self.name!r} orders its categories otherwise than in training, so "
+                    f"missing={code:g} would mean another one; use the training dtype."
+                )
+        return super().encode(column)
+
     def accepts(self, label: Hashable) -> bool:
         """Whether the source takes this unknown label. In arrays it takes every number."""
         return self.accepts_other or isinstance(label, UnknownCode)
@@ -108,7 +121,8 @@ class LabelFeature(CategoricalFeature):
         code = self.coding.code(number)
         if code is None:
             return np.nan
-        return self.categories[code] if 0 <= code < len(self.categories) else UnknownCode(number)
+        is_known = 0 <= code < len(self.categories) and code != self.coding.missing
+        return self.categories[code] if is_known else UnknownCode(number)
 
 
 def code_feature(name: str, known: set[int], tested: set[int], coding: Coding) -> CodeFeature:

@@ -61,7 +61,7 @@ class NumericFeature:
         numbers = self.numbers(column)
         cells = np.empty(len(numbers), dtype=np.int32)
         limits = float(self.lowest), float(self.highest), bool(self.accepts_missing)
-        row = _locate(numbers, self.cuts, *limits, cells)
+        row = locate(numbers, self.cuts, *limits, cells)
         if row < 0:
             return cells
         if np.isnan(numbers[row]):
@@ -176,7 +176,7 @@ def _is_number_type(kind: type) -> bool:
 
 
 @kernel(_nrt=False)
-def _locate(
+def locate(
     numbers: Floats, cuts: Floats, lowest: float, highest: float, missing: bool, cells: Cells
 ) -> int:
     """Fill in the cells. Returns the first row that is refused, or -1."""

@@ -32,6 +32,9 @@ class Rule(Enum):
     REGRESSION = auto()
     #: The second class if the last sum exceeds `Head.boundary`.
     CUT = auto()
+    #: Of two sums: the second class if `Head.gap`, which never falls as the second gains on the
+    #: first, exceeds `Head.boundary`.
+    GAP = auto()
     #: The first maximum of the raw values.
     MAXIMUM = auto()
     #: The first maximum of the linked values, where rounding can merge different raw values.
@@ -54,6 +57,8 @@ class Head:
         False where the linked values are no probabilities, as with a hinge loss.
     levels
         For `Rule.NUMBER`: the classes as increasing floats.
+    by_numpy
+        Whether the source calls NumPy's `exp`: alone, or for a sigmoid as a softmax of two values.
     """
 
     rule: Rule
@@ -67,6 +72,7 @@ class Head:
     boundary: float = 0.0
     has_probability: bool = True
     levels: Floats = field(default_factory=lambda: np.empty(0))
+    by_numpy: bool = False
 
     @property
     def score_sums(self) -> slice:
@@ -80,14 +86,25 @@ class Head:
     def linked(self, sums: Floats) -> Any:
         """The raw values through the link, in the source's precision."""
         values = self.raw(sums)
+        if self.by_numpy and self.link in (Link.EXP, Link.SIGMOID):
+            with np.errstate(over="ignore"):
+                power = np.exp(values if self.link == Link.EXP else -np.abs(values))
+            return power if self.link == Link.EXP else np.where(values < 0, power, 1) / (power + 1)
         if self.link != Link.IDENTITY:
             _apply_link(values, int(self.link), float(self.slope), self.single)
         return values.astype(np.float32) if self.single else values
+
+    def gap(self, sums: Floats) -> Floats:
+        """The second raw value less the first, rounded as the source's softmax rounds it."""
+        raw = self.raw(sums).astype(np.float32 if self.single else np.float64)
+        return (raw[:, 1] - raw[:, 0]).astype(np.float64)
 
     def decide(self, sums: Floats) -> Longs:
         """Each row's class, by its position in the model's classes."""
         if self.rule is Rule.CUT:
             return (sums[:, -1] > self.boundary).astype(np.int64)
+        if self.rule is Rule.GAP:
+            return (self.gap(sums) > self.boundary).astype(np.int64)
         if self.rule is Rule.NUMBER:
             return self.levels.searchsorted(sums[:, 0])
         return (self.raw(sums) if self.rule is Rule.MAXIMUM else self.linked(sums)).argmax(axis=1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
@@ -12,10 +13,11 @@ from numpy.typing import NDArray
 from whyproof.errors import WhyproofError
 from whyproof.model.arrays import Cells, Floats
 from whyproof.model.diagram import Diagram
+from whyproof.model.encoder import Encoder
 from whyproof.model.features import Feature
 from whyproof.model.graphs import Graphs, add_leaves
 from whyproof.model.head import Head, Rule
-from whyproof.model.rows import Layout, Rows
+from whyproof.model.rows import Layout
 
 #: Rows that walk each graph together, so that both stay in the cache.
 BLOCK = 2048
@@ -72,11 +74,15 @@ class Model:
 
     def encode(self, X: Any) -> Cells:
         """The cells of the rows."""
-        rows: Rows = self.layout.rows(X)
-        cells = np.empty((len(rows), len(self.features)), dtype=np.int32)
-        for at, feature in enumerate(self.features):
-            cells[:, at] = feature.encode(rows.columns[at])
-        return cells
+        return self._encoder.encode(self.layout.rows(X))
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder(self.features)
+
+    @cached_property
+    def _labels(self) -> NDArray[Any]:
+        return pd.Index(self.classes, tupleize_cols=False).to_numpy()
 
     def sums(self, cells: Cells) -> Floats:
         """Each row's sums of leaves, bit for bit as the source adds them."""
@@ -91,7 +97,7 @@ class Model:
         sums = self.sums(cells)
         if self.head.rule is Rule.REGRESSION:
             return self.head.linked(sums)[:, 0]
-        return pd.Index(self.classes, tupleize_cols=False).to_numpy()[self.head.decide(sums)]
+        return self._labels[self.head.decide(sums)]
 
     def frame(self, columns: Sequence[Sequence[Any]]) -> pd.DataFrame:
         """One sequence of values per feature, as a frame that the source accepts."""

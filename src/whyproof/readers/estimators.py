@@ -5,7 +5,7 @@ from typing import Any
 
 from whyproof.errors import UnsupportedModel, WhyproofError
 from whyproof.model.model import Model
-from whyproof.readers import lightgbm, scikit, xgboost
+from whyproof.readers import catboost, lightgbm, scikit, xgboost
 from whyproof.readers.classes import library_class
 from whyproof.readers.hints import check_missing, refuse_missing
 from whyproof.readers.trees import Damaged
@@ -57,6 +57,8 @@ def read_estimator(source: Any, missing: float | None = None, data: Any = None) 
         refuse_missing(missing, type(source).__name__)
         if library == "lightgbm":
             return lightgbm.read_object(source, name, data)
+        if library == "catboost":
+            return catboost.read_object(source, name, data)
         return _SCIKIT[name][0](source)
     except (Damaged, AttributeError, LookupError) as error:
         raise UnsupportedModel(

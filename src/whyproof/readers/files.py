@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from whyproof.errors import UnsupportedModel, WhyproofError
+from whyproof.model.discrete_json import parse_discrete
 from whyproof.model.model import Model
-from whyproof.readers import lightgbm, ubjson, xgboost
+from whyproof.readers import catboost, lightgbm, ubjson, xgboost
 from whyproof.readers.hints import refuse_missing
 from whyproof.readers.trees import Damaged
 
@@ -28,32 +29,46 @@ def read_file(path: Path, missing: float | None, data: Any) -> Model:
     except WhyproofError as error:
         kind = UnsupportedModel if isinstance(error, UnsupportedModel) else WhyproofError
         raise kind(f"{path}: {error}") from None
+    except OSError as error:
+        raise WhyproofError(f"{path} cannot be read: {error.strerror}; check the file.") from None
     except _MALFORMED as error:
         problem = _describe(error)
     raise WhyproofError(f"{path} is damaged: {problem}. Save or copy the model again.")
 
 
 def _read(content: bytes, missing: float | None, data: Any) -> Model:
-    if not content.strip():
+    if not content or content.isspace():
         raise Damaged("it is empty")
+    if content.startswith(b"CBM1"):
+        refuse_missing(missing, "CatBoost model")
+        return catboost.read_binary(content, data)
     if content.startswith(b"{L"):
-        document = ubjson.loads(content)
-    else:
-        text = content.decode("utf-8-sig").replace("\r\n", "\n").lstrip()
-        if text.startswith("tree\n"):
-            refuse_missing(missing, "LightGBM model")
-            return lightgbm.read_text(text, data)
-        if not text.startswith("{"):
-            raise WhyproofError(_FOREIGN)
-        document = json.loads(text)
+        return xgboost.read_document(ubjson.loads(content), missing, data)
+    text = _text(content)
+    if text.startswith("tree\n"):
+        refuse_missing(missing, "LightGBM model")
+        return lightgbm.read_text(text, data)
+    document = json.loads(text) if text.startswith("{") else {}
     if "learner" in document:
         return xgboost.read_document(document, missing, data)
-    if document.get("format") == "whyproof-model":
-        from whyproof.model.discrete_json import read_discrete
-
+    if "features_info" in document:
+        refuse_missing(missing, "CatBoost model")
+        return catboost.read_document(document, data)
+    if document.get("format") == "whyproof-model" or document.keys() & {"nodes", "root"}:
         refuse_missing(missing, "discrete classifier")
-        return read_discrete(document)
+        return parse_discrete(text)
     raise WhyproofError(_FOREIGN)
+
+
+def _text(content: bytes) -> str:
+    """The content as text. JSON's rule for encodings serves for LightGBM's files too."""
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError:
+        if content.lstrip().startswith((b"{", b"tree")):
+            raise Damaged("it is not UTF-8 text") from None
+        raise WhyproofError(_FOREIGN) from None
+    return text.replace("\r\n", "\n").lstrip()
 
 
 def _describe(error: Exception) -> str:

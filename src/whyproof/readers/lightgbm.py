@@ -20,7 +20,8 @@ from whyproof.readers.lightgbm_trees import Block, read_trees
 from whyproof.readers.trees import MOST_CLASSES, Trees, checked_count, require
 
 _OBJECTIVES = {
-    Link.IDENTITY: "regression regression_l1 huber fair quantile mape lambdarank rank_xendcg custom",
+    Link.IDENTITY: "regression regression_l1 huber fair quantile mape "
+    "lambdarank rank_xendcg custom",
     Link.SIGMOID: "binary multiclassova cross_entropy",
     Link.EXP: "poisson gamma tweedie",
     Link.SOFTMAX: "multiclass",

@@ -48,7 +48,7 @@ def load(
         return source
     if isinstance(source, str | PathLike):
         path = Path(source).expanduser()
-        if not _holds_objects(path):
+        if not holds_objects(path):
             return with_users_names(read_file(path, missing, data), data)
         source = load_object(path, trust_pickle)
     model = read_source(source, data, missing)
@@ -56,7 +56,8 @@ def load(
     return with_users_names(model, data)
 
 
-def _holds_objects(path: Path) -> bool:
+def holds_objects(path: Path) -> bool:
+    """Whether the file is a pickle, joblib or skops file. One that cannot be opened is an error."""
     try:
         with path.open("rb") as file:
             return path.suffix.lower() in _OBJECT_SUFFIXES or file.read(2) in _PICKLE_STARTS

@@ -83,7 +83,9 @@ def read_adaboost(source: Any) -> Model:
     divisor = float(source.estimator_weights_.sum())
     if classes == 2:  # the first class's total is the exact negative of the second's
         values = [value[:, 1:] for value in values]
-        head = Head(Rule.CUT, np.zeros(1), divisor=divisor, scale=2.0, link=Link.SIGMOID)
+        head = Head(
+            Rule.CUT, np.zeros(1), divisor=divisor, scale=2.0, link=Link.SIGMOID, by_numpy=True
+        )
     else:
         slope = 1 / max(classes - 1, 1)
         head = Head(
@@ -129,7 +131,8 @@ def _boosted(source: Any, start: Floats, boundary: float) -> Head:
     link, slope = _LINKS[name]
     rule = Rule.CUT if len(start) == 1 else Rule.MAXIMUM
     rule = rule if hasattr(source, "classes_") else Rule.REGRESSION
-    return Head(rule, start.astype(np.float64), link=link, slope=slope, boundary=boundary)
+    head = Head(rule, start.astype(np.float64), link=link, slope=slope, boundary=boundary)
+    return replace(head, by_numpy=link == Link.EXP)
 
 
 def _model(source: Any, trees: Trees, blanks: Sequence[Feature], head: Head) -> Model:

@@ -1,4 +1,4 @@
-"""The bitsets of nodes that no single cut describes: category tests, and numbers read as missing."""
+"""The bitsets of nodes that no cut describes: category tests, and numbers read as missing."""
 
 from collections.abc import Sequence
 

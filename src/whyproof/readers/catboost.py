@@ -1,0 +1,198 @@
+"""CatBoost estimators and files, all by way of its JSON export."""
+
+import json
+import math
+from collections.abc import Hashable
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyproof.errors import UnsupportedModel, WhyproofError, listing
+from whyproof.model.features import Feature, NumericFeature
+from whyproof.model.head import Head, Link, Rule
+from whyproof.model.model import Model
+from whyproof.model.rows import Layout, unnamed
+from whyproof.readers.build import build
+from whyproof.readers.catboost_labels import MOST_MADE_UP, find_labels, hashed_feature
+from whyproof.readers.catboost_trees import Document, Nodes, nested_nodes, symmetric_nodes
+from whyproof.readers.trees import MOST_CLASSES, Damaged, Listed, Trees, checked_count, require
+
+_LABEL_TYPES = {"Integer": int, "Float": float, "String": str, "Boolean": bool}
+_SEVERAL_CLASSES = {"MultiClass": Link.SOFTMAX, "MultiClassOneVsAll": Link.SIGMOID}
+
+
+def read_object(source: Any, base: str, data: Any) -> Model:
+    """A fitted CatBoost model."""
+    if source.get_text_feature_indices() or source.get_embedding_feature_indices():
+        raise UnsupportedModel(
+            "CatBoost's text and embedding features are not read; leave them out."
+        )
+    is_regressor = base == "CatBoostRegressor"
+    exponent = is_regressor and source._get_default_prediction_type() == "Exponent"
+    return replace(read_document(_export(source), data, exponent), kind=type(source).__name__)
+
+
+def read_binary(content: bytes, data: Any) -> Model:
+    """A .cbm file, which CatBoost itself verifies and exports."""
+    try:
+        import catboost
+    except ImportError:
+        raise WhyproofError(
+            "reading .cbm needs CatBoost; run pip install catboost, or save with format='json'."
+        ) from None
+    try:
+        document = _export(catboost.CatBoost().load_model(blob=content))
+    except catboost.CatBoostError:
+        raise Damaged("CatBoost cannot load it, or it has text or embedding features") from None
+    return read_document(document, data)
+
+
+def _export(source: Any) -> Document:
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "model.json")
+        source.save_model(str(path), format="json")
+        return json.loads(path.read_bytes())
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def read_document(document: Document, data: Any, exponent: bool | None = None) -> Model:
+    """An exported model. `exponent` says whether a regressor applies exp, if its loss does not."""
+    head, classes = _head(document, exponent)
+    symmetric = "oblivious_trees" in document
+    trees = document["oblivious_trees" if symmetric else "trees"]
+    require(trees, "it has no trees")
+    nodes = (symmetric_nodes if symmetric else nested_nodes)(trees, len(head.start))
+    info = document["features_info"]
+    layout = _layout(info)
+    if any(split["split_type"] not in ("FloatFeature", "OneHotFeature") for split in nodes.splits):
+        raise UnsupportedModel(
+            "CatBoost's target statistics (CTR splits) are not read; set one_hot_max_size to the "
+            "largest number of categories, or encode them in a Pipeline."
+        )
+    blanks, made_up = _blanks(info, nodes, layout, data)
+    features, graphs = build(_trees(info, nodes, blanks), blanks, len(head.start))
+    note = (
+        f"CatBoost keeps only hashes of the categories of {listing(made_up)}, so labels that end "
+        'in "(hashed)" stand in for them. Pass the training rows as data to see the real ones.'
+    )
+    notes = (note,) if made_up else ()
+    return Model(features, layout, graphs, head, classes, "CatBoost model", notes=notes)
+
+
+def _head(document: Document, exponent: bool | None) -> tuple[Head, tuple[Hashable, ...] | None]:
+    info = document.get("model_info", {})
+    loss = info.get("params", {}).get("loss_function", {}).get("type", "")
+    scale, stored = document.get("scale_and_bias", (1, 0))
+    bias = np.array(stored, dtype=np.float64, ndmin=1)
+    require(bias.ndim == 1 and np.isfinite([scale, *bias]).all(), "its bias is NaN or infinite")
+    sums = checked_count(len(bias), MOST_CLASSES, "classes")
+    if scale <= 0:
+        raise UnsupportedModel("a CatBoost scale of 0 or less is not read; set a positive one.")
+    head = Head(Rule.REGRESSION, np.zeros(sums), scale=float(scale), bias=bias)
+    if sums > 1 and loss not in _SEVERAL_CLASSES:
+        raise UnsupportedModel(
+            f"this CatBoost model ({loss}) has several outputs; fit one model per output."
+        )
+    if "class_params" not in info and loss not in ("Logloss", "CrossEntropy", *_SEVERAL_CLASSES):
+        exponent = loss in ("Poisson", "Tweedie") if exponent is None else exponent
+        return replace(head, link=Link.EXP if exponent else Link.IDENTITY), None
+    classes = _classes(info.get("class_params"), max(sums, 2))
+    if sums > 1:
+        return replace(head, rule=Rule.MAXIMUM, link=_SEVERAL_CLASSES[loss]), classes
+    threshold = float(info.get("binclass_probability_threshold", 0.5))
+    require(0 <= threshold <= 1, "its probability threshold is no probability")
+    odds = 1 / threshold - 1 if threshold else math.inf
+    border = -math.log(odds) if odds else math.inf
+    boundary = head.last_sum_where(lambda sums: head.raw(sums)[:, 0] <= border)
+    return replace(head, rule=Rule.CUT, link=Link.SIGMOID, boundary=boundary), classes
+
+
+def _classes(stored: Document | None, count: int) -> tuple[Hashable, ...]:
+    if stored is None:
+        return tuple(range(count))
+    positions, names = list(map(int, stored["class_to_label"])), stored["class_names"]
+    labels = [names[at] for at in positions] if names else positions
+    classes = tuple(map(_LABEL_TYPES[stored["class_label_type"]], labels))
+    require(len(set(classes)) == len(classes) == count, "its labels do not match its classes")
+    return classes
+
+
+def _layout(info: Document) -> Layout:
+    columns = [*info.get("float_features", ()), *info.get("categorical_features", ())]
+    named = {column["flat_feature_index"]: column.get("feature_id", "") for column in columns}
+    require(columns and sorted(named) == list(range(len(columns))), "its columns are misnumbered")
+    names = tuple(named[at] for at in range(len(columns)))
+    if not all(names) or names == tuple(map(str, range(len(names)))):
+        return Layout(unnamed(len(names)), named=False)
+    is_valid = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+    require(is_valid, "its names do not match its columns")
+    return Layout(names)
+
+
+def _positions(info: Document, kind: str) -> dict[int, int]:
+    """From the numbers by which splits name features of one kind, to their columns."""
+    return {column["feature_index"]: column["flat_feature_index"] for column in info.get(kind, ())}
+
+
+def _blanks(
+    info: Document, nodes: Nodes, layout: Layout, data: Any
+) -> tuple[list[Feature], list[str]]:
+    """The features, and the names of those whose labels are made up."""
+    none = np.empty(0)
+    blanks: list[Feature] = [NumericFeature(name, none, single=True) for name in layout.names]
+    positions = _positions(info, "categorical_features")
+    tested: dict[int, set[int]] = {at: set() for at in positions.values()}
+    for split in nodes.splits:
+        if split["split_type"] == "OneHotFeature":
+            tested[positions[split["cat_feature_index"]]].add(split["value"] & 0xFFFFFFFF)
+    table = {entry["hash"]: entry["value"] for entry in info.get("cat_features_hash") or ()}
+    rows = layout.rows(data, "data") if tested and data is not None else None
+    made_up: list[str] = []
+    for at, hashes in tested.items():
+        seen = None if rows is None else list(pd.factorize(rows.columns[at])[1])
+        labels, unknown = find_labels(hashes, seen, table)
+        made_up += [layout.names[at]] * len(unknown)
+        if len(made_up) > MOST_MADE_UP:
+            raise WhyproofError(
+                "CatBoost keeps no category labels; pass the training rows as data."
+            )
+        blanks[at] = hashed_feature(layout.names[at], labels, unknown, whole=bool(seen))
+    return blanks, list(dict.fromkeys(made_up))
+
+
+def _trees(info: Document, nodes: Nodes, blanks: list[Any]) -> Trees:
+    numeric, categorical = (_positions(info, f"{k}_features") for k in ("float", "categorical"))
+    nan_left = {
+        column["flat_feature_index"]: {"AsIs": True, "AsFalse": True, "AsTrue": False}[
+            column.get("nan_value_treatment", "AsIs")
+        ]
+        for column in info.get("float_features", ())
+    }
+
+    def test_of(split: Document) -> tuple[int, float, bool, int]:
+        if split["split_type"] == "FloatFeature":
+            at = numeric[split["float_feature_index"]]
+            return at, float(split["border"]), nan_left[at], -1
+        at = categorical[split["cat_feature_index"]]
+        return at, 0.0, False, blanks[at].hash_cells[split["value"] & 0xFFFFFFFF] - 1
+
+    tests = zip(*map(test_of, nodes.splits), (0, 0.0, False, -1), strict=True)  # the last: a leaf
+    feature, border, missing_left, code = (np.array(each)[nodes.split] for each in tests)
+    one_hot = code >= 0
+    return Trees(
+        sizes=nodes.sizes,
+        output=np.zeros(len(nodes.sizes)),
+        left=np.where(one_hot, nodes.true, nodes.false),
+        right=np.where(one_hot, nodes.false, nodes.true),
+        feature=feature,
+        threshold=border.astype(np.float32),
+        missing_left=missing_left,
+        value=nodes.value,
+        cover=nodes.cover,
+        single=True,
+        listed=Listed(one_hot, np.flatnonzero(one_hot), code[one_hot]),
+    )

@@ -1,0 +1,87 @@
+"""CatBoost's categorical columns, of which a model keeps hashes and not labels."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from whyproof.model.features import CategoricalFeature
+from whyproof.model.rows import Column
+from whyproof.readers.cityhash import label_hash, label_with_hash
+
+#: Labels that one model may need made up, at a few milliseconds each.
+MOST_MADE_UP = 2048
+#: Stands for all the labels that no tree tests, where none of them is known.
+OTHER = "(other)"
+
+
+@dataclass(frozen=True, eq=False)
+class HashedFeature(CategoricalFeature):
+    """A column of text or whole numbers, which are the same category if their hashes are."""
+
+    accepts_missing: bool = False
+
+    @cached_property
+    def hash_cells(self) -> dict[int | None, int]:
+        """The cell of each category's hash."""
+        return {hash_of(label): cell for cell, label in enumerate(self.categories, start=1)}
+
+    def cell_of(self, label: Hashable) -> int:
+        """The cell of a label that is not missing."""
+        return self._cells.get(label) or self.hash_cells.get(hash_of(label), self.other)
+
+    def accepts(self, label: Hashable) -> bool:
+        """Whether CatBoost takes this unknown label."""
+        return hash_of(label) is not None
+
+    def column(self, values: Sequence[Any]) -> Column:
+        """Values as a column that CatBoost accepts."""
+        return np.fromiter(map(_plain, values), dtype=object, count=len(values))
+
+
+def hash_of(label: Any) -> int | None:
+    """The hash of a label, or `None` if it is neither text nor a whole number."""
+    label = _plain(label)
+    if isinstance(label, int):
+        label = str(int(label))
+    if isinstance(label, str):
+        label = label.encode(errors="surrogatepass")
+    return label_hash(label) if isinstance(label, bytes) else None
+
+
+def find_labels(
+    tested: Iterable[int], seen: Iterable[Hashable] | None, table: dict[int, str]
+) -> tuple[list[Hashable], list[int]]:
+    """A column's labels, from those `seen` in data or a stored table; and the hashes left over."""
+    labels = {hash_of(label): _plain(label) for label in seen or ()}
+    labels.pop(None, None)
+    unknown = []
+    for wanted in sorted(set(tested) - labels.keys()):
+        label = _small_numbers().get(wanted, table.get(wanted))
+        if label is not None and hash_of(label) == wanted:
+            labels[wanted] = label
+        else:
+            unknown.append(wanted)
+    ordered = sorted(labels.values(), key=lambda label: (type(label).__name__, label))
+    return ordered, unknown
+
+
+def hashed_feature(
+    name: str, labels: list[Hashable], unknown: list[int], whole: bool
+) -> HashedFeature:
+    """The feature. `whole` says whether the labels are all that the column holds."""
+    categories = (*labels, *map(label_with_hash, unknown), *(() if whole else (OTHER,)))
+    return HashedFeature(name, tuple(dict.fromkeys(categories)), accepts_other=True)
+
+
+def _plain(label: Any) -> Any:
+    """A whole float as an integer: a row of a frame of numbers holds its integers so."""
+    label = label.item() if isinstance(label, np.generic) else label
+    return int(label) if isinstance(label, float) and label.is_integer() else label
+
+
+@cache
+def _small_numbers() -> dict[int | None, int]:
+    return {hash_of(number): number for number in range(-1, 1000)}
