@@ -17,7 +17,7 @@ from whyproof.model.arrays import Bools, Floats
 from whyproof.model.rows import Rows
 from whyproof.present import attribution_plots
 from whyproof.present.tables import table_text
-from whyproof.present.text import printable
+from whyproof.present.text import printable, shown
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -104,14 +104,14 @@ class Attribution:
         return pd.DataFrame(values, index=index, columns=list(self.feature_names), copy=True)
 
     def to_shap(self) -> Any:
-        """A `shap.Explanation`, for shap's own plots. A group has no feature value in it."""
+        """A `shap.Explanation`, for shap's own plots."""
         try:
             from shap import Explanation
         except ImportError:
             raise WhyproofError(
                 "to_shap needs shap; run `pip install shap`, or use plot_waterfall and the like."
             ) from None
-        frame = self._player_values()
+        frame = self._player_values(self.rows)
         is_numeric = all(dtype.kind in "fiub" for dtype in frame.dtypes)
         return Explanation(
             self.values.astype(np.float64),
@@ -178,7 +178,7 @@ class Attribution:
             self.feature_names,
             one.values[row],
             one.base_values[row],
-            None if self.groups else self.rows.values(row),
+            next(self._player_values(self.rows.take([row])).itertuples(False, None)),
             None if marks is None else marks[row],
             label,
             top,
@@ -209,7 +209,7 @@ class Attribution:
         """A dot for each row and feature. The arguments are those of `plot_waterfall`."""
         one, label = self._one_output(target)
         shades: Floats = np.full(one.values.shape, np.nan)
-        for at, (_, column) in enumerate(self._player_values().infer_objects().items()):
+        for at, (_, column) in enumerate(self._player_values(self.rows).infer_objects().items()):
             if column.dtype.kind in "fiub":
                 shades[:, at] = column.to_numpy(np.float64, na_value=np.nan)
         marks = self._marks(irrelevant)
@@ -239,10 +239,16 @@ class Attribution:
             return self, self.output
         return self._with_outputs(self._largest_outputs()), f"{self.output} of the top class"
 
-    def _player_values(self) -> pd.DataFrame:
-        frame = self.data
-        grouped = [name for members in (self.groups or {}).values() for name in members]
-        return frame.drop(columns=grouped).reindex(columns=list(self.feature_names))
+    def _player_values(self, rows: Rows) -> pd.DataFrame:
+        """A column per player; a group's holds its members' values as text."""
+        frame = rows.to_frame()
+        for_groups = {
+            name: [", ".join(map(shown, line)) for line in frame[list(members)].itertuples(False)]
+            for name, members in (self.groups or {}).items()
+        }
+        for name, texts in for_groups.items():
+            frame[name] = np.array(texts, dtype=object)
+        return frame[list(self.feature_names)]
 
     def _marks(self, irrelevant: Any) -> Bools | None:
         if irrelevant is None:

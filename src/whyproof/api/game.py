@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from whyproof.api.axioms import Axioms, Counterexample, Verdict
-from whyproof.attribution import axioms, games, tables
+from whyproof.attribution import games, tables
 from whyproof.attribution.arguments import check_count
 from whyproof.attribution.orderings import Ordering, as_ordering
 from whyproof.attribution.plans import OrderPlan
@@ -23,8 +22,8 @@ from whyproof.present.tables import table_text
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-#: The most features of `check_axioms`, and of a game that prints as a table.
-MOST_AXIOM_FEATURES, MOST_PRINTED_FEATURES = 10, 4
+#: The most features of a game that prints as a table.
+MOST_PRINTED_FEATURES = 4
 
 
 class Game:
@@ -52,7 +51,7 @@ class Game:
         values: Mapping[Any, Any] | Callable[[frozenset[str]], Any],
         features: Sequence[str] | None = None,
     ) -> None:
-        names = None if features is None else _read_features(features)
+        names = None if features is None else tables.read_features(features)
         self._function = self._table = None
         if isinstance(values, Mapping):
             self.features, self._table = tables.read_table(values, names)
@@ -212,66 +211,9 @@ class Game:
         return np.array([name in chosen for name in self.features])
 
 
-def check_axioms(
-    rule: Ordering | Callable[[Game], Mapping[str, Any]],
-    features: Sequence[str],
-    *,
-    trials: int = 30,
-    seed: int = 0,
-) -> Axioms:
-    """Search for games on which a rule breaks local accuracy, consistency, symmetry or anonymity.
+def __getattr__(name: str) -> Any:
+    if name != "check_axioms":
+        raise AttributeError(name)
+    from whyproof.api.axioms import check_axioms
 
-    Parameters
-    ----------
-    rule
-        An ordering, which is checked in exact arithmetic, or a function from a `Game` to a dict of
-        each feature's value. It reads the game through `game.features` and `game(known)`.
-    features
-        The names of the games' features, at most 10.
-    trials, seed
-        The least number of random games for each axiom, and their seed.
-
-    Returns
-    -------
-    Axioms
-        Each verdict is falsy, and has a `counterexample`, where the search refuted the axiom.
-    """
-    check_count("trials", trials, 1)
-    check_count("seed", seed, 0)
-    names = _read_features(features)
-    if not 1 <= len(names) <= MOST_AXIOM_FEATURES:
-        raise WhyproofError(
-            f"check_axioms takes 1 to {MOST_AXIOM_FEATURES} features, not {len(names)}; try the "
-            "rule on a few of them."
-        )
-    if isinstance(rule, type) or not (isinstance(rule, Ordering) or callable(rule)):
-        raise WhyproofError(
-            f"rule is {rule!r}; give an ordering such as wp.Symmetric(), or a function of a Game."
-        )
-    coalitions = [tables.members(at, names) for at in range(2 ** len(names))]
-
-    def game_of(table: Longs) -> Game:
-        return Game(dict(zip(coalitions, table.tolist(), strict=True)), names)
-
-    def verdict(breach: axioms.Breach | None) -> Verdict:
-        if breach is None:
-            return Verdict(None)
-        at_fault = tuple(names[player] for player in breach.players)
-        return Verdict(Counterexample(tuple(map(game_of, breach.tables)), at_fault, breach.text))
-
-    if isinstance(rule, Ordering):
-        apply = axioms.ordering_rule(rule.bind(names))
-    else:
-        apply = axioms.checked_rule(lambda table: rule(game_of(table)), names)
-    search = axioms.Search(apply, names, trials, seed)
-    searches = search.local_accuracy, search.consistency, search.symmetry, search.anonymity
-    return Axioms(*(verdict(each()) for each in searches))
-
-
-def _read_features(features: Any) -> tuple[str, ...]:
-    if not isinstance(features, Iterable):
-        raise WhyproofError(f"features is {features!r}; give a list of names.")
-    names = tables.read_coalition(tuple(features) if isinstance(features, str) else features)
-    if len(set(names)) < len(names):
-        raise WhyproofError(f"features names one twice, in {listing(names)}; keep one.")
-    return names
+    return check_axioms

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.polynomial.legendre import legvander
 from numpy.typing import NDArray
 
 from whyproof.model.arrays import Floats
@@ -35,8 +36,41 @@ def gauss_rule(count: int, a: int = 0, b: int = 0) -> tuple[Floats, Floats]:
     s = 2 * n + a + b
     diagonal = np.append((a - b) / (a + b + 2), (a * a - b * b) / (s * (s + 2)))
     below = 2 / s * np.sqrt(n * (n + a) * (n + b) * (n + a + b) / (s * s - 1))
-    roots, vectors = np.linalg.eigh(np.diag(diagonal) + np.diag(below, -1))
-    return (1 + roots) / 2, vectors[0] ** 2
+    roots = np.linalg.eigvalsh(np.diag(diagonal) + np.diag(below, -1))
+    # Weights from the recurrence itself: those from eigenvectors lose the digits of small ones.
+    previous, current, squares = np.zeros(count), np.ones(count), np.ones(count)
+    for k in range(count - 1):
+        previous, current = (
+            current,
+            ((roots - diagonal[k]) * current - below[k - 1] * previous) / below[k],
+        )
+        squares += current**2
+    return (1 + roots) / 2, 1 / squares
+
+
+def beta_rules(kinds: list[list[int]], exact: bool) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Few nodes, and weights on them for each kind [a, b, degree] of integral.
+
+    A kind is the mean of a polynomial of that degree under the density `beta_density(t, a, b)`.
+    """
+    count = max(degree for _, _, degree in kinds) + 1
+    if exact:
+        return rational_nodes(count), np.array([rational_weights(count, *k[:2]) for k in kinds])
+    # The factor that all the densities share costs no nodes.
+    least_a, least_b = min(a for a, _, _ in kinds), min(b for _, b, _ in kinds)
+    gauss_count = (max(map(sum, kinds)) - least_a - least_b) // 2 + 1
+    if gauss_count < count:
+        nodes, masses = gauss_rule(gauss_count, least_a, least_b)
+        masses = masses / beta_density(nodes, least_a, least_b)
+        return nodes, np.array([masses * beta_density(nodes, a, b) for a, b, _ in kinds])
+    # Otherwise interpolate the polynomial, by its coefficients in the Legendre basis.
+    nodes, masses = gauss_rule(count)
+    coefficients = legvander(2 * nodes - 1, count - 1) * np.outer(
+        masses, np.arange(1, 2 * count, 2)
+    )
+    rules = (gauss_rule(count // 2 + 1, a, b) for a, b, _ in kinds)
+    means = np.array([weights @ legvander(2 * t - 1, count - 1) for t, weights in rules])
+    return nodes, means @ coefficients.T
 
 
 def beta_density(t: Floats, a: int, b: int) -> Floats:

@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from whyproof.attribution import integrals
 from whyproof.attribution.extensions import couple_from_the_past, walk_steps
-from whyproof.attribution.integrals import filled
+from whyproof.attribution.integrals import beta_rules, filled
 from whyproof.attribution.plans import OrderPlan, TierPlan
 from whyproof.attribution.problem import Quadrature
 from whyproof.attribution.steps import Steps, distinct_words, grow_lattice, uniform_steps
@@ -166,17 +165,5 @@ def _shared_rule(term_bytes: bytes, exact: bool) -> tuple[NDArray[Any], NDArray[
     """Nodes, and weights on them for each term (a, b, degree) with the density t^a (1-t)^b."""
     terms = np.frombuffer(term_bytes, dtype=np.int64).reshape(-1, 3)
     kinds, kind = np.unique(terms, axis=0, return_inverse=True)
-    count = int(kinds[:, 2].max()) + 1
-    if exact or count == 1:
-        nodes = integrals.rational_nodes(count)
-        shares = np.array([integrals.rational_weights(count, a, b) for a, b, _ in kinds.tolist()])
-    else:
-        least_a, least_b = kinds[:, :2].min(axis=0).tolist()
-        degree = int(kinds.sum(axis=1).max()) - least_a - least_b
-        nodes, masses = integrals.gauss_rule(degree // 2 + 1, least_a, least_b)
-        masses = masses / integrals.beta_density(nodes, least_a, least_b)
-        shares = np.array(
-            [masses * integrals.beta_density(nodes, a, b) for a, b, _ in kinds.tolist()]
-        )
-    dtype = object if exact else np.float64
-    return nodes.astype(dtype), shares.astype(dtype)[kind.reshape(-1)]
+    nodes, shares = beta_rules(kinds.tolist(), exact)
+    return nodes, shares[kind.reshape(-1)]

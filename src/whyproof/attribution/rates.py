@@ -106,9 +106,16 @@ def _by_polynomial(rates: tuple[int, ...], power: int, exact: bool) -> Quadratur
 
 
 def _time_rule(spread: float, degree: int) -> tuple[Floats, Floats]:
-    """Times and their weights for rates from 1 to `spread`."""
-    knee = 2 / (spread * degree)
-    length = math.log1p(30 / knee)
-    nodes, masses = gauss_rule(math.ceil(12 + length * (4 + math.sqrt(degree))))
-    times = knee * np.expm1(length * nodes)
-    return times, masses * length * (times + knee)
+    """Times and their weights, for products of `degree` factors with rates from 1 to `spread`.
+
+    This is a Gauss rule in a variable that is linear in t below a knee, where even the fastest
+    product is smooth, logarithmic above it, where each rate acts on its own scale, and levels off
+    past the horizon, where only exponential tails remain. The count of nodes is a fit, with a
+    margin, to what an error of 3e-12 needs on the hardest products.
+    """
+    horizon, knee = 6.0, 25 / (spread * degree)
+    length = math.log1p(horizon / knee)
+    per_length = 2.7 + 0.6 * math.sqrt(degree) + 0.05 * length
+    nodes, masses = gauss_rule(math.ceil(15 + length * per_length))
+    shares = np.expm1(length * nodes) * (knee / horizon)
+    return -horizon * np.log1p(-shares), masses * length * (horizon * shares + knee) / (1 - shares)

@@ -44,6 +44,16 @@ def read_coalition(known: Any) -> tuple[str, ...]:
     return tuple(sorted(names)) if isinstance(known, set | frozenset) else names
 
 
+def read_features(features: Any) -> tuple[str, ...]:
+    """A `features` argument; a string is a sequence of letters."""
+    if not isinstance(features, Iterable):
+        raise WhyproofError(f"features is {features!r}; give a list of names.")
+    names = read_coalition(tuple(features) if isinstance(features, str) else features)
+    if len(set(names)) < len(names):
+        raise WhyproofError(f"features names one twice, in {listing(names)}; keep one.")
+    return names
+
+
 def read_value(value: Any, known: Sequence[str]) -> Any:
     """A coalition's value, which must be a finite number."""
     if not isinstance(value, Real | Decimal | np.bool_) or not math.isfinite(value):
