@@ -1,6 +1,5 @@
 """Turns what the searches find about one row into results in the user's names and values."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -11,13 +10,12 @@ import pandas as pd
 from whyproof.api.answers import Contrast, Deferred, Reason, Relevance, Rule, outcome_text
 from whyproof.model.arrays import Bools, Cells
 from whyproof.model.domain import Domain, DomainStatement, plain
-from whyproof.model.model import Model
 from whyproof.reasons.boxes import box_around
 from whyproof.reasons.conditions import condition
 from whyproof.reasons.examples import nearest_witness
 from whyproof.reasons.options import Options
 from whyproof.reasons.oracle import Question
-from whyproof.reasons.search import Flip, Search, Sufficient, Verdicts
+from whyproof.reasons.search import Flip, Scope, Search, Sufficient, Verdicts
 from whyproof.reasons.widening import widen
 from whyproof.runtime.deadline import Deadline
 
@@ -33,17 +31,19 @@ class Subject:
     ----------
     values, cells
         The row as the user gave it, and as the model sees it.
-    start_search
-        Makes a search about the row, with the full time limit.
     """
 
-    model: Model
+    scope: Scope
     domain: Domain
     statement: DomainStatement
     tolerance: float | None
+    time_limit: float | None
     values: list[Any]
     cells: Cells
-    start_search: Callable[..., Search]
+
+    def start_search(self, target: int | None = None) -> Search:
+        """A search about the row, with the full time limit."""
+        return Search(self.scope, self.cells, Deadline(self.time_limit), target)
 
     @cached_property
     def prediction(self) -> Any:
@@ -76,7 +76,7 @@ class Subject:
     def relevance(self, verdicts: Verdicts, smallest: bool) -> Relevance:
         """The result for the verdicts on all features."""
         witnesses = {
-            self.model.feature_names[feature]: Deferred(partial(self._witness, proof))
+            self.scope.model.feature_names[feature]: Deferred(partial(self._witness, proof))
             for feature, proof in verdicts.proofs.items()
         }
         return Relevance(
@@ -97,11 +97,11 @@ class Subject:
         return self.contrast(search.question, search.contrast_among(proof))
 
     def _rule(self, fixed: Bools) -> Rule:
-        options, names = self._options(fixed), self.model.feature_names
-        box = box_around(self.cells, self.domain, ~fixed)
+        options, names = self._options(fixed), self.scope.model.feature_names
+        box = box_around(self.cells, self.scope.allowed, ~fixed)
         box, widest = widen(self.start_search().question, box, options)
         outcome = outcome_text(self.prediction)
-        if self.model.classes is None:
+        if self.scope.model.classes is None:
             outcome = f"within {outcome_text(self.tolerance)} of {outcome}"
         conditions = {names[at]: condition(each, box[at]) for at, each in options.items()}
         return Rule(conditions, outcome, widest)
@@ -111,7 +111,7 @@ class Subject:
         if deadline.remaining < GRACE:
             question.deadline = Deadline(GRACE)
         try:
-            box = box_around(self.cells, self.domain, changed)
+            box = box_around(self.cells, self.scope.allowed, changed)
             return nearest_witness(question, box, self._options(changed), point)
         finally:
             question.deadline = deadline
@@ -125,14 +125,16 @@ class Subject:
     def _frame(self, point: Cells) -> pd.DataFrame:
         options = self._options(np.ones(len(point), dtype=np.bool_)).values()
         cells = point.tolist()
-        return self.model.frame([[o.value_in(c)] for o, c in zip(options, cells, strict=True)])
+        return self.scope.model.frame(
+            [[o.value_in(c)] for o, c in zip(options, cells, strict=True)]
+        )
 
     def _names(self, chosen: Bools) -> tuple[str, ...]:
-        names = self.model.feature_names
+        names = self.scope.model.feature_names
         return tuple([names[at] for at in chosen.nonzero()[0].tolist()])
 
     def _predict(self, point: Cells) -> Any:
-        model = self.model
+        model = self.scope.model
         if model.classes is None:
             return float(model.predict_cells(point[None])[0])
         return plain(model.classes[model.head.decide(model.sums(point[None]))[0]])

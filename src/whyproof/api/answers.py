@@ -101,7 +101,7 @@ class Reason(_Answer):
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain JSON data."""
-        return _json(
+        return plain_data(
             {
                 "features": self.features,
                 "prediction": self.prediction,
@@ -155,7 +155,7 @@ class Contrast(_Answer):
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain JSON data."""
-        return _json(
+        return plain_data(
             {
                 "features": self.features,
                 "prediction": self.prediction,
@@ -208,7 +208,7 @@ class Relevance(_Answer):
     def to_dict(self) -> dict[str, Any]:
         """The result as plain JSON data, without the witnesses."""
         names = ("relevant", "irrelevant", "undecided", "necessary", "prediction", "smallest")
-        return _json({name: getattr(self, name) for name in (*names, "domain")})
+        return plain_data({name: getattr(self, name) for name in (*names, "domain")})
 
     def __repr__(self) -> str:
         names = ("relevant", "necessary", "irrelevant", "undecided")[: 3 + bool(self.undecided)]
@@ -232,12 +232,12 @@ def _caveat(unproved: str | None) -> str:
     return f"  [valid, but time ran out before it was proved {unproved}]" if unproved else ""
 
 
-def _json(value: Any) -> Any:
+def plain_data(value: Any) -> Any:
     """Missing becomes `None`, and what JSON has no type for becomes text."""
     if isinstance(value, Mapping):
-        return {name: _json(each) for name, each in value.items()}
+        return {name: plain_data(each) for name, each in value.items()}
     if isinstance(value, list | tuple):
-        return [_json(each) for each in value]
+        return [plain_data(each) for each in value]
     if pd.isna(value):
         return None
     value = value.item() if isinstance(value, np.number | np.bool_) else value

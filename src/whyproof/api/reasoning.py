@@ -16,8 +16,9 @@ from whyproof.errors import WhyproofError, listing, unknown_name
 from whyproof.model.arrays import Bools, Cells, Longs
 from whyproof.model.domain import DomainStatement
 from whyproof.model.floats import as_fraction
+from whyproof.reasons.contrasts import Wanted
 from whyproof.reasons.oracle import Oracle
-from whyproof.reasons.search import MEASURES, Search
+from whyproof.reasons.search import MEASURES, Scope, Search
 from whyproof.runtime.deadline import Deadline
 
 Item = TypeVar("Item")
@@ -101,7 +102,7 @@ class ReasonCalls(ExplainerBase):
         if within is not None and not (isinstance(within, Integral) and within >= 0):
             raise WhyproofError(f"within is {within!r}; give a count of features, or None.")
         search = subject.start_search(target=self._target(target, subject.prediction))
-        found = search.contrast(kept, prices, None if within is None else int(within))
+        found = search.contrast(Wanted(kept, prices, None if within is None else int(within)))
         return None if found is None else subject.contrast(search.question, found)
 
     def counterexample(self, row: Any, features: Iterable[str]) -> pd.DataFrame | None:
@@ -174,18 +175,14 @@ class ReasonCalls(ExplainerBase):
         return dict(zip(self.feature_names, scores.tolist(), strict=True))
 
     @cached_property
-    def _oracle(self) -> Oracle:
+    def _scope(self) -> Scope:
         model = self._structure("a reason")
         if model.classes is None and self.tolerance is None:
             raise WhyproofError(
                 "reasons for a regressor need a tolerance: how far its prediction may move and "
                 "still count as the same. Give tolerance, in the units of the prediction."
             )
-        return Oracle(model, self.tolerance)
-
-    @cached_property
-    def _allowed(self) -> list[Bools]:
-        return [values.cells for values in self._domain]
+        return Scope(model, Oracle(model, self.tolerance), [each.cells for each in self._domain])
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -193,24 +190,16 @@ class ReasonCalls(ExplainerBase):
 
     def _searcher(self, cells: Cells, deadline: Deadline, target: int | None = None) -> Search:
         """The searches about an encoded row. The deadline restarts once all is prepared."""
-        oracle, allowed = self._oracle, self._allowed
+        scope = self._scope
         deadline.restart()
-        return Search(
-            self._structure("a reason"), oracle.question(cells, allowed, deadline, target)
-        )
+        return Search(scope, cells, deadline, target)
 
     def _subject(self, row: Any) -> Subject:
-        model = self._structure("a reason")
-        rows = model.layout.row(row)
-        cells, time_limit = model.encode(rows)[0], self.time_limit
-
-        def start_search(target: int | None = None) -> Search:
-            return self._searcher(cells, Deadline(time_limit), target)
-
-        values = rows.values(0)
-        return Subject(
-            model, self._domain, self.domain, self.tolerance, values, cells, start_search
-        )
+        scope = self._scope
+        rows = scope.model.layout.row(row)
+        cells, values = scope.model.encode(rows)[0], rows.values(0)
+        limits = self.tolerance, self.time_limit
+        return Subject(scope, self._domain, self.domain, *limits, values, cells)
 
     def _position(self, name: Any, argument: str) -> int:
         if not isinstance(name, str) or name not in self._positions:

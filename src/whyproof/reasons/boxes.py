@@ -1,12 +1,11 @@
 """Boxes of cells around a row, and how far one side can be pushed before a witness appears."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from whyproof.model.arrays import Bools, Cells, Longs
-from whyproof.model.domain import Domain
 from whyproof.reasons.oracle import Question
 
 #: A mask over the cells of each feature.
@@ -20,11 +19,11 @@ def only(cells: Any, like: Bools) -> Bools:
     return mask
 
 
-def box_around(row: Cells, domain: Domain, free: Bools) -> Box:
+def box_around(row: Cells, allowed: Sequence[Bools], free: Bools) -> Box:
     """The row's cells, and for the `free` features their whole domain too."""
     box = []
-    for cell, values, is_free in zip(row.tolist(), domain, free.tolist(), strict=True):
-        mask = values.cells.copy() if is_free else np.zeros(len(values.cells), dtype=np.bool_)
+    for cell, cells, is_free in zip(row.tolist(), allowed, free.tolist(), strict=True):
+        mask = cells.copy() if is_free else np.zeros(len(cells), dtype=np.bool_)
         mask[cell] = True
         box.append(mask)
     return box

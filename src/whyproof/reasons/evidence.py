@@ -12,7 +12,7 @@ import numpy as np
 from whyproof.errors import TimeLimit
 from whyproof.model.arrays import Bools, Cells, Ints
 from whyproof.reasons.family import Family, Mask, to_bools, to_mask
-from whyproof.reasons.oracle import Question
+from whyproof.reasons.oracle import Freed, Question
 
 
 class Found(NamedTuple):
@@ -50,6 +50,7 @@ class Evidence:
         self.count = len(self.features)
         self.everything: Mask = (1 << self.count) - 1
         self.flipping, self.sufficient = Family(self.count), Family(self.count)
+        self.sufficient.add(self.everything)
         self.points: dict[Mask, Cells] = {}
 
     def mask(self, chosen: Bools) -> Mask:
@@ -83,7 +84,7 @@ class Evidence:
         if point is None:
             self.sufficient.add(self.everything & ~free)
             return None
-        return self.record(self.question.pull_back(point, self.listed(self.changes(point))))
+        return self._record_pulled_back(point)
 
     def contrast_within(self, flipping: Mask) -> Found:
         """A contrast inside a known flipping set; when time is up, a flipping set inside it."""
@@ -101,15 +102,20 @@ class Evidence:
         Features are freed in `order`, which lists all candidates; by default in their own.
         """
         open_ = sufficient & ~self.flipping.lone_members(sufficient)
-        finished = True
-        if open_:
-            order = self.listed(open_) if order is None else order[self.bools(open_)[order]]
-            freed = self.question.free_in_order(self.bools(self.everything & ~sufficient), order)
-            sufficient, finished = self.mask(~freed.free), freed.finished
-            for point in freed.witnesses.values():
-                self.record(self.question.pull_back(point, self.listed(self.changes(point))))
+        if not open_:
+            self.sufficient.add(sufficient)
+            return Found(sufficient, minimal=True)
+        order = self.listed(open_) if order is None else order[self.bools(open_)[order]]
+        free = self.bools(self.everything & ~sufficient)
+        return self.learn(self.question.free_in_order(free, order))
+
+    def learn(self, freed: Freed) -> Found:
+        """Remember all that freeing features in turn has shown, and return the sufficient set."""
+        for point in freed.witnesses.values():
+            self._record_pulled_back(point)
+        sufficient = self.mask(~freed.free)
         self.sufficient.add(sufficient)
-        return Found(sufficient, finished)
+        return Found(sufficient, freed.finished)
 
     def settle(self, free: Mask) -> None:
         """Learn a contrast inside `free` or a reason outside it. Raises `TimeLimit`."""
@@ -118,3 +124,7 @@ class Evidence:
             self.reason_within(self.everything & ~free).proved()
         else:
             self.contrast_within(flipping).proved()
+
+    def _record_pulled_back(self, point: Cells) -> Mask:
+        changed = self.features[(point != self.question.row)[self.features]]
+        return self.record(self.question.pull_back(point, changed))

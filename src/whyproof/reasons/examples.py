@@ -15,11 +15,6 @@ from whyproof.reasons.oracle import Question
 BALANCING_STEPS = 3
 
 
-def needs_missing(row: Cells, point: Cells) -> bool:
-    """Whether the point takes away a value that the row has."""
-    return bool(((point == MISSING) & (row != MISSING)).any())
-
-
 def nearest_witness(
     question: Question, box: Box, options: Mapping[int, Options], point: Cells
 ) -> Cells:

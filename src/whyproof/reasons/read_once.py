@@ -5,11 +5,16 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from whyproof.model.arrays import Bools
-from whyproof.model.diagram import Diagram
 from whyproof.model.graphs import LEAF
+from whyproof.model.model import Model
 from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.family import Mask
 from whyproof.reasons.sufficiency import FALSE, TRUE, Formulas, Sufficiency
+
+
+def has_dag(model: Model) -> bool:
+    """Whether the model is a discrete classifier whose graph shares inner nodes."""
+    return model.diagram is not None and not model.diagram.is_tree
 
 
 class _Fork(NamedTuple):
@@ -23,9 +28,9 @@ class _Fork(NamedTuple):
 class ReadOnce:
     """The part of the DAG that changes to the candidates of `evidence` can reach."""
 
-    def __init__(
-        self, diagram: Diagram, allowed: Sequence[Bools], evidence: Evidence, target: int | None
-    ) -> None:
+    def __init__(self, model: Model, allowed: Sequence[Bools], evidence: Evidence) -> None:
+        diagram, target = model.diagram, evidence.question.target
+        assert diagram is not None
         self._deadline = evidence.question.deadline
         row, features = evidence.question.row.tolist(), diagram.feature.tolist()
         candidates = {feature: k for k, feature in enumerate(evidence.features.tolist())}

@@ -174,6 +174,22 @@ class Sufficiency:
             holding[k] = min(holding.get(k, whole), whole)
         return {k: mask for k, (_, mask) in holding.items()}
 
+    def among_smallest(self) -> tuple[Mask, dict[int, Mask]]:
+        """The candidates that every smallest reason holds, and for all that some holds, one."""
+        holding = self.smallest_holding()
+        size = min((mask.bit_count() for mask in holding.values()), default=0)
+        holding = {k: mask for k, mask in holding.items() if mask.bit_count() == size}
+        # Per node: the least size of its sets, and what all sets of that size have in common.
+        root, nodes = self._reasons
+        common: dict[int, Priced] = {FALSE: (math.inf, 0), TRUE: (0, 0)}
+        for number, k, without, with_ in reversed(nodes):
+            lacking, having = common[without], (common[with_][0] + 1, common[with_][1] | 1 << k)
+            is_tied = lacking[0] == having[0]
+            common[number] = (
+                (having[0], lacking[1] & having[1]) if is_tied else min(lacking, having)
+            )
+        return common[root][1], holding
+
     def _cheapest_after(self, prices: Sequence[int]) -> dict[int, Priced]:
         after: dict[int, Priced] = {FALSE: (math.inf, 0), TRUE: (0, 0)}
         for number, k, without, with_ in reversed(self._reasons[1]):

@@ -1,0 +1,166 @@
+"""A resumable branch and bound over sets of candidates, which may be given more sets to meet."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from whyproof.model.arrays import Floats, Longs, Words
+from whyproof.reasons.family import Family, Mask, to_mask
+from whyproof.reasons.gains import BANNED, CHOSEN, NO_GAINS, OPEN, Gains, promise
+from whyproof.runtime.deadline import Deadline
+from whyproof.runtime.jit import kernel
+
+#: Sets and leaves looked at between two looks at the clock: about a hundredth of a second.
+WORK = 1_000_000
+
+_PROPOSE, _BACKTRACK, _PAUSE = -1, -2, -3
+_ONE = np.uint64(1)
+
+
+class _State(NamedTuple):
+    """Where a walk stands: each candidate's status, and those branched on, oldest first."""
+
+    prices: Longs
+    status: Longs
+    trail: Longs
+    depth: Longs
+    #: Scratch: the chosen, the open and the packed candidates as bitsets; scores per candidate.
+    bitsets: Words
+    scores: Floats
+
+
+class Walk:
+    """Proposes every minimal set that meets all given sets within the limits, and few others.
+
+    Attributes
+    ----------
+    most_cost
+        The limit on the sum of prices. It may be lowered at any time.
+    """
+
+    def __init__(
+        self,
+        prices: Sequence[int],
+        deadline: Deadline,
+        most_cost: int,
+        most_size: int | None = None,
+        gains: Gains = NO_GAINS,
+    ) -> None:
+        count = len(prices)
+        self.most_cost, self._most_size = most_cost, count if most_size is None else most_size
+        self._deadline, self._gains = deadline, gains
+        self._state = _State(
+            np.array(prices, dtype=np.int64),
+            np.full(count, OPEN, dtype=np.int64),
+            np.zeros(count, dtype=np.int64),
+            np.zeros(1, dtype=np.int64),
+            np.zeros((3, count // 64 + 1), dtype=np.uint64),
+            np.zeros((4, count)),
+        )
+        with deadline.paused():  # the first call compiles
+            _advance(self._state, Family(count).rows, gains, 0, 0, 0)
+
+    def require(self, candidate: int, chosen: bool) -> None:
+        """Before the first proposal: every set must hold the candidate, or must not."""
+        self._state.status[candidate] = CHOSEN if chosen else BANNED
+
+    def propose(self, to_meet: Family) -> Mask | None:
+        """The next set, or `None`. Rule out each proposal, by a set to meet or a lower limit."""
+        limits = self.most_cost, min(self._most_size, len(self._state.prices))
+        outcome = _PAUSE
+        while outcome == _PAUSE:
+            self._deadline.check()
+            outcome = _advance(self._state, to_meet.rows, self._gains, *limits, WORK)
+        return to_mask(self._state.status == CHOSEN) if outcome == _PROPOSE else None
+
+
+@kernel(_nrt=False)
+def _advance(
+    state: _State, sets: Words, gains: Gains, most_cost: int, most_size: int, work: int
+) -> int:
+    status, trail, depth = state.status, state.trail, state.depth
+    while work > 0:
+        work -= len(sets) + len(gains.gain) + len(status) + 1
+        step = _next_step(state, sets, gains, most_cost, most_size)
+        if step == _PROPOSE:
+            return step
+        if step == _BACKTRACK:
+            while depth[0] > 0 and status[trail[depth[0] - 1]] == BANNED:
+                depth[0] -= 1
+                status[trail[depth[0]]] = OPEN
+            if depth[0] == 0:
+                return step
+            status[trail[depth[0] - 1]] = BANNED
+        else:
+            status[step], trail[depth[0]] = CHOSEN, step
+            depth[0] += 1
+    return _PAUSE
+
+
+@kernel(_nrt=False)
+def _next_step(state: _State, sets: Words, gains: Gains, room: int, seats: int) -> int:
+    """The candidate to try next, or `_PROPOSE` or `_BACKTRACK`."""
+    prices, status, bitsets, scores = state.prices, state.status, state.bitsets, state.scores
+    for k in range(len(prices)):
+        if status[k] == CHOSEN:
+            room, seats = room - prices[k], seats - 1
+    if room < 0 or seats < 0:
+        return _BACKTRACK
+    for word in range(bitsets.shape[1]):
+        bitsets[0, word] = bitsets[1, word] = bitsets[2, word] = 0
+    for k in range(len(prices)):
+        if status[k] == CHOSEN or (status[k] == OPEN and prices[k] <= room and seats > 0):
+            bitsets[0 if status[k] == CHOSEN else 1, k >> 6] |= _ONE << np.uint64(k & 63)
+    step = _to_meet(state, sets, room, seats)
+    if step == _BACKTRACK or len(gains.need) == 0:
+        return step
+    margin = promise(gains, prices, status, room, seats, scores)
+    if margin < 0:
+        return _BACKTRACK
+    if margin > 0:
+        return step
+    best = _BACKTRACK
+    for k in range(len(prices)):
+        if scores[0, k] > 0 and (best < 0 or scores[0, k] > scores[0, best]):
+            best = k
+    return best
+
+
+@kernel(_nrt=False)
+def _to_meet(state: _State, sets: Words, room: int, seats: int) -> int:
+    """A candidate of the unmet set with fewest options. Disjoint unmet sets bound the cost."""
+    prices, score = state.prices, state.scores[0]
+    chosen, usable, packed = state.bitsets[0], state.bitsets[1], state.bitsets[2]
+    for k in range(len(score)):
+        score[k] = 0.0
+    narrowest, fewest = -1, len(prices) + 1
+    for at in range(len(sets)):
+        met, overlap = np.uint64(0), np.uint64(0)
+        for word in range(len(chosen)):
+            met |= sets[at, word] & chosen[word]
+            overlap |= sets[at, word] & packed[word]
+        if met:
+            continue
+        options, cheapest = 0, room + 1
+        for word in range(len(chosen)):
+            bits = sets[at, word] & usable[word]
+            packed[word] |= np.uint64(0) if overlap else bits
+            while bits:
+                k = 64 * word + np.int64(trailing_zeros(bits))
+                options, cheapest = options + 1, min(cheapest, prices[k])
+                score[k] += 1.0
+                bits &= bits - _ONE
+        if not overlap:
+            room, seats = room - cheapest, seats - 1
+        if options == 0 or room < 0 or seats < 0:
+            return _BACKTRACK
+        if options < fewest:
+            narrowest, fewest = at, options
+    best, best_worth = _PROPOSE, -1.0
+    for k in range(len(prices) if narrowest >= 0 else 0):
+        if (sets[narrowest, k >> 6] & usable[k >> 6]) >> np.uint64(k & 63) & _ONE:
+            worth = score[k] / (prices[k] + 1e-9)
+            best, best_worth = (k, worth) if worth > best_worth else (best, best_worth)
+    return best
