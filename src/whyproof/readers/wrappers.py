@@ -1,11 +1,106 @@
 """Searches, threshold wrappers and Pipelines around a bare estimator."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
+import numpy as np
+
+from whyproof.errors import UnsupportedModel, WhyproofError
+from whyproof.model.arrays import Floats
+from whyproof.model.head import Head, Link, Rule
 from whyproof.model.model import Model
 from whyproof.readers.estimators import read_estimator
+from whyproof.readers.pipelines.fold import fold, trace_steps, transformed_hint
+from whyproof.readers.sklearn_parts import sklearn_name, take_apart
 
 
 def read_source(source: Any, data: Any = None, missing: float | None = None) -> Model:
     """The model of an estimator in any nesting of wrappers. `data` hints the columns' types."""
-    return read_estimator(source, missing)
+    parts = take_apart(source)
+    if not parts.steps:
+        return _with_threshold(read_estimator(parts.final, missing, data), parts.threshold)
+    traced = trace_steps(parts)
+    inner = read_estimator(parts.final, missing, transformed_hint(parts, traced, data))
+    return fold(traced, _with_threshold(inner, parts.threshold), parts.final, data)
+
+
+@dataclass(frozen=True, eq=False)
+class _FirstClassHead(Head):
+    """The head of a forest whose only sum is the first class's votes, negated."""
+
+    def with_threshold(self, threshold: float, inclusive: bool = False) -> Self:
+        raise WhyproofError(
+            "this forest has a threshold on its first class already; leave threshold out, or "
+            "pass the forest without its wrapper."
+        )
+
+
+def _with_threshold(model: Model, wrapper: Any) -> Model:
+    """The model under the rule of a wrapper: the positive class where its response >= threshold."""
+    if wrapper is None:
+        return model
+    name = type(wrapper).__name__
+    if model.classes is None or len(model.classes) != 2:
+        raise WhyproofError(f"{name} needs a classifier with two classes; pass its estimator.")
+    method, threshold, positive = _decision_of(wrapper)
+    if positive is not None and positive not in model.classes:
+        raise WhyproofError(f"pos_label of {name} is {positive!r}; use one of {model.classes}.")
+    is_first = positive is not None and positive == model.classes[0]
+    head = model.head
+    if len(head.start) == 1:
+        response = _response(head, model.kind, method, is_first)
+    elif head.link != Link.IDENTITY:
+        raise UnsupportedModel(
+            f"{name} cannot be represented exactly for two classes under a multiclass "
+            "objective; train with a binary objective."
+        )
+    elif is_first:
+        return _on_first_votes(model, threshold)
+    else:
+        return replace(model, head=head.with_threshold(threshold, inclusive=True))
+    boundary = head.last_sum_where(lambda sums: (response(sums) >= threshold) == is_first)
+    return replace(model, head=replace(head, rule=Rule.CUT, boundary=boundary))
+
+
+def _decision_of(wrapper: Any) -> tuple[str, Any, Any]:
+    """A wrapper's response method, its threshold in the type that it compares, and `pos_label`."""
+    method = wrapper.response_method
+    if method == "auto":
+        estimator = getattr(wrapper, "estimator_", wrapper.estimator)
+        method = "predict_proba" if hasattr(estimator, "predict_proba") else "decision_function"
+    if sklearn_name(wrapper) == "TunedThresholdClassifierCV":
+        return method, wrapper.best_threshold_, wrapper._curve_scorer._get_pos_label()
+    usual = 0.5 if method == "predict_proba" else 0.0
+    return method, usual if wrapper.threshold == "auto" else wrapper.threshold, wrapper.pos_label
+
+
+def _response(head: Head, kind: str, method: str, is_first: bool) -> Callable[[Floats], Any]:
+    """The positive class's response as a function of the only sum, in the source's arithmetic."""
+    if method == "decision_function":
+        sign = -1 if is_first else 1
+        # LightGBM's raw score of a forest is the sum, not the mean.
+        raw = replace(head, divisor=1.0).raw if kind.startswith("LGBM") else head.raw
+        return lambda sums: sign * raw(sums)[:, 0]
+    if not head.has_probability:
+        raise UnsupportedModel(
+            f"this {kind} gives no probabilities to threshold; drop the wrapper."
+        )
+    if kind == "AdaBoostClassifier":
+        from sklearn.ensemble import AdaBoostClassifier
+
+        softmax = AdaBoostClassifier._compute_proba_from_decision
+        return lambda sums: softmax(head.raw(sums)[:, 0], 2)[:, 0 if is_first else 1]
+    return lambda sums: 1 - head.linked(sums)[:, 0] if is_first else head.linked(sums)[:, 0]
+
+
+def _on_first_votes(model: Model, threshold: Any) -> Model:
+    """A forest's two shares of votes are rounded apart, so the rule must read the first one.
+
+    The score, one minus that share, is the second class's up to rounding.
+    """
+    divisor = model.head.divisor
+    head = _FirstClassHead(Rule.CUT, np.zeros(1), divisor=divisor, bias=1.0)
+    boundary = head.last_sum_where(lambda sums: -sums[:, 0] / divisor >= threshold)
+    graphs = model.graphs._replace(value=np.ascontiguousarray(-model.graphs.value[:, :1]))
+    return replace(model, graphs=graphs, head=replace(head, boundary=boundary))

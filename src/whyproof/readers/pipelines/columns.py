@@ -1,0 +1,257 @@
+"""Cutting each original column into cells on which everything derived from it is constant.
+
+Candidate cells come first: the intervals between the cuts that the circuit pulls back, or the
+labels that its encoders know. One value of each then goes through the circuit, which tells the
+final estimator's cells for it, or that some step refuses it.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from whyproof.errors import UnsupportedModel
+from whyproof.model.arrays import Bools, Cells, Floats, Longs
+from whyproof.model.features import MISSING, CategoricalFeature, Feature
+from whyproof.model.floats import FLOAT64_MAX
+from whyproof.readers.pipelines.circuit import Circuit, Settings, split
+from whyproof.readers.pipelines.features import REFUSED, DroppedColumn, RawLabels, RawNumbers
+from whyproof.readers.pipelines.forms import FLOAT64, before_rounding, rounded
+from whyproof.readers.pipelines.label_stages import Expand, Final, Indicate, Lookup, is_number
+from whyproof.readers.pipelines.stages import Join, Stage, Values, Wrap
+
+
+class RawColumn(NamedTuple):
+    """What is known of a column beforehand.
+
+    Attributes
+    ----------
+    dtype
+        The float type in which it is folded, should it hold numbers.
+    usual_dtype
+        The user's own type, if that is known and the Pipeline computes alike for it.
+    text
+        A value that shows the column to hold text, or `None`.
+    """
+
+    name: str
+    dtype: Any = FLOAT64
+    usual_dtype: Any = None
+    text: str | None = None
+
+
+#: A feature, and for each tested column derived from it: that column's cell for each of its own.
+Folded = tuple[Feature, list[Cells]]
+
+
+@dataclass
+class _Uses:
+    """How the stages read the values of a raw column while these are still its own."""
+
+    labels: dict[Hashable, None] = field(default_factory=dict)
+    readers: list[CategoricalFeature] = field(default_factory=list)
+    encoders: int = 0
+    refuses_unknown: bool = False
+    as_number: bool = False
+
+
+def cut_columns(
+    circuit: Circuit, settings: Settings, columns: Sequence[RawColumn]
+) -> tuple[tuple[Feature, ...], dict[int, Cells]]:
+    """The features, and for each feature that the estimator tests: its cell for each raw cell."""
+    final, final_inputs, _ = circuit.gates[-1]
+    assert isinstance(final, Final)
+    origins, live = circuit.origins(), _live_wires(circuit, final)
+    uses = _uses(circuit, settings, origins)
+    labels = {at: found for at, each in uses.items() if (found := _labels(each, columns[at]))}
+    _refuse_numbers_as_categories(circuit, final, origins, labels, columns)
+    cuts = _sorted_cuts(*circuit.cuts(settings, live), columns)
+    samples = [
+        _label_samples(labels[at]) if at in labels else _number_samples(cuts[at], column)
+        for at, column in enumerate(columns)
+    ]
+    finals, refused = circuit.run(samples, settings, live)
+    derived = defaultdict(list)
+    for at in np.flatnonzero(final.tested).tolist():
+        derived[int(origins[final_inputs[at]])].append(at)
+    is_read = _read_columns(circuit, origins)
+    features, maps = [], {}
+    for at, column in enumerate(columns):
+        outcomes = [finals[each] for each in derived.get(at, ())]
+        if not is_read[at]:
+            folded: Folded = DroppedColumn(column.name, usual_dtype=column.usual_dtype), []
+        elif at in labels:
+            folded = _label_feature(column, labels[at], uses[at], outcomes, refused[at])
+        else:
+            folded = _number_feature(column, cuts[at], outcomes, refused[at])
+        features.append(folded[0])
+        maps.update(zip(derived.get(at, ()), folded[1], strict=True))
+    return tuple(features), maps
+
+
+def _live_wires(circuit: Circuit, final: Final) -> Bools:
+    """All wires but those of untested dummies, which are many and which nothing refuses."""
+    stages = [gate.stage for gate in circuit.gates]
+    dummies = circuit.downstream([isinstance(s, Expand) and s.makes_dummies for s in stages])
+    tested = circuit.gates[-1].outputs.start + np.flatnonzero(final.tested)
+    return ~dummies | circuit.upstream(tested)
+
+
+def _read_columns(circuit: Circuit, origins: Longs) -> Bools:
+    is_read = np.zeros(circuit.width, dtype=bool)
+    for stage, inputs, _ in circuit.gates:
+        is_read[origins[inputs]] |= not isinstance(stage, Join | Wrap)
+    return is_read
+
+
+def _uses(circuit: Circuit, settings: Settings, origins: Longs) -> dict[int, _Uses]:
+    changed = circuit.downstream([not gate.stage.keeps_labels for gate in circuit.gates])
+    uses: dict[int, _Uses] = defaultdict(_Uses)
+    for (stage, inputs, _), setting in zip(circuit.gates, settings, strict=True):
+        positions = np.flatnonzero(~changed[inputs])
+        for at, origin in zip(positions.tolist(), origins[inputs[positions]].tolist(), strict=True):
+            _note_use(uses[origin], stage, at, setting)
+    return uses
+
+
+def _note_use(uses: _Uses, stage: Stage, at: int, setting: Hashable) -> None:
+    if labels := stage.labels(at, setting):
+        uses.labels.update(dict.fromkeys(labels))
+    if isinstance(stage, Lookup):
+        uses.encoders += 1
+        uses.refuses_unknown |= not stage.accepts_unknown
+    elif isinstance(stage, Final) and isinstance(reader := stage.features[at], CategoricalFeature):
+        uses.readers.append(reader)
+        uses.refuses_unknown |= not reader.accepts_other
+    elif not stage.keeps_labels and not isinstance(stage, Indicate):
+        uses.as_number = True
+
+
+def _labels(uses: _Uses, column: RawColumn) -> list[Hashable]:
+    """The candidate categories, or none if the column is one of numbers."""
+    labels = list(uses.labels)
+    if not uses.encoders and not uses.readers:  # only imputers and indicators may see its labels
+        labels += [] if column.text in (None, *labels) else [column.text]
+        return labels if _has_text(labels) and not uses.as_number else []
+    if uses.as_number and not uses.refuses_unknown and not _has_text(labels):
+        return []
+    if column.usual_dtype is not None and column.usual_dtype.kind in "iub":
+        kind = bool if column.usual_dtype.kind == "b" else int
+        labels = [kind(v) if is_number(v) and kind(v) == v else v for v in labels]
+    # In a column of objects scikit-learn tells None from NaN.
+    return list(dict.fromkeys([*labels, None, pd.NA] if _has_text(labels) else labels)) or [0]
+
+
+def _has_text(labels: Sequence[Hashable]) -> bool:
+    return not all(map(is_number, labels))
+
+
+def _refuse_numbers_as_categories(
+    circuit: Circuit, final: Final, origins: Longs, labels: Any, columns: Sequence[RawColumn]
+) -> None:
+    inputs = circuit.gates[-1].inputs
+    discrete = circuit.downstream([gate.stage.is_discrete for gate in circuit.gates])
+    for origin in origins[inputs[final.categorical & ~discrete[inputs]]].tolist():
+        if origin not in labels:
+            raise UnsupportedModel(
+                f"the Pipeline computes with column {columns[origin].name!r} as a number, and its "
+                "estimator takes it as a category; put an OrdinalEncoder before the estimator."
+            )
+
+
+def _sorted_cuts(cuts: Floats, at: Longs, columns: Sequence[RawColumn]) -> list[Floats]:
+    """Each column's distinct cuts, which always set the infinities apart."""
+    every = np.arange(len(columns))
+    cuts = np.concatenate([cuts, np.repeat([-np.inf, FLOAT64_MAX], len(columns))])
+    at = np.concatenate([at, every, every])
+    for dtype in {column.dtype for column in columns} - {FLOAT64}:
+        chosen = np.array([column.dtype == dtype for column in columns])[at]
+        cuts[chosen] = before_rounding(cuts[chosen], dtype)
+    order = np.lexsort((cuts, at))
+    order = order[cuts[order] < np.inf]
+    cuts, at = cuts[order] + 0.0, at[order]
+    is_new = np.append(True, (cuts[1:] != cuts[:-1]) | (at[1:] != at[:-1]))
+    return split(cuts[is_new], at[is_new].searchsorted(np.arange(len(columns) + 1)))
+
+
+def _number_samples(cuts: Floats, column: RawColumn) -> Floats:
+    """Missing, then the greatest value of each interval."""
+    return rounded(np.concatenate([[np.nan], cuts, [np.inf]]), column.dtype)
+
+
+def _label_samples(labels: list[Any]) -> Values:
+    """Missing, the labels, and a label that is none of them."""
+    if _has_text(labels):
+        unknown: Any = "?" * (max(len(str(label)) for label in labels) + 1)
+    else:
+        unknown = 2 * int(max(map(abs, labels))) + 2
+    return np.fromiter([np.nan, *labels, unknown], dtype=object)
+
+
+def _number_feature(
+    column: RawColumn, cuts: Floats, outcomes: list[Cells], refused: Bools
+) -> Folded:
+    """Drop the refused intervals at both ends, and the cuts that no test can tell."""
+    accepted = np.flatnonzero(~refused[1:])
+    if not len(accepted) or accepted[-1] - accepted[0] >= len(accepted):
+        raise UnsupportedModel(
+            f"the Pipeline's steps refuse some numbers in the midst of column {column.name!r}; "
+            "let its encoder take unknown values (handle_unknown)."
+        )
+    first, last = int(accepted[0]), int(accepted[-1])
+    lowest = float(np.nextafter(cuts[first - 1], np.inf)) if first else -np.inf
+    highest = float(cuts[last]) if last < len(cuts) else np.inf
+    kept, maps = cuts[:0].copy(), []
+    if outcomes:
+        table = np.array(outcomes)
+        changes = (table[:, first + 1 : last + 1] != table[:, first + 2 : last + 2]).any(axis=0)
+        ends = first + np.flatnonzero(changes)
+        kept, maps = cuts[ends], list(table[:, np.concatenate([[MISSING], ends + 1, [last + 1]])])
+    single = column.dtype != FLOAT64
+    limits = (not refused[MISSING], single, lowest, highest)
+    return RawNumbers(column.name, kept, *limits, column.dtype, column.usual_dtype), maps
+
+
+def _label_feature(
+    column: RawColumn, labels: list[Any], uses: _Uses, outcomes: list[Cells], refused: Bools
+) -> Folded:
+    """Drop the refused labels, and the spellings of missing that act like another cell."""
+    table = np.array(outcomes, dtype=np.int32).reshape(len(outcomes), len(refused))
+    unknown = len(labels) + 1
+    refused[unknown] |= uses.as_number  # unknown labels would differ as numbers
+    kept, twins = [MISSING], {}
+    for at, label in enumerate(labels, start=1):
+        if refused[at]:
+            twins[label] = REFUSED
+        elif label is pd.NA or (label is None and None not in uses.labels):
+            others = [each for each in (MISSING, unknown, at - 1) if not refused[each]]
+            same = [each for each in others if (table[:, each] == table[:, at]).all()]
+            same = [each for each in same if each != at - 1 or each in kept and label is pd.NA]
+            if same or label is pd.NA:
+                twins[label] = same[0] if same else REFUSED
+            else:
+                kept.append(at)
+        else:
+            kept.append(at)
+    categories = tuple(labels[at - 1] for at in kept[1:])
+    if not categories:
+        raise UnsupportedModel(f"the Pipeline's steps agree on no value of column {column.name!r}.")
+    kept.append(unknown)
+    cell_of = {REFUSED: REFUSED} | {at: cell for cell, at in enumerate(kept)}
+    aliases = {label: cell_of[at] for label, at in twins.items()}
+    if None in categories:
+        aliases[None] = categories.index(None) + 1
+    feature = RawLabels(
+        column.name,
+        categories,
+        accepts_missing=not refused[MISSING],
+        accepts_other=not refused[unknown],
+        aliases=aliases,
+        readers=tuple(uses.readers),
+        has_one_reader=len(uses.readers) == 1 and not uses.encoders,
+        usual_dtype=column.usual_dtype,
+    )
+    return feature, list(table[:, kept])

@@ -1,0 +1,140 @@
+"""The original columns of a Pipeline as features."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyproof.errors import BadValue, listing
+from whyproof.model.arrays import Cells
+from whyproof.model.features import MISSING, CategoricalFeature, NumericFeature
+from whyproof.model.rows import Column
+from whyproof.readers.pipelines.forms import FLOAT64
+
+#: In place of a cell: the Pipeline raises an error on this value.
+REFUSED = -1
+
+
+@dataclass(frozen=True, eq=False)
+class RawNumbers(NumericFeature):
+    """A column of numbers, whose examples have a type in which the Pipeline computes as folded.
+
+    Attributes
+    ----------
+    dtype
+        The float type that the fold assumes.
+    usual_dtype
+        The user's own type, if the Pipeline computes alike for it.
+    """
+
+    dtype: Any = FLOAT64
+    usual_dtype: Any = None
+
+    def column(self, values: Sequence[Any]) -> Column:
+        """Values as a column that the Pipeline accepts."""
+        with np.errstate(over="ignore"):
+            return _in_usual_type(super().column(values).astype(self.dtype), self.usual_dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class RawLabels(CategoricalFeature):
+    """A column of labels. `None` is one of them where the Pipeline tells it from NaN.
+
+    Attributes
+    ----------
+    aliases
+        The cells of values that are not among the categories, or `REFUSED`. Where `None` and
+        `pd.NA` are not listed, they are missing.
+    readers
+        The final estimator's own categorical features that take this column's labels.
+    has_one_reader
+        Whether nothing but that one feature reads the labels.
+    usual_dtype
+        The user's own type, if the Pipeline computes alike for it.
+    """
+
+    aliases: Mapping[Hashable, int] = field(default_factory=dict)
+    readers: tuple[CategoricalFeature, ...] = ()
+    has_one_reader: bool = False
+    usual_dtype: Any = None
+
+    def cell_of(self, label: Hashable) -> int:
+        """The cell of a label, or `REFUSED`."""
+        cell = self.aliases.get(label, super().cell_of(label))
+        for reader in self.readers if cell == self.other else ():
+            # An estimator may take several values for one category, such as 2 and 2.5.
+            seen_as = int(replace(reader, name=self.name).encode(np.array([label], object))[0])
+            if seen_as != reader.other:
+                is_alias = self.has_one_reader and seen_as != MISSING
+                return super().cell_of(reader.categories[seen_as - 1]) if is_alias else REFUSED
+        return cell
+
+    def encode(self, column: Column) -> Cells:
+        """The cell of each value."""
+        cells = CategoricalFeature.encode(self._taking_missing, column)
+        if self.aliases and not cells.all():
+            values = np.asarray(column, dtype=object)
+            for row in np.flatnonzero(cells == MISSING).tolist():
+                if values[row] is None or values[row] is pd.NA:
+                    cells[row] = self.aliases.get(values[row], MISSING)
+        wrong = (cells == REFUSED) | ((cells == MISSING) & (not self.accepts_missing))
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise BadValue(self.name, row, self._problem(column[row]))
+        return cells
+
+    def column(self, values: Sequence[Any]) -> Column:
+        """Values as a column that the Pipeline accepts."""
+        if self.has_one_reader and self.readers[0].needs_category_dtype:
+            return self.readers[0].column(values)
+        if None in self.aliases:  # as a Series, or pandas would turn None into NaN
+            return pd.Series(list(values), dtype=object)
+        return _in_usual_type(super().column(values), self.usual_dtype)
+
+    @cached_property
+    def _taking_missing(self) -> "RawLabels":
+        return replace(self, accepts_missing=True)
+
+    def _problem(self, value: Any) -> str:
+        if not pd.isna(value):
+            return f"{value!r} is refused by a step; use one of {listing(self.categories)}."
+        if self.accepts_missing:
+            return f"{value!r} is not a missing value to this Pipeline's steps; use NaN."
+        if None in self._cells:
+            return f"{value!r} is not a missing value to this Pipeline's steps; use None."
+        return "the value is missing, and the Pipeline takes no missing values here; fill it in."
+
+
+@dataclass(frozen=True, eq=False)
+class DroppedColumn(CategoricalFeature):
+    """A column of any type that the Pipeline does not read. All its values share one cell."""
+
+    categories: tuple[Hashable, ...] = ("any value",)
+    accepts_missing: bool = False
+    usual_dtype: Any = None
+
+    def encode(self, column: Column) -> Cells:
+        """The one cell."""
+        return np.ones(len(column), dtype=np.int32)
+
+    def column(self, values: Sequence[Any]) -> Column:
+        """The values, unchanged."""
+        column = pd.Series(np.fromiter(values, dtype=object, count=len(values)), dtype=object)
+        typed = column.infer_objects()
+        is_numbers = typed.dtype.kind in "fiub"
+        return _in_usual_type(typed.to_numpy(), self.usual_dtype) if is_numbers else typed
+
+
+def _in_usual_type(column: Column, dtype: Any) -> Column:
+    """A column of numbers in the user's type, if that loses nothing."""
+    if dtype is None or dtype.kind not in "fiub" or column.dtype.kind not in "fiub":
+        return column
+    with np.errstate(all="ignore"):
+        typed = column.astype(getattr(dtype, "numpy_dtype", dtype))
+    # scikit-learn refuses pd.NA in places where it takes NaN, so a gap keeps the column NumPy's.
+    if not np.array_equal(typed, column, equal_nan=isinstance(dtype, np.dtype)):
+        return column
+    return typed if isinstance(dtype, np.dtype) else pd.array(typed, dtype=dtype)

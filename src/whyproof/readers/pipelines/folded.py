@@ -1,0 +1,204 @@
+"""A folded Pipeline, and what it does with rows of another type than it was folded for.
+
+A scaler computes in float32 for float32 columns and in float64 for others, and treats a sparse
+matrix in a way of its own. The cells are right for one such arithmetic. Rows that call for
+another go through the stages in their own arithmetic. That makes `predict` and `score` exact, and
+shows whether the cells are right for those rows too. If not, explaining them is refused.
+"""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from whyproof.errors import BadValue
+from whyproof.model.arrays import Cells, Floats
+from whyproof.model.features import Feature, NumericFeature, as_numbers
+from whyproof.model.model import Model
+from whyproof.model.rows import Column, Layout, Rows, as_frame
+from whyproof.readers.pipelines.circuit import Circuit, Settings
+from whyproof.readers.pipelines.forms import OBJECT, Container, Form, plain_dtype
+from whyproof.readers.pipelines.stages import ABSENT, Values
+
+#: Rows times wires that go through the circuit at once.
+_CHUNK = 2**23
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """A circuit, and the cells that were worked out for raw columns of the given `forms`.
+
+    Attributes
+    ----------
+    inner
+        The final estimator.
+    maps
+        For each feature that it tests: its cell for each cell of the raw column behind it.
+    """
+
+    circuit: Circuit
+    forms: tuple[Form, ...]
+    settings: Settings
+    features: tuple[Feature, ...]
+    inner: Model
+    maps: Mapping[int, Cells]
+    _known: dict[tuple[Form, ...], Settings] = field(default_factory=dict)
+
+    def other_settings(self, forms: tuple[Form, ...]) -> Settings | None:
+        """The settings for raw columns of these forms, unless they are those of the fold."""
+        if forms not in self._known:
+            self._known[forms] = self.circuit.settings(forms)
+        return None if self._known[forms] == self.settings else self._known[forms]
+
+    def inner_cells(self, rows: Rows, settings: Settings) -> Cells:
+        """The estimator's cells for the rows, with 1 for the features that it does not test."""
+        circuit = self.circuit
+        live = circuit.upstream(circuit.gates[-1].outputs.start + np.array([*self.maps], dtype=int))
+        columns = {
+            at: self._values(rows.names[at], at, rows.columns[at])
+            for at in np.flatnonzero(live[: circuit.width]).tolist()
+        }
+        cells = np.ones((len(rows), len(self.inner.features)), dtype=np.int32)
+        step, none = max(_CHUNK // max(int(live.sum()), 1), 1), np.empty(0)
+        for first in range(0, len(rows), step):
+            chunk = slice(first, first + step)
+            raw = [columns.get(at, none)[chunk] for at in range(circuit.width)]
+            with np.errstate(all="ignore"):
+                finals, refused = circuit.run(raw, settings, live)
+            for at in columns:
+                if refused[at].any():
+                    problem = "a step refuses this value in a column of this type; use float64."
+                    raise BadValue(rows.names[at], first + int(refused[at].argmax()), problem)
+            for at, values in finals.items():
+                cells[chunk, at] = values
+        return cells
+
+    def require_same(self, rows: Rows, cells: Cells, forms: Sequence[Form]) -> None:
+        """Refuse rows for which the fold does not give these cells of the estimator."""
+        origins = self.circuit.origins()[self.circuit.gates[-1].inputs].tolist()
+        raw: dict[int, Cells] = {}
+        for at, folded in self.maps.items():
+            origin, name = origins[at], rows.names[origins[at]]
+            if origin not in raw:
+                raw[origin] = replace(self.features[origin], name=name).encode(rows.columns[origin])
+            if (differs := folded[raw[origin]] != cells[:, at]).any():
+                problem = _other_arithmetic(forms[origin], self.forms[origin])
+                raise BadValue(name, int(differs.argmax()), problem)
+
+    def _values(self, name: str, at: int, column: Column) -> Values:
+        if isinstance(self.features[at], NumericFeature) or column.dtype.kind in "fiub":
+            return as_numbers(name, column)
+        values = np.asarray(column, dtype=object)
+        is_text = None in getattr(self.features[at], "aliases", ())
+        return values if is_text else np.where(pd.isna(values), np.nan, values)
+
+
+@dataclass(frozen=True)
+class FoldedLayout(Layout):
+    """A layout that lets through only rows for which the fold is right."""
+
+    fold: Fold = field(kw_only=True, compare=False, repr=False)
+
+    def rows(self, X: Any, argument: str = "X") -> Rows:
+        """Read several rows."""
+        if isinstance(X, Rows):
+            return X
+        rows, forms, cells = self.read(X, argument)
+        if cells is not None:
+            self.fold.require_same(rows, cells, forms)
+        return rows
+
+    def row(self, row: Any) -> Rows:
+        """Read one row. Where its values show no narrow NumPy type, they take the fold's types."""
+        rows = super().row(row)
+        if isinstance(row, pd.Series | Mapping):
+            forms = tuple(map(_form_of_value, rows.values(0), self.fold.forms))
+            if settings := self.fold.other_settings(forms):
+                self.fold.require_same(rows, self.fold.inner_cells(rows, settings), forms)
+        return rows
+
+    def read(self, X: Any, argument: str = "X") -> tuple[Rows, tuple[Form, ...], Cells | None]:
+        """The rows, their forms, and the estimator's cells if they call for another arithmetic."""
+        if isinstance(X, Rows):
+            return X, self.fold.forms, None
+        layout = Layout(**{each.name: getattr(self, each.name) for each in fields(Layout)})
+        rows, forms = typed_rows(layout, X, argument)
+        settings = self.fold.other_settings(forms)
+        if settings is None:
+            return rows, forms, None
+        marked = rows
+        if forms[0].container is Container.SPARSE:
+            matrix = X.tocsc().astype(np.float64)
+            matrix.data += 0.0
+            marked = replace(layout, absent=ABSENT).rows(matrix)
+        return rows, forms, self.fold.inner_cells(marked, settings)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FoldedModel(Model):
+    """A Pipeline over its original columns."""
+
+    layout: FoldedLayout
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The Pipeline's own prediction, for rows of any type."""
+        model, cells = self._encoded(X)
+        return model.predict_cells(cells)
+
+    def score(self, X: Any) -> Floats:
+        """The additive output, for rows of any type."""
+        model, cells = self._encoded(X)
+        scores = self.head.raw(model.sums(cells))[:, self.head.score_sums]
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def _encoded(self, X: Any) -> tuple[Model, Cells]:
+        rows, _, inner_cells = self.layout.read(X)
+        cells = self.encode(rows)  # also where they go unused: it names a bad value
+        if inner_cells is None:
+            return self, cells
+        return replace(self.layout.fold.inner, head=self.head), inner_cells
+
+
+def typed_rows(layout: Layout, X: Any, argument: str) -> tuple[Rows, tuple[Form, ...]]:
+    """The rows as scikit-learn would see them, and the form of each column."""
+    rows = layout.rows(X, argument)
+    polars = sys.modules.get("polars")
+    if polars is not None and isinstance(X, polars.DataFrame):
+        rows = replace(rows, columns=[_with_none(column) for column in rows.columns])
+        container = Container.POLARS
+    elif isinstance(X, Rows) or as_frame(X) is not None:
+        container = Container.PANDAS
+    else:
+        container = Container.SPARSE if hasattr(X, "tocsr") else Container.ARRAY
+        dtype = plain_dtype(X.dtype) if hasattr(X, "dtype") else OBJECT
+        return rows, (Form(container, dtype),) * len(rows.names)
+    return rows, tuple(Form(container, plain_dtype(column.dtype)) for column in rows.columns)
+
+
+def _with_none(column: Column) -> Column:
+    """A null among Polars's strings reaches scikit-learn as `None`."""
+    if column.dtype.kind != "O":
+        return column
+    return np.where(pd.isna(column), None, np.asarray(column, dtype=object))  # type: ignore[call-overload]
+
+
+def _form_of_value(value: Any, assumed: Form) -> Form:
+    is_narrow = isinstance(value, np.number | np.bool_) and value.itemsize < 8
+    return Form(assumed.container, value.dtype) if is_narrow else assumed
+
+
+def _other_arithmetic(given: Form, assumed: Form) -> str:
+    if given.container is Container.SPARSE:
+        return (
+            "the Pipeline's steps give this entry another effect in a sparse matrix than in a "
+            "frame, and explanations hold for frames; pass the rows dense."
+        )
+    return (
+        f"the Pipeline's steps give this value another effect as {given.dtype} than as "
+        f"{assumed.dtype}, for which the model was read; pass data= with rows of the same types "
+        "as these, or convert them."
+    )

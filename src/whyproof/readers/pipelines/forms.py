@@ -1,0 +1,99 @@
+"""The container and the type in which a column reaches a step. Both decide its arithmetic."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from whyproof.model.arrays import Floats
+
+FLOAT64 = np.dtype(np.float64)
+OBJECT = np.dtype(object)
+
+
+class Container(Enum):
+    """What holds a table."""
+
+    ARRAY = auto()
+    SPARSE = auto()
+    PANDAS = auto()
+    POLARS = auto()
+
+
+class Form(NamedTuple):
+    """A column's container and its NumPy type, or its nullable pandas type."""
+
+    container: Container
+    dtype: Any
+
+
+def plain_dtype(dtype: Any) -> Any:
+    """The type if it holds numbers, else `object`."""
+    return dtype if dtype.kind in "fiub" else OBJECT
+
+
+def precision(dtype: Any) -> Any:
+    """The type if it is a float narrower than float64, which holds every other type's values."""
+    dtype = getattr(dtype, "numpy_dtype", dtype)
+    return dtype if dtype.kind == "f" and dtype.itemsize < 8 else FLOAT64
+
+
+def rounded(values: Floats, dtype: Any) -> Floats:
+    """The float64 values after a cast to a float type."""
+    return values if dtype == FLOAT64 else values.astype(dtype).astype(np.float64)
+
+
+def before_rounding(cuts: Floats, dtype: Any) -> Floats:
+    """For each cut, the last float64 that a cast to a float type leaves at or below it."""
+    if dtype == FLOAT64:
+        return cuts
+    nearest = cuts.astype(dtype)
+    below = np.where(nearest > cuts, np.nextafter(nearest, -np.inf), nearest)
+    beyond = 2.0 ** np.finfo(dtype).maxexp  # where infinity stands, as far as rounding goes
+    ends = np.array([below, np.nextafter(below, np.inf)], dtype=np.float64)
+    middle = ends.clip(-beyond, beyond).mean(axis=0)
+    return np.where(middle.astype(dtype) <= below, middle, np.nextafter(middle, -np.inf))
+
+
+def validated_dtype(forms: Sequence[Form], wanted: Any) -> Any:
+    """The type that scikit-learn's `check_array(dtype=wanted)` gives a table of these columns."""
+    return _validated_dtype(tuple(dict.fromkeys(forms)), wanted)
+
+
+def array_dtype(forms: Sequence[Form]) -> Any:
+    """The type of a table of these columns as a NumPy array."""
+    distinct = tuple(dict.fromkeys(forms))
+    if len(distinct) == 1 and isinstance(distinct[0].dtype, np.dtype):
+        return distinct[0].dtype
+    return np.asarray(_sample(distinct)).dtype
+
+
+@lru_cache(maxsize=256, typed=True)
+def product_dtype(form: Form, factor: Any) -> Any:
+    """The type of a column after its table is multiplied by a number."""
+    product = _sample((form,)) * factor
+    return product.dtypes.iloc[0] if form.container is Container.PANDAS else np.array(product).dtype
+
+
+def _validated_dtype(forms: tuple[Form, ...], wanted: Any) -> Any:
+    from sklearn.utils import check_array
+
+    return check_array(_sample(forms), dtype=wanted).dtype
+
+
+def _sample(forms: tuple[Form, ...]) -> Any:
+    """One row of ones. The libraries' rules for types vary by version, so they are asked."""
+    container = forms[0].container
+    if container in (Container.ARRAY, Container.SPARSE):
+        return np.ones((1, 1), dtype=np.result_type(*(form.dtype for form in forms)))
+    columns = {str(at): pd.Series([1]).astype(form.dtype) for at, form in enumerate(forms)}
+    if container is Container.PANDAS:
+        return pd.DataFrame(columns)
+    import polars
+
+    return polars.DataFrame(
+        {name: [1] if c.dtype == OBJECT else c.to_numpy() for name, c in columns.items()}
+    )

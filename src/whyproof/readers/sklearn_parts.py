@@ -1,0 +1,115 @@
+"""Recognising scikit-learn's transformers and wrappers, and taking them apart."""
+
+from typing import Any, NamedTuple
+
+from whyproof.errors import UnsupportedModel, WhyproofError
+
+THRESHOLDS = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
+
+#: A subclass that overrides one of these may compute something else than its base.
+_COMPUTING = ("transform", "_transform", "predict", "predict_proba", "decision_function")
+
+
+class Parts(NamedTuple):
+    """An estimator without its wrappers.
+
+    Attributes
+    ----------
+    steps
+        The transformers in the order in which they apply, with their names.
+    threshold
+        The outermost threshold wrapper, which alone decides the class, or `None`.
+    """
+
+    steps: list[tuple[str, Any]]
+    final: Any
+    threshold: Any
+
+
+def take_apart(source: Any) -> Parts:
+    """Unwrap searches, threshold wrappers, frozen estimators and Pipelines, in any nesting."""
+    steps, threshold = [], None
+    while True:
+        kind = sklearn_name(source)
+        if kind == "Pipeline":
+            steps += transformers_of(source, with_last=False)
+            source = source.steps[-1][1]
+            if is_skipped(source):
+                raise UnsupportedModel("the Pipeline ends in no estimator; add one, and fit it.")
+        elif attribute := wrapped_attribute(source):
+            if threshold is None and kind in THRESHOLDS:
+                threshold = source
+            source = getattr(source, attribute)
+        else:
+            return Parts(steps, source, threshold)
+
+
+def wrapped_attribute(source: Any) -> str | None:
+    """Where a search, a threshold wrapper or a frozen estimator keeps what predicts for it."""
+    kind, name = sklearn_name(source), f"this {type(source).__name__}"
+    if kind == "FrozenEstimator":
+        return "estimator"
+    if kind == "FixedThresholdClassifier":  # it may wrap a fitted estimator without a fit
+        return "estimator_" if hasattr(source, "estimator_") else "estimator"
+    if kind == "TunedThresholdClassifierCV":
+        require_fitted(source, name)
+        return "estimator_"
+    if kind != "search":
+        return None
+    require_fitted(source, name)
+    if not hasattr(source, "best_estimator_"):
+        raise WhyproofError(f"{name} has kept no model; fit it with refit=True.")
+    return "best_estimator_"
+
+
+def sklearn_name(source: Any) -> str | None:
+    """The scikit-learn class that `source` computes as: "search" and "selector" name families."""
+    kind = type(source)
+    for base in kind.__mro__:
+        library = str(base.__module__).partition(".")[0]
+        if library == "sklearn" or (library, base.__name__) == ("imblearn", "Pipeline"):
+            family = _family(base)
+            if any(m in vars(source) or _differs(kind, family or base, m) for m in _COMPUTING):
+                return None
+            if family is None:
+                return base.__name__
+            return "search" if family.__name__ == "BaseSearchCV" else "selector"
+    return None
+
+
+def transformers_of(pipeline: Any, with_last: bool) -> list[tuple[str, Any]]:
+    """The named steps that act on rows to predict. imbalanced-learn's samplers act only in fit."""
+    steps = pipeline.steps if with_last else pipeline.steps[:-1]
+    samples = any(base.__module__.startswith("imblearn.") for base in type(pipeline).__mro__)
+    return [
+        (name, step)
+        for name, step in steps
+        if not is_skipped(step) and not (samples and hasattr(step, "fit_resample"))
+    ]
+
+
+def is_skipped(step: Any) -> bool:
+    """Whether a step is one of the placeholders that pass their input on."""
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def require_fitted(estimator: Any, description: str) -> None:
+    """Refuse an estimator that scikit-learn holds to be unfitted."""
+    from sklearn.exceptions import NotFittedError
+    from sklearn.utils.validation import check_is_fitted
+
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        raise WhyproofError(f"{description} is not fitted; call fit first.") from None
+
+
+def _family(kind: type) -> type | None:
+    families = ("BaseSearchCV", "SelectorMixin")
+    return next((base for base in kind.__mro__ if base.__name__ in families), None)
+
+
+def _differs(kind: type, base: type, method: str) -> bool:
+    """Whether `kind` replaces a method of `base`. Selectors such as RFE add methods of their own."""
+    owner = next((each for each in kind.__mro__ if method in vars(each)), None)
+    return hasattr(base, method) and owner is not None and owner not in base.__mro__
