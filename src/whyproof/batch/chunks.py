@@ -1,0 +1,175 @@
+"""The rows of a batch, from a file or from memory, cut into chunks."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from whyproof.batch.reading.grid import FileOptions, text_of
+from whyproof.batch.reading.table import Table, naming
+from whyproof.errors import WhyproofError, listing
+from whyproof.model.features import Feature
+from whyproof.model.rows import Layout, Rows
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A CSV, TSV, Parquet or xlsx file of rows.
+
+    Attributes
+    ----------
+    path
+        The file. The end of its name gives the format.
+    options
+        What the file cannot say about itself, where that is needed.
+    """
+
+    path: Path
+    options: FileOptions = field(default_factory=FileOptions)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "path", Path(self.path))
+
+    def table(self, features: tuple[Feature, ...], layout: Layout) -> Table:
+        """The file, matched to a model's features."""
+        return Table(self.path, features, layout.named, self.options)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows, indexed by their numbers in the whole input.
+
+    Attributes
+    ----------
+    ids
+        The id column, if there is one, as a table.
+    attribution
+        For an audit of given values: those of these rows.
+    """
+
+    rows: Rows
+    ids: pa.Table | None
+    attribution: Any = None
+
+    @property
+    def start(self) -> int:
+        """The number of the first row."""
+        return int(self.rows.index.start)
+
+
+class FileRows:
+    """The first `limit` rows of a file."""
+
+    def __init__(
+        self,
+        file: DataFile,
+        features: tuple[Feature, ...],
+        layout: Layout,
+        id_column: str | None,
+        limit: int | None,
+    ) -> None:
+        self.identity, self.path, self.limit = file, file.path, limit
+        ignore = (*file.options.ignore, *filter(None, [id_column]))
+        file = replace(file, options=replace(file.options, ignore=ignore))
+        self._table = file.table(features, layout)
+        self._named_id, header = id_column is not None, self._table.header
+        if id_column is None:
+            taken = set(self._table.positions)
+            others = (at for at in range(len(header.names)) if at not in taken)
+            self._id_at = next((at for at in others if _is_id(header.names[at])), None)
+        else:
+            with naming(self.path):
+                (self._id_at,) = header.require([id_column], "for the ids")
+
+    @cached_property
+    def count(self) -> int:
+        """The number of rows. It checks them all, so that no long run fails near its end."""
+        count = sum(len(rows) for rows, _ in self._table.chunks(stop=self.limit))
+        if count == 0:
+            raise self._table.no_rows()
+        return count
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a user should know about the rows read so far."""
+        return self._table.notes
+
+    def chunks(self, size: int, default_id: bool) -> Iterator[Chunk]:
+        """The rows, `size` at a time. `default_id` allows an id column that was not named."""
+        for rows, cells in self._table.chunks(size, stop=self.limit):
+            yield from _cut(rows, self._ids(cells) if default_id or self._named_id else None, size)
+
+    def _ids(self, cells: pa.Table) -> pa.Table | None:
+        if self._id_at is None:
+            return None
+        ids = cells[self._id_at]
+        is_text = pa.types.is_struct(ids.type) or pa.types.is_large_string(ids.type)
+        name = self._table.header.names[self._id_at].strip()
+        return pa.table({name: text_of(ids) if is_text else ids})
+
+
+class MemoryRows:
+    """The first `limit` rows of a frame, an array, a list or a sparse matrix."""
+
+    path = None
+    notes = ()
+
+    def __init__(self, X: Any, layout: Layout, id_column: str | None, limit: int | None) -> None:
+        self._named_id = id_column is not None
+        if id_column is None and layout.named:
+            others = set(getattr(X, "columns", ())) - set(layout.names)
+            id_column = min(filter(_is_id, others), default=None)
+        ids = None if id_column is None else _id_table(X, id_column)
+        if ids is not None and not layout.named and id_column in X.columns:
+            X = X[[name for name in X.columns if name != id_column]]
+        rows = layout.rows(X).take(slice(limit))
+        self.count, self.limit, self.index = len(rows), limit, rows.index
+        self._rows = Rows(rows.names, rows.columns, pd.RangeIndex(self.count))
+        self._ids = None if ids is None else ids[: self.count]
+
+    @property
+    def identity(self) -> Any:
+        """What must not change before a resume."""
+        return self._rows, None if self._ids is None else self._ids.to_pydict()
+
+    def chunks(self, size: int, default_id: bool) -> Iterator[Chunk]:
+        """The rows, `size` at a time. `default_id` allows an id column that was not named."""
+        return _cut(self._rows, self._ids if default_id or self._named_id else None, size)
+
+
+def as_file(source: Any) -> DataFile | None:
+    """`source` as a `DataFile`, if it is one or a path."""
+    if isinstance(source, str | os.PathLike):
+        return DataFile(Path(source))
+    return source if isinstance(source, DataFile) else None
+
+
+def _cut(rows: Rows, ids: pa.Table | None, size: int) -> Iterator[Chunk]:
+    for start in range(0, max(len(rows), 1), size):  # no rows make one empty chunk
+        part = rows.take(slice(start, start + size))
+        # Unlike a slice, a copy does not drag the whole column along when it is pickled.
+        yield Chunk(part, None if ids is None else ids.take(np.arange(len(part)) + start))
+
+
+def _is_id(name: object) -> bool:
+    return str(name).strip().lower() == "id"
+
+
+def _id_table(X: Any, name: str) -> pa.Table:
+    columns = list(getattr(X, "columns", ()))
+    if name in columns:
+        values = X[name].to_list()
+    elif isinstance(X, pd.DataFrame) and name in X.index.names:
+        values = X.index.get_level_values(name).to_list()
+    else:
+        raise WhyproofError(f"X has no column {name!r} for the ids; it has {listing(columns)}.")
+    try:
+        return pa.table({str(name): pa.array(values, from_pandas=True)})
+    except (pa.ArrowException, OverflowError):  # of several types, or of one that Arrow lacks
+        return pa.table({str(name): list(map(str, values))})

@@ -1,0 +1,172 @@
+"""Attributions that the user brings to an audit, cut into the same chunks as the rows."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from whyproof.api.attribution import Attribution
+from whyproof.api.audited import BASE_COLUMN, CLASS_COLUMN
+from whyproof.batch.attributions import ERROR_COLUMN
+from whyproof.batch.chunks import Chunk, DataFile, FileRows, MemoryRows
+from whyproof.batch.reading.grid import text_of
+from whyproof.batch.reading.table import Table, naming
+from whyproof.errors import BadValue, WhyproofError, listing
+from whyproof.model.arrays import Cells
+from whyproof.model.features import Feature, NumericFeature
+from whyproof.model.model import Model
+from whyproof.model.rows import Column
+
+_FRACTION = r"^\s*-?\d+(/[1-9]\d*)?\s*$"
+
+
+def with_given(
+    chunks: Iterable[Chunk], given: Any, model: Model, rows: FileRows | MemoryRows, size: int
+) -> Iterator[Chunk]:
+    """Each chunk with its part of `given`, which is checked against `rows` first."""
+    if isinstance(given, DataFile):
+        return _ScoreFile(given, model, rows).attach(chunks, size, rows.count)
+    if isinstance(given, pd.DataFrame):
+        given = _in_order(given, rows)
+    length = given.shape[0] if hasattr(given, "shape") else len(given)
+    by_class = CLASS_COLUMN in getattr(given, "columns", ()) and length > rows.count
+    lines = len(model.classes or "1") if by_class and CLASS_COLUMN not in model.feature_names else 1
+    _check_length("attribution", length, lines, rows)
+    return (
+        replace(chunk, attribution=_sliced(given, chunk.start * lines, len(chunk.rows) * lines))
+        for chunk in chunks
+    )
+
+
+class _ScoreFile(Table):
+    """A column per feature and perhaps `base_value`; a line per row, or per row and class."""
+
+    def __init__(self, file: DataFile, model: Model, rows: FileRows | MemoryRows) -> None:
+        names = model.feature_names
+        extras = [name for name in (BASE_COLUMN, CLASS_COLUMN, "row") if name not in names]
+        options = replace(file.options, ignore=(*file.options.ignore, *extras))
+        super().__init__(file.path, list(map(_score, names)), model.layout.named, options)
+        with naming(self.path):
+            found = self.header.find(extras)
+            if self.header.find([ERROR_COLUMN.format(names[0])]):
+                raise WhyproofError(
+                    "these values were sampled, and their errors would be lost; let the audit "
+                    "compute them, with the same options."
+                )
+        if BASE_COLUMN in found:
+            self.features = [*self.features, _score(BASE_COLUMN)]
+            self.positions = [*self.positions, found[BASE_COLUMN]]
+        self._classes = [str(label) for label in model.classes or ()]
+        length, self._class_at = self.count(), None
+        if CLASS_COLUMN in found and len(self._classes) > 2:
+            self._class_at = found[CLASS_COLUMN]
+        self._lines = 1 if self._class_at is None else len(self._classes)
+        _check_length(str(self.path), length, self._lines, rows)
+        self._exact = all(
+            pc.all(pc.match_substring_regex(text_of(cells[at]), _FRACTION)).as_py()
+            for cells in self._blocks()
+            for at in self.positions
+        )
+        for _ in self.chunks(stop=rows.count * self._lines):
+            pass  # every value is checked before the long work begins
+
+    def attach(self, chunks: Iterable[Chunk], size: int, count: int) -> Iterator[Chunk]:
+        """Each chunk with its values, as a frame."""
+        step = size * self._lines
+        parts = (
+            (rows.take(slice(start, start + step)), cells[start : start + step])
+            for rows, cells in self.chunks(step, stop=count * self._lines)
+            for start in range(0, len(rows), step)
+        )
+        for chunk, (rows, cells) in zip(chunks, parts, strict=True):
+            frame = rows.to_frame().reset_index(drop=True)
+            with naming(self.path):
+                self._check_ids(chunk, cells)
+                if self._class_at is not None:
+                    frame[CLASS_COLUMN] = self._checked_classes(cells)
+            yield replace(chunk, attribution=frame)
+
+    def _column(self, feature: Feature, cells: pa.Array) -> Column:
+        if self._exact:
+            return np.array(list(map(Fraction, text_of(cells).to_pylist())), dtype=object)
+        return super()._column(feature, cells)
+
+    def _check_ids(self, chunk: Chunk, cells: pa.Table) -> None:
+        if chunk.ids is None:
+            return
+        for at in self.header.find(chunk.ids.column_names).values():
+            theirs, ours = _texts(cells[at])[:: self._lines], _texts(chunk.ids[0])
+            for row, (their, our) in enumerate(zip(theirs, ours, strict=True), chunk.start):
+                if their != our and at not in self.positions:
+                    raise WhyproofError(
+                        f"column {self.header.names[at]!r}, row {row}: the id is {their!r}, but "
+                        f"{our!r} in the data; put the rows of both in one order."
+                    )
+
+    def _checked_classes(self, cells: pa.Table) -> list[str]:
+        wanted = self._classes * (len(cells) // self._lines)
+        if _texts(cells[self._class_at]) != _texts(pa.array(wanted)):
+            raise WhyproofError(
+                f"column {CLASS_COLUMN!r} must go through {listing(self._classes)} for each row; "
+                "put the lines in that order."
+            )
+        return wanted
+
+
+class _Score(NumericFeature):
+    """A column of scores, each of which must be there."""
+
+    def encode(self, column: Column) -> Cells:
+        """Refuse what is no score."""
+        if not (finite := np.isfinite(column)).all():
+            raise BadValue(self.name, int(finite.argmin()), "give a finite score; 0 for no effect.")
+        return super().encode(column)
+
+
+def _score(name: str) -> Feature:
+    return _Score(name, np.empty(0))
+
+
+def _texts(column: pa.Array) -> list[str]:
+    """Without the apostrophe that keeps a cell text in a spreadsheet."""
+    return [text.strip().removeprefix("'") for text in text_of(column).to_pylist()]
+
+
+def _check_length(name: str, length: int, lines: int, rows: FileRows | MemoryRows) -> None:
+    if length < rows.count * lines or (length > rows.count * lines and rows.limit is None):
+        each = "one line" if lines == 1 else f"{lines} lines, one per class,"
+        raise WhyproofError(
+            f"{name} has {length:,} lines for {rows.count:,} rows; give {each} for each row."
+        )
+
+
+def _in_order(frame: pd.DataFrame, rows: FileRows | MemoryRows) -> pd.DataFrame:
+    """The frame without its index, which must be that of the rows if both have one."""
+    if frame.index.names[-1] == CLASS_COLUMN:
+        return frame.reset_index(CLASS_COLUMN).reset_index(drop=True)
+    indexes = [frame.index[: rows.count], getattr(rows, "index", pd.RangeIndex(0))]
+    is_labelled = not any(index.equals(pd.RangeIndex(len(index))) for index in indexes)
+    if is_labelled and not indexes[0].equals(indexes[1]):
+        raise WhyproofError("attribution and X have other row labels; put them in one order.")
+    return frame.reset_index(drop=True)
+
+
+def _sliced(given: Any, start: int, length: int) -> Any:
+    part = slice(start, start + length)
+    if isinstance(given, Attribution):
+        errors = given.standard_errors
+        return replace(
+            given,
+            values=given.values[part],
+            base_values=given.base_values[part],
+            standard_errors=None if errors is None else errors[part],
+            rows=given.rows.take(part),
+        )
+    return (
+        given.iloc[part].reset_index(drop=True) if isinstance(given, pd.DataFrame) else given[part]
+    )

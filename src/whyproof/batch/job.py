@@ -1,0 +1,78 @@
+"""What a batch computes for each chunk of rows."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from whyproof.api.explainer import Explainer
+from whyproof.batch.chunks import Chunk
+
+#: Rows per chunk where a row can take seconds: little is lost when a run is killed.
+SLOW_CHUNK = 256
+
+
+class Job(ABC):
+    """A frozen dataclass of options. It is sent to workers, and its options are fingerprinted."""
+
+    #: Whether a column named "id" is copied to the output without being asked for.
+    copies_id: ClassVar[bool] = True
+
+    def options(self) -> dict[str, Any]:
+        """The arguments, by their names in the Explainer's calls."""
+        return dict(vars(self))
+
+    def chunk_rows(self, explainer: Explainer) -> int:
+        """The default size of a chunk."""
+        return SLOW_CHUNK
+
+    @abstractmethod
+    def run(self, explainer: Explainer, chunk: Chunk) -> pa.Table:
+        """The lines of the output for one chunk, with the same schema for every chunk."""
+
+    @abstractmethod
+    def conclude(self, explainer: Explainer, tables: Iterable[pa.Table]) -> object:
+        """What all the chunks come to. It prints as a summary of a few lines."""
+
+
+def labelled(
+    chunk: Chunk, columns: Iterable[tuple[str, pa.Array]], numbered: bool, lines: int = 1
+) -> pa.Table:
+    """The columns of a result with `lines` lines per row, after the rows' ids and numbers."""
+    named = dict(columns)
+    front = {"row": pa.array(np.asarray(chunk.rows.index, dtype=np.int64))} if numbered else {}
+    if chunk.ids is not None:
+        front[unused(chunk.ids.column_names[0], front)] = chunk.ids[0]
+    each_line = np.arange(len(chunk.rows)).repeat(lines)
+    front = {unused(name, named): column.take(each_line) for name, column in front.items()}
+    return pa.table(front | named)
+
+
+def with_plain(table: pa.Table, plain: Any) -> pa.Table:
+    """The table, carrying JSON data that its job needs at the end and that is not written."""
+    return table.replace_schema_metadata({"plain": json.dumps(plain)})
+
+
+def plain_of(table: pa.Table) -> Any:
+    """The data given to `with_plain`."""
+    return json.loads(table.schema.metadata[b"plain"])
+
+
+def unused(name: str, taken: Iterable[str]) -> str:
+    """`name`, with underscores added while another column has it."""
+    taken = set(taken)
+    while name in taken:
+        name += "_"
+    return name
+
+
+def label_array(labels: Iterable[object], classes: tuple[object, ...] | None) -> pa.Array:
+    """Predictions, in a type that depends on the model alone. `None` stays missing."""
+    if classes is None:
+        return pa.array(labels, pa.float64())
+    if len(set(map(type, classes))) == 1 and isinstance(classes[0], int | float | np.number):
+        return pa.array(labels, pa.array(classes).type)
+    return pa.array([None if label is None else str(label) for label in labels], pa.string())

@@ -1,0 +1,53 @@
+"""From a path to the table in it: the format, the separator or sheet, and the header."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from whyproof.batch.reading.grid import FileOptions, Grid
+from whyproof.batch.reading.header import Header, first_row, named_headers, usual_width
+from whyproof.errors import WhyproofError, listing
+
+PARQUET = (".parquet", ".pq")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+def locate(path: Path, options: FileOptions, names: Sequence[str], named: bool) -> Header:
+    """The header that holds the most of `names`. Unless `named`, the table need not have them."""
+    grids = [grid for grid in _grids(path, options) if usual_width(grid)]
+    if not grids:
+        raise WhyproofError("the file is empty; export it again.")
+    count, headers = named_headers(grids, names)
+    if count == 0 or (count < len(names) and not named):
+        count, headers = 0, [first_row(grid) for grid in grids]
+    if path.suffix.lower() not in WORKBOOKS:
+        split = (header for header in headers if len(header.names) > 1)
+        return next(split, headers[0])
+    if len(headers) > 1 and (count == len(names) or not named):
+        sheets = listing(header.grid.name for header in headers)
+        raise WhyproofError(
+            f"the sheets {sheets} could each hold the rows; name one with --sheet "
+            "(--train-sheet for the training rows)."
+        )
+    return headers[0]
+
+
+def _grids(path: Path, options: FileOptions) -> Sequence[Grid]:
+    if not path.is_file():
+        problem = "this is a folder or a pipe" if path.exists() else "there is no such file"
+        raise WhyproofError(f"{problem}; give a .csv, .tsv, .parquet or .xlsx file.")
+    if path.stat().st_size == 0:
+        return []
+    suffix = path.suffix.lower()
+    if suffix in PARQUET:
+        from whyproof.batch.reading.parquet import ParquetGrid
+
+        return [ParquetGrid(path)]
+    if suffix in WORKBOOKS:
+        from whyproof.batch.reading.workbook import sheet_grids
+
+        return sheet_grids(path, options.sheet)
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        raise WhyproofError("rows are not read from JSON; give a .csv, .parquet or .xlsx file.")
+    from whyproof.batch.reading.delimited import delimited_grids
+
+    return delimited_grids(path, options.encoding)

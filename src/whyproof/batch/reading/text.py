@@ -1,0 +1,41 @@
+"""Bytes as text."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+import chardet
+import pyarrow as pa
+
+from whyproof.errors import WhyproofError
+
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+#: The bytes that decide the encoding.
+SAMPLE = 32 << 20
+
+
+def encoding_of(path: Path) -> str:
+    """UTF-8, UTF-16 or Windows-1252."""
+    with pa.input_stream(path) as stream:
+        sample = stream.read(SAMPLE + 1)
+    found = chardet.detect(
+        sample, max_bytes=SAMPLE, include_encodings=ENCODINGS, compat_names=False
+    )
+    if found["encoding"] is None:
+        raise WhyproofError("this is not a text file; save it as its name says, in UTF-8.")
+    return found["encoding"]
+
+
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+    """The file, unpacked if its name says that it is compressed, with one kind of line end."""
+    try:
+        with pa.input_stream(path) as stream:
+            yield io.TextIOWrapper(stream, encoding)
+    except UnicodeError:
+        raise WhyproofError(
+            f"this is not {encoding} text throughout; save it as UTF-8, or give its encoding, "
+            "such as --encoding cp1252."
+        ) from None

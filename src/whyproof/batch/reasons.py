@@ -1,0 +1,118 @@
+"""A proved reason and a contrast for every row."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from whyproof.api.answers import Contrast, Reason, outcome_text
+from whyproof.api.explainer import Explainer
+from whyproof.batch.chunks import Chunk
+from whyproof.batch.job import Job, label_array, labelled
+from whyproof.errors import TimeLimit
+from whyproof.model.rows import Rows
+from whyproof.present.rules import change_text
+from whyproof.runtime.threads import run_tasks
+
+#: What each `contrast_status` means.
+STATUSES = {
+    "found": "a contrast was found",
+    "none": "it is proved that no allowed change will do",
+    "at_target": "the prediction is the target already",
+    "undecided": "time ran out before a contrast was found or ruled out",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Both answers about one row. `status` is a key of `STATUSES`."""
+
+    reason: Reason
+    contrast: Contrast | None
+    status: str
+
+    def to_dict(self) -> dict[str, Any]:
+        """As plain JSON data."""
+        reason = self.reason.to_dict()
+        return {
+            "prediction": reason["prediction"],
+            "reason": reason,
+            "contrast": None if self.contrast is None else self.contrast.to_dict(),
+            "contrast_status": self.status,
+        }
+
+
+@dataclass(frozen=True)
+class WhyJob(Job):
+    """The arguments of `Explainer.why` and `Explainer.why_not`."""
+
+    smallest: bool = False
+    costs: Mapping[str, float] | None = None
+    keep: tuple[str, ...] = ()
+    target: Hashable | None = None
+    within: int | None = None
+
+    def answer(self, explainer: Explainer, row: Rows) -> Answer:
+        """Both answers about one row."""
+        reason = explainer.why(row, self.smallest, self.costs)
+        _ = reason.rule  # computed here, on this row's thread
+        if self.target is not None and self.target == reason.prediction:
+            return Answer(reason, None, "at_target")
+        try:
+            contrast = explainer.why_not(
+                row, self.smallest, self.costs, self.keep, self.target, self.within
+            )
+        except TimeLimit:
+            return Answer(reason, None, "undecided")
+        return Answer(reason, contrast, "none" if contrast is None else "found")
+
+    def run(self, explainer: Explainer, chunk: Chunk) -> pa.Table:
+        """One line per row."""
+
+        def answer(at: int) -> Answer:
+            return self.answer(explainer, chunk.rows.take(slice(at, at + 1)))
+
+        answers = run_tasks(answer, range(len(chunk.rows)), explainer.n_jobs, "Proving reasons")
+        return labelled(chunk, _columns(answers, explainer.model.classes).items(), numbered=True)
+
+    def conclude(self, explainer: Explainer, tables: Iterable[pa.Table]) -> str:
+        """How many reasons and contrasts were proved, in words."""
+        counts: Counter[str] = Counter()
+        for table in tables:
+            counts["rows"] += len(table)
+            counts["minimal"] += pc.sum(table["reason_minimal"], min_count=0).as_py()
+            counts.update(table["contrast_status"].to_pylist())
+        lines = [f"{counts['minimal']:,} of {counts['rows']:,} reasons are proved minimal."]
+        if counts["minimal"] < counts["rows"]:
+            lines[0] += " The others are valid, but time ran out."
+        lines += [
+            f"For {counts[key]:,}, {meaning}." for key, meaning in STATUSES.items() if counts[key]
+        ]
+        return "\n".join(lines)
+
+
+def _columns(answers: list[Answer], classes: tuple[Hashable, ...] | None) -> dict[str, pa.Array]:
+    reasons = [answer.reason for answer in answers]
+    contrasts = [answer.contrast for answer in answers]
+    names, flag = pa.list_(pa.string()), pa.bool_()
+
+    def each(results: list[Any], field: str) -> list[Any]:
+        return [None if result is None else getattr(result, field) for result in results]
+
+    changes = [one and change_text(one.changes, outcome_text(one.prediction)) for one in contrasts]
+    return {
+        "prediction": label_array(each(reasons, "prediction"), classes),
+        "reason": pa.array(each(reasons, "features"), names),
+        "rule": pa.array(map(repr, each(reasons, "rule")), pa.string()),
+        "reason_minimal": pa.array(each(reasons, "minimal"), flag),
+        "reason_optimal": pa.array(each(reasons, "optimal"), flag),
+        "contrast": pa.array(each(contrasts, "features"), names),
+        "change": pa.array(changes, pa.string()),
+        "contrast_prediction": label_array(each(contrasts, "prediction"), classes),
+        "contrast_minimal": pa.array(each(contrasts, "minimal"), flag),
+        "contrast_optimal": pa.array(each(contrasts, "optimal"), flag),
+        "contrast_status": pa.array(each(answers, "status"), pa.string()),
+    }

@@ -1,0 +1,237 @@
+"""A job on many rows: in chunks, on this machine or a cluster, and able to resume."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, replace
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from whyproof import __version__
+from whyproof.api.audit import Audit
+from whyproof.api.explainer import Explainer
+from whyproof.batch.attributions import AttributeJob
+from whyproof.batch.audits import AuditJob
+from whyproof.batch.chunks import Chunk, FileRows, MemoryRows, as_file
+from whyproof.batch.fingerprint import explainer_fingerprints, fingerprint
+from whyproof.batch.given import with_given
+from whyproof.batch.job import Job
+from whyproof.batch.loading import features_of
+from whyproof.batch.output import check_outputs, check_report, write_tables, writer_for
+from whyproof.batch.parts import Parts, open_parts
+from whyproof.batch.reasons import WhyJob
+from whyproof.errors import WhyproofError
+from whyproof.runtime.progress import Progress
+
+Out = str | PathLike[str] | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a batch did.
+
+    Attributes
+    ----------
+    rows, resumed_rows
+        How many rows there are, and how many of them an earlier run had finished.
+    summary
+        The result in a few lines.
+    notes
+        What a user should know about how the rows were read.
+    frame
+        The output, if no file was named for it.
+    audit
+        For an audit: that of all the rows.
+    """
+
+    rows: int
+    resumed_rows: int
+    summary: str
+    notes: tuple[str, ...]
+    frame: pd.DataFrame | None = None
+    audit: Audit | None = None
+
+
+class Batch:
+    """Attributions, reasons or an audit for every row of a file or a frame.
+
+    An output appears whole or not at all. Its name ends in .csv, .jsonl or .parquet.
+
+    Parameters
+    ----------
+    X
+        A path, a `DataFile`, or rows in memory. A file is streamed.
+    id_column
+        A column to copy to the output. Reasons and audits copy one named "id" by default.
+    limit
+        Take only the first so many rows.
+    resume
+        Keep the chunks that a stopped run with the same output has finished.
+    client
+        A Dask client, or a scheduler's address. By default the explainer's threads do the work.
+    chunk_rows
+        Rows computed and saved at a time. Results do not depend on it.
+    """
+
+    def __init__(
+        self,
+        explainer: Explainer,
+        X: Any,
+        *,
+        id_column: str | None = None,
+        limit: int | None = None,
+        resume: bool = False,
+        client: Any = None,
+        chunk_rows: int | None = None,
+    ) -> None:
+        for name, count in ("limit", limit), ("chunk_rows", chunk_rows):
+            if count is not None and not (isinstance(count, Integral) and count > 0):
+                raise WhyproofError(f"{name} is {count!r}; give a count of at least 1.")
+        self._explainer, self._resume, self._client = explainer, resume, client
+        self._id_column, self._limit, self._chunk_rows = id_column, limit, chunk_rows
+        file, layout = as_file(X), explainer.model.layout
+        self._rows = (
+            MemoryRows(X, layout, id_column, limit)
+            if file is None
+            else FileRows(file, features_of(explainer), layout, id_column, limit)
+        )
+
+    def attribute(self, out: Out = None, **options: Any) -> Outcome:
+        """Each row's values, then `base_value`. `options` are those of `Explainer.attribute`."""
+        return self._run(AttributeJob(**options), out)
+
+    def why(
+        self,
+        out: Out = None,
+        *,
+        smallest: bool = False,
+        costs: Mapping[str, float] | None = None,
+        keep: Iterable[str] = (),
+        target: Hashable = None,
+        within: int | None = None,
+    ) -> Outcome:
+        """A reason and a contrast for each row, with the arguments of `Explainer.why_not`."""
+        kept = (keep,) if isinstance(keep, str) else tuple(keep)
+        return self._run(WhyJob(smallest, costs, kept, target, within), out)
+
+    def audit(
+        self,
+        out: Out = None,
+        *,
+        attribution: Any = None,
+        top: int = 4,
+        report: Out = None,
+        **options: Any,
+    ) -> Outcome:
+        """Each row's findings.
+
+        Parameters
+        ----------
+        attribution
+            The values to check, as a path, a `DataFile`, or what `Explainer.audit` takes.
+        report
+            An HTML file to write too.
+        options
+            Without `attribution`: those of `Explainer.attribute`, for the values to check.
+        """
+        job = AuditJob(top, AttributeJob(**options))
+        if attribution is not None and job.values != AttributeJob():
+            raise WhyproofError(
+                "the attributions are given, so options for computing them do not apply; "
+                "leave out one or the other."
+            )
+        return self._run(job, out, attribution, report)
+
+    def _run(self, job: Job, out: Out, given: Any = None, report: Out = None) -> Outcome:
+        out, report = (None if path is None else Path(path) for path in (out, report))
+        given = as_file(given) or given
+        anchor = self._checked_outputs(out, report, getattr(given, "path", None))
+        size = self._chunk_rows or job.chunk_rows(self._explainer)
+        count, chunks = self._rows.count, self._rows.chunks(size, job.copies_id)
+        if given is not None:
+            model = self._explainer._structure("an audit")
+            chunks = with_given(chunks, given, model, self._rows, size)
+        starts = range(0, max(count, 1), size)
+        store = (
+            nullcontext({})
+            if anchor is None
+            else open_parts(anchor, self._manifest(job, given, size), self._resume)
+        )
+        with store as parts:
+            resumed = sum(min(size, count - start) for start in starts if start in parts)
+            self._compute(job, chunks, parts, count - resumed if len(starts) > 1 else None)
+
+            def tables() -> Iterator[pa.Table]:
+                return (parts[start] for start in starts)
+
+            outcome = Outcome(count, resumed, "", self._rows.notes)
+            return self._finish(job, tables, outcome, out, report)
+
+    def _checked_outputs(
+        self, out: Path | None, report: Path | None, given: Path | None
+    ) -> Path | None:
+        """The output beside which finished chunks are kept."""
+        check_outputs([out, report], [self._rows.path, given])
+        if out is not None:
+            writer_for(out)
+        if report is not None:
+            check_report(report)
+        if self._resume and out is None and report is None:
+            raise WhyproofError("resume needs the output file of the run that was stopped.")
+        return out or report
+
+    def _manifest(self, job: Job, given: Any, size: int) -> dict[str, str]:
+        arguments = {
+            "the version of whyproof": __version__,
+            "the command": type(job).__name__,
+            "the data": self._rows.identity,
+            "the attributions": given,
+            "id_column": self._id_column,
+            "limit": self._limit,
+            "chunk_rows": size,
+            **job.options(),
+        }
+        digests = {name: fingerprint(value) for name, value in arguments.items()}
+        return explainer_fingerprints(self._explainer) | digests
+
+    def _compute(
+        self, job: Job, chunks: Iterable[Chunk], parts: Parts | dict, total: int | None
+    ) -> None:
+        """Fill `parts`. Without a `total` there is one chunk, which shows its own progress."""
+        pending = (chunk for chunk in chunks if chunk.start not in parts)
+        if self._client is None:
+            results = ((chunk, job.run(self._explainer, chunk)) for chunk in pending)
+        else:
+            from whyproof.batch.cluster import run_on_cluster
+
+            results = run_on_cluster(self._client, self._explainer, job, pending)
+        bar = nullcontext() if total is None else Progress("Rows", total)
+        with bar as progress, closing(results):
+            for chunk, table in results:
+                parts[chunk.start] = table
+                if progress is not None:
+                    progress.advance(len(chunk.rows))
+
+    def _finish(
+        self,
+        job: Job,
+        tables: Callable[[], Iterator[pa.Table]],
+        outcome: Outcome,
+        out: Path | None,
+        report: Path | None,
+    ) -> Outcome:
+        lines = (table.replace_schema_metadata() for table in tables())
+        if out is None:
+            outcome = replace(outcome, frame=pa.concat_tables(lines).to_pandas())
+        else:
+            write_tables(out, lines)
+        result = job.conclude(self._explainer, tables())
+        if isinstance(result, Audit):
+            outcome = replace(outcome, audit=result)
+            if report is not None:
+                result.to_html(report)
+        return replace(outcome, summary=str(result))

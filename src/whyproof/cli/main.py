@@ -1,0 +1,56 @@
+"""The entry point. Nothing heavy is imported until a command runs."""
+
+import io
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from whyproof import __version__
+from whyproof.cli import commands
+from whyproof.cli.groups import with_option_groups
+from whyproof.cli.terminal import BAD_INPUT, INTERRUPTED, warn
+from whyproof.errors import WhyproofError
+
+app = typer.Typer(
+    help="Explain tabular models with proofs: exact Shapley values, proved reasons, and audits.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in commands.demo, commands.audit, commands.attribute, commands.why, commands.reproduce:
+    app.command()(with_option_groups(command))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"whyproof {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command, and exit with its status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(arguments, prog_name="whyproof")
+    except WhyproofError as error:
+        warn(f"error: {' '.join(str(error).splitlines())}")
+        sys.exit(BAD_INPUT)
+    except MemoryError:
+        warn("error: out of memory; use a smaller --chunk-rows, --limit or --train file.")
+        sys.exit(BAD_INPUT)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

@@ -1,0 +1,157 @@
+"""The options that commands share, as they are typed."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+_model = partial(typer.Option, rich_help_panel="Model and prediction")
+_files = partial(typer.Option, rich_help_panel="Reading data files")
+_values = partial(typer.Option, rich_help_panel="Attribution")
+_reasons = partial(typer.Option, rich_help_panel="Reasons")
+_batch = partial(typer.Option, rich_help_panel="Many rows")
+
+
+class Decimal(StrEnum):
+    """A decimal mark."""
+
+    POINT = "point"
+    COMMA = "comma"
+
+
+class Reference(StrEnum):
+    """What stands in for unknown features."""
+
+    TREE_PATH = "tree-path"
+    BACKGROUND = "background"
+    INDEPENDENT = "independent"
+    UNIFORM = "uniform"
+
+
+class Output(StrEnum):
+    """What is attributed."""
+
+    SCORE = "score"
+    PROBABILITY = "probability"
+    LABEL = "label"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The model, the rows, and the arguments of the Explainer."""
+
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="The model file.")]
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="The rows to explain: CSV, TSV, Parquet or xlsx.")
+    ]
+    train: Annotated[
+        Path | None,
+        _model(metavar="FILE", help="Training rows: they set the domain and the background."),
+    ] = None
+    trust_pickle: Annotated[
+        bool, _model("--trust-pickle", help="Load a pickle or joblib file, which can run code.")
+    ] = False
+    missing: Annotated[
+        float | None, _model(metavar="NUMBER", help="The missing= of an XGBoost model.")
+    ] = None
+    threshold: Annotated[
+        float | None, _model(metavar="P", help="Predict the second class above this probability.")
+    ] = None
+    tolerance: Annotated[
+        float | None, _model(metavar="NUMBER", help="A regressor's largest change that is none.")
+    ] = None
+    domain: Annotated[
+        list[str] | None,
+        _model(metavar="SPEC", help="age=18..100, or sex=f,m; repeat it, or give a JSON file."),
+    ] = None
+    time_limit: Annotated[
+        str, _model(metavar="SECONDS", help="For one question about one row, or 'none'.")
+    ] = "10"
+    n_jobs: Annotated[
+        int | None, _model(metavar="N", help="Threads.", show_default="every core")
+    ] = None
+    decimal: Annotated[
+        Decimal | None, _files(help="The decimal mark, where no number in the file settles it.")
+    ] = None
+    encoding: Annotated[
+        str | None, _files(metavar="NAME", help="For text not in UTF-8, UTF-16 or Windows-1252.")
+    ] = None
+    sheet: Annotated[str | None, _files(metavar="NAME", help="The sheet of DATA.")] = None
+    train_sheet: Annotated[str | None, _files(metavar="NAME", help="The sheet of --train.")] = None
+    ignore: Annotated[
+        list[str] | None,
+        _files(metavar="COLUMN", help="No feature, for a model without column names; repeat it."),
+    ] = None
+
+
+@dataclass(frozen=True)
+class Values:
+    """The arguments of `attribute` that an audit can use too."""
+
+    reference: Annotated[
+        Reference | None,
+        _values(metavar="NAME", help=f"For unknown features: {', '.join(Reference)}."),
+    ] = None
+    background: Annotated[
+        Path | None,
+        _values(metavar="FILE", help="The rows of the reference.", show_default="--train"),
+    ] = None
+    ordering: Annotated[
+        str | None,
+        _values(
+            metavar="SPEC",
+            help="symmetric, 'tiers=a,b;...;c', 'precedence=a>c,b>c', 'rates=a=5,c=0.1', "
+            "'orders=a,b,c=3;b,a,c=1', or a JSON file.",
+        ),
+    ] = None
+    output: Annotated[
+        Output, _values(metavar="NAME", help=f"What is attributed: {', '.join(Output)}.")
+    ] = Output.SCORE
+    exact: Annotated[bool, _values("--exact", help="Fractions, never sampled.")] = False
+    samples: Annotated[
+        int | None, _values(metavar="N", help="Orders to draw where values must be sampled.")
+    ] = None
+    seed: Annotated[int, _values(metavar="N", help="The seed for sampling.")] = 0
+
+
+@dataclass(frozen=True)
+class Reasons:
+    """The arguments of `why` and `why_not`."""
+
+    smallest: Annotated[
+        bool, _reasons("--smallest", help="The fewest features, not just a minimal set.")
+    ] = False
+    costs: Annotated[
+        list[str] | None,
+        _reasons(metavar="SPEC", help="The cheapest set under age=5,sex=2, or a JSON file."),
+    ] = None
+    keep: Annotated[
+        list[str] | None, _reasons(metavar="NAMES", help="Features that a contrast may not change.")
+    ] = None
+    target: Annotated[
+        str | None, _reasons(metavar="CLASS", help="The class that a contrast must reach.")
+    ] = None
+    within: Annotated[
+        int | None, _reasons(metavar="N", help="The most features that a contrast may change.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Many:
+    """How a file is worked through."""
+
+    limit: Annotated[int | None, _batch(metavar="N", help="Only the first N rows.")] = None
+    id_column: Annotated[
+        str | None,
+        _batch("--id-column", "--id", metavar="COLUMN", help="A column to copy to the output."),
+    ] = None
+    resume: Annotated[bool, _batch("--resume", help="Go on with a run that was stopped.")] = False
+    scheduler: Annotated[
+        str | None, _batch(metavar="ADDRESS", help="Run on the Dask cluster of this scheduler.")
+    ] = None
+    chunk_rows: Annotated[
+        int | None, _batch(metavar="N", help="Rows computed and saved at a time.")
+    ] = None

@@ -1,0 +1,222 @@
+"""Options that stand for Python structures: typed in a short form, or given as a JSON file."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
+from typing import Any
+
+from whyproof.attribution.orderings import Ordering, Orders, Precedence, Rates, Symmetric, Tiers
+from whyproof.batch.reading.labels import Labels
+from whyproof.batch.reading.table import naming
+from whyproof.batch.reading.text import encoding_of, open_text
+from whyproof.errors import WhyproofError, listing, unknown_name
+from whyproof.model.features import CategoricalFeature, Feature
+
+#: The size of a JSON file of options, in characters.
+LARGEST_JSON = 64 << 20
+
+_RANGE = re.compile(r"(.*?)\.\.(.*)")
+_ORDERINGS = "symmetric, tiers, precedence, rates or orders"
+
+
+def ordering(spec: str) -> Ordering:
+    """`--ordering`."""
+    document = _document("--ordering", spec)
+    if document is None:
+        kind, body = (*re.split("[=:]", spec, maxsplit=1), "")[:2]
+        document = {kind: _short_ordering(kind.strip().lower(), body)}
+    if len(document) != 1:
+        raise WhyproofError(f"--ordering {spec} must hold one key: {_ORDERINGS}.")
+    ((kind, value),) = document.items()
+    match kind.strip().lower(), value:
+        case "symmetric", _:
+            return Symmetric()
+        case "tiers", [_, *_]:
+            return Tiers(*(... if tier in ("...", ["..."]) else tier for tier in value))
+        case "precedence", [_, *_]:
+            return Precedence(value)
+        case "rates", dict() if value:
+            return Rates(value)
+        case "orders", [_, *_]:
+            return Orders(_weighted_orders(value))
+    raise WhyproofError(
+        f"--ordering {spec} is none of symmetric, 'tiers=a,b;...;c', 'precedence=a>c,b>c', "
+        "'rates=a=5,c=0.1' and 'orders=a,b,c=3;b,a,c=1', nor a JSON file with one of these keys."
+    )
+
+
+def groups(specs: Sequence[str]) -> dict[str, Any]:
+    """`--groups`."""
+
+    def short(spec: str) -> list[tuple[str, Any]]:
+        pairs = (_pair("--groups", part, "name=a,b", str.partition) for part in _split(spec, ";"))
+        return [(name, _split(members)) for name, members in pairs]
+
+    return _mapping("--groups", specs, short)
+
+
+def costs(specs: Sequence[str]) -> dict[str, Any]:
+    """`--costs`."""
+    return _mapping("--costs", specs, lambda spec: _weights("--costs", spec))
+
+
+def names(specs: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
+    """Feature names, each alone or several with commas between."""
+    return tuple(name for spec in specs for name in ([spec] if spec in known else _split(spec)))
+
+
+def target(text: str, classes: tuple[Hashable, ...] | None) -> Hashable:
+    """The class that `--target` spells; else the text, for the Explainer to refuse."""
+    label = Labels(CategoricalFeature("", classes or ())).of_text(text)
+    return text if label is None else label
+
+
+def seconds(text: str) -> float | None:
+    """`--time-limit`."""
+    return None if text.strip().lower() == "none" else _number("--time-limit", text)
+
+
+def domain(specs: Sequence[str], features: Sequence[Feature]) -> dict[str, Any]:
+    """`--domain`: a tuple for a range and a list for values, as the Explainer takes them."""
+    by_name = {feature.name: feature for feature in features}
+
+    def short(spec: str) -> list[tuple[str, Any]]:
+        name = max((name for name in by_name if spec.startswith(f"{name}=")), key=len, default="")
+        name, text = (name, spec[len(name) + 1 :]) if name else _pair("--domain", spec, "age=1..9")
+        if name not in by_name:
+            raise unknown_name("--domain", name, by_name)
+        return [(name, _short_limit(by_name[name], text))]
+
+    limits = _mapping("--domain", specs, short)
+    return {name: _limit(name, limit, by_name.get(name)) for name, limit in limits.items()}
+
+
+def _short_ordering(kind: str, body: str) -> Any:
+    if kind == "precedence":
+        chains = [_split(chain.replace("->", ">"), ">") for chain in re.split("[,;]", body)]
+        if any(len(chain) == 1 for chain in chains):
+            return None
+        return [chain[at : at + 2] for chain in chains for at in range(len(chain) - 1)]
+    if kind == "rates":
+        return _unique("--ordering", _weights("--ordering", body))
+    if kind == "orders":
+        parts = (
+            part.rpartition("=") if "=" in part else (part, "", "1") for part in _split(body, ";")
+        )
+        return [{"order": _split(o), "weight": _number("--ordering", w)} for o, _, w in parts]
+    return [_split(tier) for tier in _split(body, ";")]
+
+
+def _weighted_orders(entries: list[Any]) -> dict[tuple[str, ...], Any]:
+    """Each entry is an order, or {"order": ..., "weight": ...}."""
+    weights: dict[tuple[str, ...], Any] = {}
+    for entry in entries:
+        match entry if isinstance(entry, dict) else {"order": entry, "weight": 1}:
+            case {"order": list(order), "weight": int(weight) | float(weight)} if weight >= 0:
+                key = tuple(map(str, order))
+                weights[key] = weights.get(key, 0) + weight
+            case _:
+                raise WhyproofError(
+                    f"--ordering has the order {json.dumps(entry)}; give a list of names, or "
+                    '{"order": [...], "weight": 3} with a weight of at least 0.'
+                )
+    return weights
+
+
+def _short_limit(feature: Feature, text: str) -> dict[str, Any]:
+    option = f"--domain {feature.name}"
+    labels = Labels(feature) if isinstance(feature, CategoricalFeature) else None
+    if labels is not None and labels.is_known(text):
+        return {"values": [text]}
+    if (labels is None or labels.are_numbers) and (ends := _RANGE.fullmatch(text)):
+        pairs = zip(("low", "high"), ends.groups(), strict=True)
+        return {key: _number(option, end) for key, end in pairs if end.strip()}
+    if labels is None:
+        return {"values": [_number(option, value) for value in _split(text)]}
+    return {"values": [labels.of_text(value) for value in _split(text)]}
+
+
+def _limit(name: str, limit: Any, feature: Feature | None) -> Any:
+    match limit:
+        case {"values": list(values)} if len(limit) == 1:
+            return values
+        case dict() if limit and limit.keys() <= {"low", "high"}:
+            return limit.get("low", -math.inf), limit.get("high", math.inf)
+        case [int() | float(), int() | float()] if not isinstance(feature, CategoricalFeature):
+            problem = "could be a range or two values"
+        case list():
+            return limit
+        case _:
+            problem = "is neither a range nor a list"
+    raise WhyproofError(
+        f"--domain of {name!r}, {json.dumps(limit)}, {problem}; "
+        'write {"low": 1, "high": 9} or {"values": [1, 9]}.'
+    )
+
+
+def _mapping(
+    option: str, specs: Sequence[str], short: Callable[[str], list[tuple[str, Any]]]
+) -> dict[str, Any]:
+    pairs: list[tuple[str, Any]] = []
+    for spec in specs:
+        document = _document(option, spec)
+        pairs += short(spec) if document is None else document.items()
+    return _unique(option, pairs)
+
+
+def _document(option: str, spec: str) -> dict[str, Any] | None:
+    """The JSON object that `spec` is, or is the file of; `None` for a short form."""
+    text, where = spec, option
+    if not spec.lstrip().startswith("{"):
+        if not spec.lower().endswith(".json"):
+            return None
+        path, where = Path(spec), f"{option} {spec}"
+        with naming(path), open_text(path, encoding_of(path)) as file:
+            text = file.read(LARGEST_JSON + 1)
+        if len(text) > LARGEST_JSON:
+            raise WhyproofError(f"{where} is larger than {LARGEST_JSON >> 20} MB; shorten it.")
+    try:
+        document = json.loads(text, object_pairs_hook=lambda pairs: _unique(where, pairs))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise WhyproofError(f"{where} is not valid JSON ({error}); correct it.") from None
+    if not isinstance(document, dict):
+        raise WhyproofError(f'{where} must hold a JSON object, as in {{"name": ...}}.')
+    return document
+
+
+def _unique(where: str, pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    if twice := [name for name, count in Counter(name for name, _ in pairs).items() if count > 1]:
+        raise WhyproofError(f"{where} names {listing(twice)} more than once; keep one.")
+    return dict(pairs)
+
+
+def _weights(option: str, text: str) -> list[tuple[str, Any]]:
+    pairs = (_pair(option, part, "a=5,b=0.5") for part in _split(text))
+    return [(name, _number(option, number)) for name, number in pairs]
+
+
+def _pair(
+    option: str,
+    text: str,
+    form: str,
+    split: Callable[[str, str], tuple[str, str, str]] = str.rpartition,
+) -> tuple[str, str]:
+    name, sign, value = split(text, "=")
+    if not sign:
+        raise WhyproofError(f"{option} has {text!r}; write it like {form}, or give a .json file.")
+    return name.strip(), value.strip()
+
+
+def _split(text: str, separator: str = ",") -> list[str]:
+    return [part.strip() for part in text.split(separator) if part.strip()]
+
+
+def _number(option: str, text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        raise WhyproofError(f"{option} has {text!r} where a number such as 0.5 belongs.") from None
+    return int(number) if number.is_integer() else number
