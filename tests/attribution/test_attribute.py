@@ -152,6 +152,30 @@ def test_the_label_follows_the_threshold(kind):
         np.testing.assert_allclose(values, brute.shapley(game, ORDERINGS[0][1]), atol=1e-9)
 
 
+@pytest.mark.parametrize("threshold", [None, 0.5, 1.0])
+def test_the_label_of_a_discrete_classifier_with_text_classes(threshold):
+    model = wp.from_function(lambda x: "yes" if sum(x) % 2 else "no", dict.fromkeys("abc", (0, 1)))
+    explainer = wp.Explainer(model, threshold=threshold)
+    result = explainer.attribute([[1, 0, 0]], output="label", exact=True)
+    assert result.values.tolist() == [[Fraction(0 if threshold == 1 else 1, 6)] * 3]
+
+
+def test_a_wide_model_has_a_game():
+    from sklearn.tree import DecisionTreeRegressor
+
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 40))).add_prefix("f")
+    explainer = wp.Explainer(DecisionTreeRegressor(random_state=0).fit(X, X.sum(axis=1)))
+    game, hidden = explainer.game(X.iloc[0]), list(X.columns[::3])
+    expected = explainer.attribute(X[:1], ordering=wp.Tiers(..., hidden)).to_frame().iloc[0]
+    expected[hidden] = 0
+    assert game.attribute(unobserved=hidden) == pytest.approx(expected.to_dict(), abs=1e-12)
+    assert {"varies"} <= set(game.signs().values()) <= {"varies", "undecided", "zero"}
+    with pytest.raises(wp.WhyproofError, match="exact for at most 20; merge features with groups"):
+        game.ranges()
+    groups = {"first": X.columns[:20], "rest": X.columns[20:]}
+    assert list(explainer.game(X.iloc[0], groups=groups).ranges()) == ["first", "rest"]
+
+
 def test_text_labels_are_indicators():
     from sklearn.ensemble import RandomForestClassifier
 

@@ -102,6 +102,13 @@ def test_ranges_are_the_extremes_over_single_orders(seed):
     assert list(game.ranges(exact=True).values()) == list(expected)
 
 
+def test_numbered_features_stay_numbers():
+    game = wp.Game(lambda known: 2 * (1 in known and 2 in known), [1, 2, 3])
+    assert game.attribute(wp.Tiers([2], ...)) == {1: 2, 2: 0, 3: 0}
+    assert wp.Game({(): 0, (7,): 1}).attribute() == {7: 1}
+    assert wp.check_axioms(wp.Game.attribute, range(3))
+
+
 def test_every_kind_of_sign():
     def value(known):
         a, b, c, _ = (name in known for name in NAMES)

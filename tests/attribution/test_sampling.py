@@ -31,7 +31,9 @@ def coverage(results, truth):
     values = np.array([result.values for result in results])
     errors = np.array([result.standard_errors for result in results])
     assert (np.abs(values - truth)[errors == 0] < 1e-12).all()
-    distances = np.abs(values - truth)[errors > 1e-12] / errors[errors > 1e-12]
+    # A feature with no effect in any order is always covered, which would flatter the rate.
+    counted = (errors > 1e-12) & (np.ptp(values, axis=0) + np.abs(truth) > 1e-12)
+    distances = np.abs(values - truth)[counted] / errors[counted]
     return (distances <= 1).mean(), (distances <= 2).mean()
 
 

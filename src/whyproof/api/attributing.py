@@ -16,6 +16,7 @@ from whyproof.attribution.orderings import Ordering, as_ordering
 from whyproof.attribution.players import Players, read_players
 from whyproof.attribution.references import Reference
 from whyproof.model.blackbox import BlackBox
+from whyproof.model.rows import Rows
 
 #: Engines that one explainer keeps ready.
 KEPT_ENGINES = 4
@@ -121,7 +122,7 @@ class AttributionCalls(ExplainerBase):
         def engine(exact: bool) -> choice.Engine:
             return self._engine(reference, output, players, exact)[1]
 
-        return ModelGame(self.model, rows, players, engine, target, self.n_jobs)
+        return ModelGame(self.model, rows, players.names, engine, target, self.n_jobs)
 
     def _players(self, groups: Any) -> Players:
         return self._ungrouped if groups is None else read_players(self.feature_names, groups)
@@ -141,20 +142,26 @@ class AttributionCalls(ExplainerBase):
         model = self.model
         reference = choice.choose_reference(model, output, given)
         rows = choice.reference_rows(model, reference, self.data)
-        has_own_rows = rows is not None and rows is not self.data
-        if isinstance(model, BlackBox):
-            assert rows is not None and self.data is not None  # noqa: PT018
-            engine = choice.box_engine(model, reference, rows, self.data, output, players, exact)
-            return reference, engine
-        cells = model.encode(rows) if has_own_rows else None
-        key = type(reference), cells is None or cells.tobytes(), output, players.groups, exact
-        kept = self._engines.get(key)
-        if kept is None:
-            cells = model.encode(rows) if cells is None and rows is not None else cells
-            kept = choice.model_engine(
-                model, reference, cells, self._domain, output, players, exact
-            )
+        own_cells = None
+        if rows is not None and rows is not self.data:
+            if isinstance(model, BlackBox):  # no cells to recognise its rows by
+                return reference, self._new_engine(reference, rows, output, players, exact)
+            own_cells = model.encode(rows).tobytes()
+        key = type(reference), own_cells, output, players.groups, exact
+        engine = self._engines.get(key)
+        if engine is None:
+            engine = self._new_engine(reference, rows, output, players, exact)
             if len(self._engines) >= KEPT_ENGINES:
                 self._engines.clear()
-            self._engines[key] = kept
-        return reference, kept
+            self._engines[key] = engine
+        return reference, engine
+
+    def _new_engine(
+        self, reference: Reference, rows: Rows | None, output: str, players: Players, exact: bool
+    ) -> choice.Engine:
+        model, data = self.model, self.data
+        if isinstance(model, BlackBox):
+            assert rows is not None
+            assert data is not None
+            return choice.box_engine(model, reference, rows, data, output, players, exact)
+        return choice.model_engine(model, reference, rows, self._domain, output, players, exact)

@@ -47,6 +47,8 @@ class Attribution:
         How many orders were drawn for each row, or `None`.
     rows
         The explained rows; see `data` and `index`.
+    target
+        The class, if this came from `for_class`.
     """
 
     values: NDArray[Any]
@@ -60,6 +62,7 @@ class Attribution:
     groups: Mapping[str, tuple[str, ...]] | None
     samples: int | None
     rows: Rows
+    target: Hashable = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -84,7 +87,7 @@ class Attribution:
     def for_class(self, target: Hashable) -> "Attribution":
         """One class's values, where there is an output per class."""
         at = output_position(self.output_names, target)
-        return self._with_outputs(np.full(len(self), at))
+        return replace(self._with_outputs(np.full(len(self), at)), target=target)
 
     def to_frame(self, standard_errors: bool = False) -> pd.DataFrame:
         """The values, or their standard errors, with a column per feature and the rows' index.
@@ -220,6 +223,10 @@ class Attribution:
         """The waterfall of a single row, or the beeswarm of several."""
         return self.plot_waterfall(ax=ax) if len(self) == 1 else self.plot_beeswarm(ax=ax)
 
+    @property
+    def _subject(self) -> str:
+        return self.output if self.target is None else f"{self.output} of {self.target}"
+
     def _largest_outputs(self) -> NDArray[Any]:
         return (self.base_values + self.values.sum(axis=1)).argmax(axis=1)
 
@@ -233,10 +240,9 @@ class Attribution:
         )
 
     def _one_output(self, target: Hashable) -> tuple["Attribution", str]:
-        if target is not None:
-            return self.for_class(target), f"{self.output} of {target}"
-        if self.values.ndim == 2:
-            return self, self.output
+        one = self if target is None else self.for_class(target)
+        if one.values.ndim == 2:
+            return one, one._subject
         return self._with_outputs(self._largest_outputs()), f"{self.output} of the top class"
 
     def _player_values(self, rows: Rows) -> pd.DataFrame:
@@ -272,7 +278,7 @@ class Attribution:
             how = f"sampled from {self.samples:,} orders, standard errors up to {largest:.2g}"
         size = f"{len(self):,} row(s) x {len(self.feature_names):,} features"
         what = f"{self.reference!r}, {self.ordering!r}"
-        return printable(f"Attribution of the {self.output}: {size}; {what}; {how}")
+        return printable(f"Attribution of the {self._subject}: {size}; {what}; {how}")
 
     def _preview(self) -> tuple[pd.DataFrame, str]:
         """The first lines, of the features that matter most in them, and what was left out."""
@@ -288,9 +294,9 @@ class Attribution:
 
     def __repr__(self) -> str:
         frame, note = self._preview()
-        frame.index = pd.Index(
-            [" ".join(map(str, np.atleast_1d(np.array(at, dtype=object)))) for at in frame.index]
-        )
+        frame.index = [
+            ", ".join(map(str, at)) if isinstance(at, tuple) else at for at in frame.index
+        ]
         return "\n".join(filter(None, [self._heading(), table_text(frame, index=True), note]))
 
     def _repr_html_(self) -> str:

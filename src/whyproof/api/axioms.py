@@ -115,7 +115,7 @@ def check_axioms(
         return Verdict(Counterexample(tuple(map(game_of, breach.tables)), at_fault, breach.text))
 
     if isinstance(rule, Ordering):
-        apply = axioms.ordering_rule(rule.bind(names))
+        apply = axioms.ordering_rule(rule.bind([*map(str, names)]))
     else:
         apply = axioms.checked_rule(lambda table: rule(game_of(table)), names)
     search = axioms.Search(apply, names, trials, seed)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
+from functools import cached_property
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
@@ -44,7 +45,7 @@ class Game:
     {'a': 2.0, 'b': 1.0}
     """
 
-    features: tuple[str, ...]
+    features: tuple[Any, ...]
 
     def __init__(
         self,
@@ -141,30 +142,33 @@ class Game:
         self, ordering: Ordering | None = None, ax: "Axes | None" = None, samples: int | None = None
     ) -> "Axes":
         """The prediction along each order; `samples` is that of `trajectories`."""
-        return game_plots.trajectories(self.features, *self._paths(ordering, False, samples, 0), ax)
+        return game_plots.trajectories(self._names, *self._paths(ordering, False, samples, 0), ax)
 
     def plot_marginals(
         self, ordering: Ordering | None = None, ax: "Axes | None" = None, samples: int | None = None
     ) -> "Axes":
         """Each feature's marginal contribution in each order, and the weighted average."""
-        return game_plots.marginals(self.features, *self._paths(ordering, False, samples, 0), ax)
+        return game_plots.marginals(self._names, *self._paths(ordering, False, samples, 0), ax)
 
     def plot_average(self, ordering: Ordering | None = None, ax: "Axes | None" = None) -> "Axes":
         """The values of `attribute`."""
-        return game_plots.average(self.features, np.array([*self.attribute(ordering).values()]), ax)
+        return game_plots.average(self._names, np.array([*self.attribute(ordering).values()]), ax)
 
     def plot_ranges(self, ax: "Axes | None" = None) -> "Axes":
         """The `ranges`, with the Shapley values."""
         low, high = np.array([*self.ranges().values()], dtype=np.float64).T
-        return game_plots.ranges(
-            self.features, low, high, np.array([*self.attribute().values()]), ax
-        )
+        return game_plots.ranges(self._names, low, high, np.array([*self.attribute().values()]), ax)
 
     def __repr__(self) -> str:
         heading = f"Game of {listing(self.features)}"
         if self._table is None or len(self.features) > MOST_PRINTED_FEATURES:
             return f"<{heading}>"
         return f"{heading}\n{table_text(self.to_frame(self._holds_fractions))}"
+
+    @cached_property
+    def _names(self) -> tuple[str, ...]:
+        """The features as text; they may have been given as numbers."""
+        return tuple(map(str, self.features))
 
     @property
     def _active(self) -> Bools:
@@ -183,10 +187,14 @@ class Game:
             values = games.call_on_each(self._function, self.features, known)
         return np.array([*map(as_fraction, values)]) if exact else values.astype(np.float64)
 
-    def _attribute(self, ordering: Ordering, exact: bool, hidden: Bools) -> NDArray[Any]:
+    def _bind(self, ordering: Ordering, hidden: Bools) -> tuple[OrderPlan, Bools]:
+        """The plan, and a mask of its players: all but the hidden ones that it leaves out."""
         mentioned = set(ordering.names)
-        ordered = ~hidden | np.array([name in mentioned for name in self.features])
-        plan = ordering.bind(list(compress(self.features, ordered)))
+        ordered = ~hidden | np.array([name in mentioned for name in self._names])
+        return ordering.bind(list(compress(self._names, ordered))), ordered
+
+    def _attribute(self, ordering: Ordering, exact: bool, hidden: Bools) -> NDArray[Any]:
+        plan, ordered = self._bind(ordering, hidden)
         varying = self._active & ~hidden
         return games.attribute(
             lambda known: self._values(known, exact), plan, ordered, varying, exact
@@ -198,17 +206,16 @@ class Game:
         if samples is not None:
             check_count("samples", samples, 1)
         check_count("seed", seed, 0)
-        plan: OrderPlan = as_ordering(ordering).bind(self.features)
+        plan = as_ordering(ordering).bind(self._names)
         orders, weights = games.orders_to_show(plan, samples, seed)
         predictions = games.along(lambda known: self._values(known, exact), orders)
         return orders, predictions, weights if exact else weights.astype(np.float64)
 
     def _mask(self, names: Iterable[str], where: str) -> Bools:
-        chosen = tables.read_coalition(names)
-        for name in chosen:
-            if name not in self.features:
-                raise unknown_name(where, name, self.features)
-        return np.array([name in chosen for name in self.features])
+        chosen = set(map(str, tables.read_coalition(names)))
+        for name in chosen.difference(self._names):
+            raise unknown_name(where, name, self._names)
+        return np.array([name in chosen for name in self._names])
 
 
 def __getattr__(name: str) -> Any:

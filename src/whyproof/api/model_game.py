@@ -11,7 +11,7 @@ from whyproof.attribution.arguments import output_labels, output_position
 from whyproof.attribution.choice import Engine
 from whyproof.attribution.engines import Solved
 from whyproof.attribution.orderings import Ordering
-from whyproof.attribution.players import Players
+from whyproof.attribution.plans import HiddenPlan
 from whyproof.model.arrays import Bools
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.model import Model
@@ -25,13 +25,13 @@ class ModelGame(Game):
         self,
         model: Model | BlackBox,
         row: Rows,
-        players: Players,
+        names: tuple[str, ...],
         engine: Callable[[bool], Engine],
         target: Hashable,
         n_jobs: int | None,
     ) -> None:
-        self.features, self._table = players.names, None
-        self._row, self._players, self._engine, self._n_jobs = row, players, engine, n_jobs
+        self.features, self._table = names, None
+        self._row, self._engine, self._n_jobs = row, engine, n_jobs
         everything = np.ones((1, len(self.features)), dtype=np.bool_)
         outputs = engine(False).coalition_values(row, everything, n_jobs)[0]
         if target is None and len(outputs) > 1 and len(model.classes or ()) == len(outputs):
@@ -48,10 +48,10 @@ class ModelGame(Game):
         return np.ascontiguousarray(values[:, self._output])
 
     def _attribute(self, ordering: Ordering, exact: bool, hidden: Bools) -> NDArray[Any]:
-        engine = self._engine(exact)
-        if isinstance(engine, Solved) and not hidden.any():
-            plan = self._players.bind(ordering)
-            if exact or plan.has_quadrature:  # from the structure, for any number of features
-                result = engine.attribute(self._row, plan, None, 0, self._n_jobs)
-                return result.values[0, :, self._output]
-        return super()._attribute(ordering, exact, hidden)
+        engine, (plan, ordered) = self._engine(exact), self._bind(ordering, hidden)
+        if not (isinstance(engine, Solved) and (exact or plan.has_quadrature)):
+            return super()._attribute(ordering, exact, hidden)
+        numbers = np.where(hidden, -1, ordered.cumsum() - 1).tolist()
+        # From the model's structure, so for any number of features.
+        solved = HiddenPlan(plan, tuple(numbers)) if hidden.any() else plan
+        return engine.row_values(self._row, solved)[:, self._output]

@@ -79,16 +79,17 @@ def reference_rows(model: Model | BlackBox, reference: Reference, data: Rows | N
 def model_engine(
     model: Model,
     reference: Reference,
-    cells: Cells | None,
+    rows: Rows | None,
     domain: Domain,
     output: str,
     players: Players,
     exact: bool,
 ) -> Engine:
-    """The engine for a model, where `cells` are those of the reference's rows."""
+    """The engine for a model, where `rows` are the reference's."""
     stand_in: Covers | Marginals | Sample = Covers()
-    if cells is not None:
-        stand_in = _from_cells(reference, cells, [each.cell_count for each in model.features])
+    if rows is not None:
+        sizes = [feature.cell_count for feature in model.features]
+        stand_in = _from_cells(reference, model.encode(rows), sizes)
     elif isinstance(reference, Uniform):
         stand_in = _uniform(domain)
     additive = as_sum_of_leaves(model, output)

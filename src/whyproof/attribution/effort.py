@@ -29,4 +29,10 @@ def refuse_hours(trial: Callable[[int], object], most: int, total: float, remedy
         elif not is_repeat:
             is_repeat = True  # the time may have gone into compiling
         else:
-            raise WhyproofError(f"this would take about {expected / 3600:,.0f} hours; {remedy}")
+            refuse_expected(expected, remedy)
+
+
+def refuse_expected(seconds: float, remedy: str) -> None:
+    """Refuse work that is expected to last for hours."""
+    if seconds > MOST_SECONDS:
+        raise WhyproofError(f"this would take about {seconds / 3600:,.0f} hours; {remedy}")

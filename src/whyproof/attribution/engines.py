@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from whyproof.attribution.coalitions import Coalitions, fractions_of
-from whyproof.attribution.effort import refuse_hours
+from whyproof.attribution.effort import refuse_expected, refuse_hours
 from whyproof.attribution.integrals import filled
 from whyproof.attribution.mixers import Mixer, Point, tested_features
 from whyproof.attribution.plans import ListPlan, OrderPlan
-from whyproof.attribution.problem import Problem, Sample, Solver
+from whyproof.attribution.problem import Plan, Problem, Sample, Solver
 from whyproof.attribution.stand_ins import Listed, Product
 from whyproof.attribution.steps import Steps
 from whyproof.attribution.walks import Walks, walk_count
@@ -51,7 +52,7 @@ class Solved:
         self._problem, self._exact = problem, exact
         self._solver = _solver(problem, exact)
 
-    @property
+    @cached_property
     def active(self) -> Ints:
         """The players that the output may depend on."""
         return np.unique(self._problem.player_of[tested_features(self._problem.model)])
@@ -82,6 +83,12 @@ class Solved:
         errors = np.sqrt(squares / (BATCHES * (BATCHES - 1)))
         return Values(mean, solver.base, errors, BATCHES * size)
 
+    def row_values(self, row: Rows, plan: Plan) -> NDArray[Any]:
+        """One row's values, (players, k), under any plan that has a quadrature."""
+        cells = self._problem.model.encode(row)
+        self._refuse_hours(cells, plan, 1, 1)
+        return self._solver.attribute(cells, plan, 1)[0]
+
     def coalition_values(self, row: Rows, known: Bools, n_jobs: int | None) -> NDArray[Any]:
         """One row's expected output for each line of `known`: shape (coalitions, k)."""
         cells = self._problem.model.encode(row)[0]
@@ -96,22 +103,24 @@ class Solved:
         parts = np.array_split(known, range(size, len(known), size))
         return np.concatenate(run_tasks(solve, parts, n_jobs, "Evaluating coalitions"))
 
-    def _refuse_hours(self, cells: Cells, plan: OrderPlan, runs: int, n_jobs: int | None) -> None:
-        if len(cells) < 16:
-            return
-        problem = self._problem
-        points = len(plan.quadrature(self.active[:16], 16, self._exact).points)
-        visits = len(cells) * len(problem.model.graphs.feature) * points * runs
-        if isinstance(problem.stand_in, Sample):
-            visits *= min(len(problem.stand_in.cells), 32)
-        if visits * (1e4 if self._exact else 1) > WORTH_TIMING:
-            refuse_hours(
-                lambda count: self._solver.attribute(cells[: 8 * count], plan, 1),
-                len(cells) // 8,
-                len(cells) / 8 * runs / (n_jobs or core_count()),
-                "explain fewer rows at a time, or use a simpler ordering or a smaller background"
-                + (", or drop exact=True." if self._exact else "."),
-            )
+    def _refuse_hours(self, cells: Cells, plan: Plan, runs: int, n_jobs: int | None) -> None:
+        problem, solver = self._problem, self._solver
+        remedy = "explain fewer rows at a time, or use a simpler ordering or a smaller background"
+        remedy += ", or drop exact=True." if self._exact else "."
+        if hasattr(solver, "seconds"):
+            refuse_expected(runs * solver.seconds(len(cells), plan), remedy)
+        elif len(cells) >= 16:
+            points = len(plan.quadrature(self.active[:16], 16).points)
+            visits = len(cells) * len(problem.model.graphs.feature) * points * runs
+            if isinstance(problem.stand_in, Sample):
+                visits *= min(len(problem.stand_in.cells), 32)
+            if visits > WORTH_TIMING:
+                refuse_hours(
+                    lambda blocks: solver.attribute(cells[: 16 * blocks], plan, 1),
+                    len(cells) // 16,
+                    len(cells) / 16 * runs / (n_jobs or core_count()),
+                    remedy,
+                )
 
 
 def _solver(problem: Problem, exact: bool) -> Solver:
@@ -153,6 +162,8 @@ class Evaluated:
             result = self._compute(rows, steps, player_of, n_jobs)
 
         def widened(part: NDArray[Any]) -> NDArray[Any]:
+            if len(kept) == everyone:
+                return np.ascontiguousarray(part)
             whole = filled((len(rows), everyone, len(result.base)), 0, self._exact)
             whole[:, kept] = part
             return whole
@@ -171,7 +182,8 @@ class Evaluated:
         point = self._mixer.point(row, self._mixer.encode(row), 0)
         threads = self._threads(n_jobs)
         self._refuse_hours(work, point, 1 / threads)
-        shares = [work.parts[start::16] for start in range(min(16, len(work.parts)))]
+        count = min(len(work.parts), 64, max(2, 4 * AFFORDABLE // len(known)))  # tables to hold
+        shares = [work.parts[start::count] for start in range(count)]
 
         def table(parts: list[slice]) -> Any:
             return sum(work.table(point, part) for part in parts)
@@ -197,16 +209,16 @@ class Evaluated:
     def _compute(self, rows: Rows, steps: Steps, player_of: Ints, n_jobs: int | None) -> Values:
         listed = self._stand_ins.listed
         work = Coalitions(self._mixer, listed, steps.lattice.known, player_of, self._exact)
-        shares = self._run(rows, work, lambda at, part: steps.values(work.table(at, part)), n_jobs)
         starts = self._mixer.outputs(listed.cells)
         starts = fractions_of(self._mixer, starts) if self._exact else starts
         base = (listed.shares(self._exact)[:, None] * starts).sum(axis=0)
-        values = np.array([sum(parts) for parts in shares])
-        return Values(values.reshape(len(rows), steps.lattice.known.shape[1], len(base)), base)
+        values = filled((len(rows), steps.lattice.known.shape[1], len(base)), 0, self._exact)
+        self._run(rows, work, lambda *task: steps.values(work.table(*task)), sum, values, n_jobs)
+        return Values(values, base)
 
     def _sample(self, rows: Rows, walks: Walks, players: int, n_jobs: int | None) -> Values:
-        estimates = np.array([*map(walks.estimate, self._run(rows, walks, walks.tally, n_jobs))])
-        estimates = estimates.reshape(len(rows), 2, players, len(walks.base))
+        estimates = np.zeros((len(rows), 2, players, len(walks.base)))
+        self._run(rows, walks, walks.tally, walks.estimate, estimates, n_jobs)
         return Values(estimates[:, 0], walks.base, estimates[:, 1], walks.count)
 
     def _run(
@@ -214,28 +226,34 @@ class Evaluated:
         rows: Rows,
         work: Coalitions | Walks,
         do: Callable[[Point, slice], Part],
+        combine: Callable[[list[Part]], Any],
+        results: NDArray[Any],
         n_jobs: int | None,
-    ) -> list[list[Part]]:
-        """Per row: the result of each part of the work."""
+    ) -> None:
+        """Do each part of the work for each row, and combine a row's parts in their order."""
         mixer, count, threads = self._mixer, len(work.parts), self._threads(n_jobs)
         cells = mixer.encode(rows)
         if len(rows):
             self._refuse_hours(work, mixer.point(rows, cells, 0), len(rows) / threads)
+        unfinished: dict[int, dict[int, Part]] = {}
 
-        def run(task: int) -> Part:
-            return do(mixer.point(rows, cells, task // count), work.parts[task % count])
+        def run(task: int) -> None:
+            row, part = divmod(task, count)
+            done = unfinished.setdefault(row, {})
+            done[part] = do(mixer.point(rows, cells, row), work.parts[part])
+            if len(done) == count and unfinished.pop(row, None):
+                results[row] = combine([done[at] for at in range(count)])
 
-        results = run_tasks(run, range(len(rows) * count), threads, "Attributing")
-        return [results[start : start + count] for start in range(0, len(results), count)]
+        run_tasks(run, range(len(rows) * count), threads, "Attributing")
 
     def _threads(self, n_jobs: int | None) -> int:
         return n_jobs or (core_count() if self._mixer.is_thread_safe else 1)
 
     def _refuse_hours(self, work: Coalitions | Walks, point: Point, repeats: float) -> None:
-        mixes = work.mixes(point, work.parts[len(work.parts) // 2 - (len(work.parts) == 2)])
+        mixes = work.mixes(point, work.parts[(len(work.parts) - 1) // 2])
         count = mixes.known.shape[1]
         refuse_hours(
-            lambda count: self._mixer.mix(point, mixes.head(count)),
+            lambda some: self._mixer.mix(point, mixes.head(some)),
             count,
             count * len(work.parts) * repeats,
             "explain fewer rows at a time, or give a Background of fewer rows (a hundred often "

@@ -25,7 +25,7 @@ Evaluate = Callable[[Bools], NDArray[Any]]
 MOST_PLAYERS, MOST_EXACT_PLAYERS = 20, 16
 #: The most orders that trajectories list: those of seven players.
 MOST_ORDERS = 5040
-#: The most entries, coalitions times players, of a set of trajectories.
+#: The most entries, coalitions times players, that are listed at once.
 MOST_ENTRIES = 2**28
 #: Orders that are searched for a change of sign where the coalitions are too many.
 SIGN_ORDERS = 256
@@ -79,6 +79,11 @@ def every_coalition(active: Bools, purpose: str) -> Bools:
         raise WhyproofError(
             f"{purpose} would take all 2^{count} coalitions of {count} features, and can be exact "
             f"for at most {MOST_PLAYERS}; merge features with groups=, or see signs()."
+        )
+    if 2**count * len(active) > MOST_ENTRIES:
+        raise WhyproofError(
+            f"{purpose} would take 2^{count} coalitions of {len(active):,} features, which is too "
+            "large; merge the features that the model ignores into one group."
         )
     known = np.zeros((2**count, len(active)), dtype=np.bool_)
     known[:, active] = tables.all_coalitions(count)

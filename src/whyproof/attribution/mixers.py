@@ -242,7 +242,8 @@ class BoxMixer:
         """The outputs of whole rows."""
         values = self._values if point is None else point.values
         parts = np.array_split(cells, range(self.batch, len(cells), self.batch))
-        return np.concatenate([self._call(values, part.T) for part in parts])
+        outputs = np.concatenate([self._call(values, part.T) for part in parts])
+        return np.ascontiguousarray(outputs, dtype=np.float64)
 
     def mix(self, point: Point, mixes: Mixes) -> Floats:
         """The outputs of the mixes."""

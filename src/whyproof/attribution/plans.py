@@ -16,6 +16,9 @@ from whyproof.attribution.problem import Quadrature
 from whyproof.attribution.steps import Steps, grow_lattice, listed_steps, uniform_steps
 from whyproof.model.arrays import Floats, Ints
 
+#: More listed orders than this are sampled, if their table could have more entries than this.
+FEW_ORDERS, MOST_ENTRIES = 1024, 2**24
+
 
 class OrderPlan(ABC):
     """A distribution over the orders of players 0, 1, ... Equal plans hash alike.
@@ -23,8 +26,10 @@ class OrderPlan(ABC):
     Results are cached, so callers must not write to them.
     """
 
-    #: Whether `quadrature` is small enough to use in floats. If not, draw orders.
-    has_quadrature = True
+    @property
+    def has_quadrature(self) -> bool:
+        """Whether `quadrature` is small enough to use in floats. If not, draw orders."""
+        return True
 
     @property
     @abstractmethod
@@ -173,6 +178,12 @@ class ListPlan(OrderPlan):
         """The length of an order."""
         return self._orders.shape[1]
 
+    @property
+    def has_quadrature(self) -> bool:
+        """Whether the orders, or else their distinct prefixes, are few enough."""
+        count, players = self._orders.shape
+        return count <= FEW_ORDERS or min(count * players, 2**players) * players <= MOST_ENTRIES
+
     @cached_property
     def _orders(self) -> Ints:
         return np.frombuffer(self.order_bytes, dtype=np.int32).reshape(len(self.weights), -1)
@@ -199,8 +210,7 @@ class ListPlan(OrderPlan):
         return ListPlan(orders.tobytes(), self.weights), players
 
     def _steps(self, most: int, exact: bool) -> Steps | None:
-        steps = listed_steps(self._orders, self._fractions if exact else self._floats)
-        return steps if len(steps.lattice.known) <= most else None
+        return listed_steps(self._orders, self._fractions if exact else self._floats, most)
 
     def _times(self, draws: Floats, rng: np.random.Generator) -> NDArray[Any]:
         return self._ranks[self._floats.cumsum()[:-1].searchsorted(draws[..., 0])]
@@ -213,4 +223,27 @@ class ListPlan(OrderPlan):
 @lru_cache(maxsize=64)
 def _list_quadrature(plan: ListPlan, player_bytes: bytes, exact: bool) -> Quadrature:
     orders = plan._ranks[:, np.frombuffer(player_bytes, dtype=np.int32)].argsort(axis=1)
-    return listed_steps(orders, plan._fractions if exact else plan._floats).quadrature()
+    steps = listed_steps(orders, plan._fractions if exact else plan._floats, orders.size + 1)
+    assert steps is not None
+    return steps.quadrature()
+
+
+@dataclass(frozen=True)
+class HiddenPlan:
+    """A plan in which some players never become known.
+
+    `numbers` gives each player's number in `plan`, or -1 if it is hidden.
+    """
+
+    plan: OrderPlan
+    numbers: tuple[int, ...]
+
+    def quadrature(self, players: Ints, degree: int, exact: bool = False) -> Quadrature:
+        """The plan's table, with hidden players at zero."""
+        numbers = np.array(self.numbers, dtype=np.int32)[players]
+        seen = self.plan.quadrature(numbers[numbers >= 0], degree, exact)
+        shape = max(len(seen.points), 1), len(players)
+        table = Quadrature(*(filled(shape, value, exact) for value in (0, 1, 0)))
+        for whole, part in zip(table, seen, strict=True):
+            whole[: len(part), numbers >= 0] = part
+        return table

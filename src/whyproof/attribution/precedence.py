@@ -40,7 +40,7 @@ class DagPlan(OrderPlan):
         return self.count
 
     @cached_property
-    def has_quadrature(self) -> bool:  # type: ignore[override]
+    def has_quadrature(self) -> bool:
         """Whether the constrained players have few enough down-closed sets."""
         constrained = np.flatnonzero(self._component >= 0)
         return self._among(constrained).steps(MOST_DOWN_SETS) is not None

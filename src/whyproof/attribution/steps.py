@@ -128,8 +128,8 @@ def chained_steps(lattice: Lattice, odds: NDArray[Any]) -> Steps:
     return Steps(lattice, weight)
 
 
-def listed_steps(orders: NDArray[Any], weights: NDArray[Any]) -> Steps:
-    """The steps of the given orders, (orders, players), with shared prefixes merged."""
+def listed_steps(orders: NDArray[Any], weights: NDArray[Any], most: int) -> Steps | None:
+    """The steps of orders, (orders, players), with prefixes merged; `None` past `most` of them."""
     count, players = orders.shape
     rows = np.arange(count)
     known = np.zeros((count, players), dtype=np.bool_)
@@ -138,6 +138,8 @@ def listed_steps(orders: NDArray[Any], weights: NDArray[Any]) -> Steps:
     for player in orders.T:
         known[rows, player] = True
         first, after = distinct_words(pack_cells(known))
+        if total + len(first) > most:
+            return None
         after = after + total
         _, taken, step = np.unique(
             before * players + player, return_index=True, return_inverse=True

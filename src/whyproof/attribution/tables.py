@@ -36,20 +36,19 @@ def gains(table: NDArray[Any], player: int) -> NDArray[Any]:
     return (halves[:, 1] - halves[:, 0]).ravel()
 
 
-def read_coalition(known: Any) -> tuple[str, ...]:
-    """The names in a coalition, where one name alone stands for itself."""
+def read_coalition(known: Any) -> tuple[Any, ...]:
+    """The features in a coalition, where one alone stands for itself."""
     if isinstance(known, str) or not isinstance(known, Iterable):
-        return (str(known),)
-    names = tuple(map(str, known))
-    return tuple(sorted(names)) if isinstance(known, set | frozenset) else names
+        return (known,)
+    return tuple(sorted(known, key=str) if isinstance(known, set | frozenset) else known)
 
 
-def read_features(features: Any) -> tuple[str, ...]:
-    """A `features` argument; a string is a sequence of letters."""
+def read_features(features: Any) -> tuple[Any, ...]:
+    """A `features` argument: names or numbers, where a string is a sequence of letters."""
     if not isinstance(features, Iterable):
         raise WhyproofError(f"features is {features!r}; give a list of names.")
     names = read_coalition(tuple(features) if isinstance(features, str) else features)
-    if len(set(names)) < len(names):
+    if len(set(map(str, names))) < len(names):
         raise WhyproofError(f"features names one twice, in {listing(names)}; keep one.")
     return names
 
@@ -68,13 +67,13 @@ def read_table(
     coalitions = [read_coalition(key) for key in values]
     if features is None:
         by_size = sorted(coalitions, key=len)
-        features = tuple(dict.fromkeys(name for known in by_size for name in known))
+        features = read_features(dict.fromkeys(name for known in by_size for name in known))
     bit = {name: 1 << at for at, name in enumerate(features)}
     table: dict[int, Any] = {}
     for known, value in zip(coalitions, values.values(), strict=True):
         for name in known:
             if name not in bit:
-                raise unknown_name(f"the coalition {known}", name, features)
+                raise unknown_name(f"the coalition {known}", name, map(str, features))
         if len(set(known)) < len(known):
             raise WhyproofError(f"the coalition {known} names a feature twice; keep one.")
         if table.setdefault(sum(map(bit.__getitem__, known)), read_value(value, known)) != value:

@@ -96,7 +96,7 @@ class BlackBox:
 
     def score(self, X: Any) -> Floats:
         """A classifier's probability, or else its decision function; any other source's value."""
-        scores = self.scores(self.layout.rows(X))
+        scores = self.scores(self.layout.rows(X)).astype(np.float64)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def scores(self, rows: Rows) -> Floats:
@@ -135,10 +135,11 @@ class BlackBox:
             )
         return positions
 
-    def _numbers(self, method: str, rows: Rows) -> Floats:
+    def _numbers(self, method: str, rows: Rows) -> NDArray[Any]:
         answer = self._call(method, rows)
         try:
-            values = np.asarray(answer, dtype=np.float64)
+            is_single = getattr(answer, "dtype", None) == np.float32  # as a threshold compares it
+            values = np.asarray(answer, dtype=np.float32 if is_single else np.float64)
         except (TypeError, ValueError):
             raise WhyproofError(
                 f"the {self.kind} returns something other than numbers; return a number for "
