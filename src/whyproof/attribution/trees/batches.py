@@ -1,0 +1,156 @@
+"""Parts of a forest that one kernel call takes together, and the arrays that go in and out.
+
+A batch holds subtrees that need about equally many points, so that they share one quadrature and
+set-up in Python is paid per batch, never per tree. Kernels see only the batch's own features and
+players, transposed, so that the rows of one feature or player are contiguous.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from whyproof.attribution.trees.forest import NONE, Forest
+from whyproof.attribution.trees.lanes import LANES, aligned, block_count
+from whyproof.model.arrays import Bools, Cells, Floats, Ints
+from whyproof.model.graphs import LEAF
+from whyproof.runtime.jit import kernel
+
+#: A batch ends once it has this many players, or a quadrature with a point per player grows huge.
+MOST_PLAYERS = 1024
+
+
+class Batch(NamedTuple):
+    """Subtrees, each with the path above it.
+
+    Attributes
+    ----------
+    features, players
+        Those that are tested, in increasing order.
+    feature_place, player_place
+        The inverses of these lists.
+    first_output, outputs
+        The range of score columns that the leaves add to. Results have one line for each player
+        and each of these columns.
+    degree, depth
+        The most players and the most tests on a path.
+    nodes, largest
+        The nodes of all the subtrees, and of the largest.
+    """
+
+    roots: Ints
+    features: Ints
+    players: Ints
+    feature_place: Ints
+    player_place: Ints
+    first_output: int
+    outputs: int
+    degree: int
+    depth: int
+    nodes: int
+    largest: int
+
+
+def split_into_batches(
+    forest: Forest, roots: Ints, player_of: Ints, most_nodes: int
+) -> list[Batch]:
+    """Batches of about `most_nodes` nodes, or of one subtree where that is larger."""
+    gauss_points = (forest.most_degree[roots] + 1) // 2
+    order = np.lexsort((forest.output[roots], gauss_points))
+    batches = []
+    for alike in np.split(roots[order], np.flatnonzero(np.diff(gauss_points[order])) + 1):
+        while len(alike):
+            tested = np.zeros(len(player_of), dtype=np.bool_)
+            count, depth = _take_subtrees(forest, alike, most_nodes, tested)
+            batches.append(_batch(forest, alike[:count], player_of, tested, depth))
+            alike = alike[count:]
+    return batches
+
+
+def _batch(forest: Forest, roots: Ints, player_of: Ints, tested: Bools, depth: int) -> Batch:
+    features = np.flatnonzero(tested).astype(np.int32)
+    players = np.unique(player_of[features]).astype(np.int32)
+    outputs, sizes = forest.output[roots], forest.end[roots] - roots
+    return Batch(
+        roots,
+        features,
+        players,
+        _inverse(features),
+        _inverse(players),
+        first_output=int(outputs[0]),
+        outputs=int(outputs[-1] - outputs[0]) + forest.value.shape[1],
+        degree=int(forest.most_degree[roots].max()),
+        depth=depth,
+        nodes=int(sizes.sum()),
+        largest=int(sizes.max()),
+    )
+
+
+def _inverse(items: Ints) -> Ints:
+    places = np.zeros(items[-1] + 1, dtype=np.int32)
+    places[items] = np.arange(len(items))
+    return places
+
+
+@kernel(_nrt=False)
+def _take_subtrees(forest: Forest, roots: Ints, most_nodes: int, tested: Bools) -> tuple[int, int]:
+    """How many of the subtrees make the next batch, and their depth. Marks their features."""
+    count = depth = nodes = features = 0
+    while count < len(roots) and nodes < most_nodes and features < MOST_PLAYERS:
+        root = roots[count]
+        node = forest.end[root] - 1
+        while node != NONE:  # back through the subtree, then up its path
+            feature = forest.feature[node]
+            if feature != LEAF and not tested[feature]:
+                tested[feature] = True
+                features += 1
+            depth = max(depth, forest.level[node])
+            node = node - 1 if node > root else forest.parent[node]
+        nodes += forest.end[root] - root
+        count += 1
+    return count, depth
+
+
+def to_columns(cells: Cells, features: Ints) -> Cells:
+    """Some features of the rows, in shape (features, blocks, `LANES`), padded with zeros."""
+    # An odd stride keeps the columns from competing for the same sets of the cache.
+    columns = aligned(len(features), block_count(len(cells)) | 1, LANES, dtype=np.int32)
+    _transpose(cells, features, columns)
+    return columns
+
+
+@kernel(_nrt=False)
+def _transpose(cells: Cells, features: Ints, columns: Cells) -> None:
+    for block in range(columns.shape[1]):
+        rows = cells[block * LANES : (block + 1) * LANES]
+        for place, feature in enumerate(features):
+            line = columns[place, block]
+            for lane in range(len(rows)):
+                line[lane] = rows[lane, np.uint32(feature)]
+            for lane in range(len(rows), LANES):
+                line[lane] = 0
+
+
+def blank_results(batch: Batch, columns: Cells) -> Floats:
+    """Zeros in shape (players * outputs, blocks, `LANES`), for a kernel to add to."""
+    results = aligned(len(batch.players) * batch.outputs, *columns.shape[1:])
+    results.fill(0)
+    return results
+
+
+@kernel(inline="always")
+def result_line(forest: Forest, batch: Batch, player: int, node: int) -> int:
+    """The line of the results for a player and the first score column of the node's tree."""
+    return batch.player_place[player] * batch.outputs + forest.output[node] - batch.first_output
+
+
+@kernel(_nrt=False)
+def add_results(batch: Batch, results: Floats, values: Floats) -> None:
+    """Add a batch's results to the values of its rows: shape (rows, players, score columns)."""
+    for block in range(results.shape[1]):
+        rows = values[block * LANES : (block + 1) * LANES]
+        for place, player in enumerate(batch.players):
+            for offset in range(batch.outputs):
+                line = results[place * batch.outputs + offset, block]
+                target = rows[:, player, batch.first_output + offset]
+                for lane in range(len(rows)):
+                    target[lane] += line[lane]

@@ -1,0 +1,162 @@
+"""A model's trees with what the kernels need to know about each node's path.
+
+One pass in preorder finds it all, in time linear in the nodes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from whyproof.attribution.problem import Problem
+from whyproof.attribution.trees.lanes import LANES, between, bit_at, load
+from whyproof.model.arrays import Bools, Cells, Floats, Ints, Words
+from whyproof.model.graphs import LEAF, NO_SET
+from whyproof.runtime.jit import kernel
+
+#: No such node.
+NONE = -1
+
+
+class Forest(NamedTuple):
+    """Trees in preorder, so a left child is `node + 1`. The first six fields are from `Graphs`.
+
+    Attributes
+    ----------
+    cell_count
+        Per feature. Every other field but `sets` is per node.
+    value, output
+        A leaf adds `value[leaf, w]` to column `output[leaf] + w` of the score. `output` is
+        negative in a tree that adds nothing to the score.
+    player
+        The player that is tested, or `LEAF`.
+    end
+        The node after the last of the subtree.
+    level, degree
+        The tests above the node, and the distinct players among them.
+    slot
+        The place of the node's player among those of its path, in order of first appearance.
+    prior
+        The branch (a child node) that the path took at the last test of the same player, or `NONE`.
+    most_degree
+        The largest degree in the subtree.
+    """
+
+    feature: Ints
+    right: Ints
+    cut: Ints
+    missing_left: Bools
+    members: Ints
+    sets: Words
+    cell_count: Ints
+    value: Floats
+    output: Ints
+    player: Ints
+    parent: Ints
+    end: Ints
+    level: Ints
+    degree: Ints
+    slot: Ints
+    prior: Ints
+    most_degree: Ints
+
+
+def build_forest(problem: Problem) -> Forest:
+    """The problem's trees, with leaves in the units of the score."""
+    graphs, head = problem.model.graphs, problem.model.head
+    value, output = graphs.value, graphs.output - np.int32(head.score_sums.start)
+    if value.shape[1] > 1:
+        value, output = value[:, head.score_sums], graphs.output
+    forest = Forest(
+        graphs.feature,
+        graphs.right,
+        graphs.cut,
+        graphs.missing_left,
+        graphs.members,
+        graphs.sets,
+        np.array([feature.cell_count for feature in problem.model.features], dtype=np.int32),
+        np.ascontiguousarray(value * (head.scale / head.divisor)),
+        np.repeat(output, np.diff(graphs.starts)),
+        np.append(problem.player_of, LEAF).astype(np.int32)[graphs.feature],
+        *np.zeros((7, len(graphs.feature)), dtype=np.int32),
+    )
+    forest.parent.fill(NONE)
+    _trace_paths(forest, np.full(problem.player_count, NONE, dtype=np.int32))
+    return forest
+
+
+@kernel(_nrt=False)
+def _trace_paths(forest: Forest, last_branch: Ints) -> None:
+    """Fill the fields from `parent` on. `last_branch` follows the current path, per player."""
+    for node in range(len(forest.player)):
+        above = forest.parent[node]
+        if above != NONE:
+            forest.level[node] = forest.level[above] + 1
+            forest.degree[node] = forest.degree[above] + (forest.prior[above] == NONE)
+            last_branch[forest.player[above]] = node
+        if forest.player[node] != LEAF:
+            prior = forest.prior[node] = last_branch[forest.player[node]]
+            is_first = prior == NONE
+            forest.slot[node] = (
+                forest.degree[node] if is_first else forest.slot[forest.parent[prior]]
+            )
+            forest.parent[node + 1] = forest.parent[forest.right[node]] = node
+            continue
+        forest.end[node] = node + 1
+        forest.most_degree[node] = forest.degree[node]
+        done = node
+        while above != NONE and forest.right[above] == done:
+            forest.end[above] = node + 1
+            forest.most_degree[above] = max(forest.most_degree[above + 1], forest.most_degree[done])
+            last_branch[forest.player[above]] = forest.prior[above]
+            done, above = above, forest.parent[above]
+
+
+@kernel(_nrt=False, forceinline=True)
+def lanes_going_left(forest: Forest, node: int, cells: Cells) -> int:
+    """The mask of the `cells`, a line of the node's feature, that take its left branch."""
+    members = forest.members[node]
+    if members == NO_SET:
+        return between(load(cells), 1 - forest.missing_left[node], forest.cut[node])
+    if forest.cell_count[forest.feature[node]] <= 64:
+        return bit_at(forest.sets[members], load(cells))
+    mask = 0
+    for lane in range(LANES):
+        word = np.int64(forest.sets[members + (cells[lane] >> 6)])
+        mask |= (word >> (cells[lane] & 63) & 1) << lane
+    return mask
+
+
+@kernel(_nrt=False)
+def number_tests(forest: Forest, root: int, most: int, tests: Ints, test_of: Ints) -> int:
+    """Count the distinct tests of a subtree, giving up at `most + 1`.
+
+    `tests` gets a node for each, and `test_of[node - root]` each node's place among them.
+    """
+    count = 0
+    for node in range(root, forest.end[root]):
+        if forest.feature[node] == LEAF:
+            continue
+        test = 0
+        while test < count and not _test_alike(forest, node, tests[test]):
+            test += 1
+        if test == most:
+            return most + 1
+        if test == count:
+            tests[test] = node
+            count += 1
+        test_of[node - root] = test
+    return count
+
+
+@kernel(inline="always")
+def _test_alike(forest: Forest, node: int, other: int) -> bool:
+    if forest.feature[node] != forest.feature[other]:
+        return False
+    ours, theirs = forest.members[node], forest.members[other]
+    if ours == NO_SET or theirs == NO_SET:
+        same_missing = forest.missing_left[node] == forest.missing_left[other]
+        return ours == theirs and same_missing and forest.cut[node] == forest.cut[other]
+    differences = 0
+    for word in range((forest.cell_count[forest.feature[node]] + 63) >> 6):
+        differences += forest.sets[ours + word] != forest.sets[theirs + word]
+    return differences == 0

@@ -1,0 +1,205 @@
+"""A vector of 64 numbers for kernels, one lane per row, and masks of one bit per lane.
+
+The compiler vectorises a plain loop only if it can rule out overlapping arrays, keeps nothing in
+registers between loops, and cannot use the bits of an integer as a mask. So the kernels state
+their vectors themselves. These are LLVM's generic vectors, which it maps to whatever the machine
+has: 8 AVX-512 registers, 16 of AVX2, or 32 of NEON.
+
+`+`, `-` and `*` take two vectors, or a vector and a scalar. A mask is an int64. A `line` is a
+contiguous array of at least `LANES` numbers. The functions work only inside kernels.
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike, NDArray
+
+LANES = 64
+#: The mask of every lane.
+ALL = -1
+
+_CACHE_LINE = 64
+_MASK = ir.IntType(LANES)
+_INDEX = ir.IntType(32)
+
+
+def block_count(count: int) -> int:
+    """The vectors that `count` numbers fill."""
+    return -(-count // LANES)
+
+
+def aligned(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """An uninitialised array that starts on a cache line, so that no register straddles two."""
+    size = np.dtype(dtype).itemsize
+    for length in shape:
+        size *= length
+    memory = np.empty(size + _CACHE_LINE, dtype=np.uint8)
+    offset = -memory.__array_interface__["data"][0] % _CACHE_LINE
+    return np.ndarray(shape, dtype, memory, offset)
+
+
+class Vector(types.Type):
+    """Numba's type for `LANES` numbers."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(name=f"Vector({dtype})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, LANES))
+
+
+def _as_vector(context: Any, builder: Any, value: Any, given: Any, dtype: Any) -> Any:
+    """`value` itself if it is a vector, else its copy in every lane."""
+    if isinstance(given, Vector):
+        return value
+    scalar = context.cast(builder, value, given, dtype)
+    blank = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
+    first = builder.insert_element(blank, scalar, _INDEX(0))
+    return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_INDEX, LANES), None))
+
+
+def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """The last two arguments, as vectors of the result's type."""
+    pairs = zip(values[-2:], signature.args[-2:], strict=True)
+    return [_as_vector(context, builder, *pair, signature.return_type.dtype) for pair in pairs]
+
+
+def _address(context: Any, builder: Any, line: Any, array_type: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, line).data
+    return builder.bitcast(data, context.get_value_type(Vector(array_type.dtype)).as_pointer())
+
+
+def _read(context: Any, builder: Any, line: Any, array_type: Any) -> Any:
+    address = _address(context, builder, line, array_type)
+    return builder.load(address, align=array_type.dtype.bitwidth // 8)
+
+
+def _define_operator(function: Any, instruction: str) -> None:
+    @type_callable(function)
+    def result_type(_: Any) -> Any:
+        return lambda a, b: next((each for each in (a, b) if isinstance(each, Vector)), None)
+
+    @lower_builtin(function, Vector, Vector)
+    @lower_builtin(function, Vector, types.Number)
+    @lower_builtin(function, types.Number, Vector)
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = _operands(context, builder, signature, values)
+        if isinstance(signature.return_type.dtype, types.Integer):
+            return getattr(builder, instruction)(*operands)
+        # "contract" fuses a product with a sum; it reorders nothing.
+        return getattr(builder, "f" + instruction)(*operands, flags=("contract",))
+
+
+_define_operator(operator.add, "add")
+_define_operator(operator.sub, "sub")
+_define_operator(operator.mul, "mul")
+
+
+@intrinsic
+def spread(_: Any, number: Any) -> Any:
+    """A number in every lane."""
+    dtype = types.unliteral(number)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _as_vector(context, builder, values[0], dtype, dtype)
+
+    return Vector(dtype)(dtype), generate
+
+
+@intrinsic
+def load(_: Any, line: Any) -> Any:
+    """The numbers of a line."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _read(context, builder, values[0], line)
+
+    return (Vector(line.dtype)(line), generate) if line.layout == "C" else None
+
+
+@intrinsic
+def store(_: Any, line: Any, vector: Any) -> Any:
+    """Write a vector to a line."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, values[0], line)
+        builder.store(values[1], address, align=line.dtype.bitwidth // 8)
+
+    return (types.void(line, Vector(line.dtype)), generate) if line.layout == "C" else None
+
+
+@intrinsic
+def flat(_: Any, lines: Any) -> Any:
+    """A contiguous array as one long line. Numba's own `ravel` costs a call and may allocate."""
+    result = lines.copy(ndim=1)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source = context.make_array(lines)(context, builder, values[0])
+        view = context.make_array(result)(context, builder)
+        size = source.itemsize
+        layout = {"shape": [source.nitems], "strides": [size], "itemsize": size}
+        context.populate_array(view, data=source.data, meminfo=None, **layout)
+        return view._getvalue()
+
+    return (result(lines), generate) if lines.layout == "C" else None
+
+
+@intrinsic
+def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    """`chosen` in the lanes of the mask and `other` in the rest. Each is a vector or a scalar."""
+    result = chosen if isinstance(chosen, Vector) else Vector(types.unliteral(chosen))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(values[0], ir.VectorType(ir.IntType(1), LANES))
+        return builder.select(bits, *_operands(context, builder, signature, values))
+
+    return result(types.int64, chosen, other), generate
+
+
+@intrinsic
+def between(_: Any, vector: Any, low: Any, high: Any) -> Any:
+    """The mask of the integers from `low` to `high`, inclusive."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        least, most = (_as_vector(context, builder, v, low, vector.dtype) for v in values[1:])
+        above = builder.icmp_signed(">=", values[0], least)
+        below = builder.icmp_signed("<=", values[0], most)
+        return builder.bitcast(builder.and_(above, below), _MASK)
+
+    low = types.int64
+    return types.int64(vector, low, low), generate
+
+
+@intrinsic
+def bit_at(_: Any, words: Any, positions: Any) -> Any:
+    """The mask of bit `positions % 64` of `words`. Each is a vector or a scalar of integers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def constant(number: int) -> Any:
+            return _as_vector(context, builder, _MASK(number), types.int64, types.int64)
+
+        pairs = zip(values, signature.args, strict=True)
+        bits, shifts = (_as_vector(context, builder, *pair, types.int64) for pair in pairs)
+        shifts = builder.and_(builder.zext(shifts, bits.type), constant(LANES - 1))
+        chosen = builder.and_(bits, builder.shl(constant(1), shifts))
+        return builder.bitcast(builder.icmp_unsigned("!=", chosen, constant(0)), _MASK)
+
+    return types.int64(words, positions), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a word that is not zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), generate

@@ -1,0 +1,145 @@
+"""The two methods behind `TreeSolver`: one for independent stand-ins, one for a background."""
+
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from whyproof.attribution.problem import Covers, Marginals, Problem, Quadrature, Sample
+from whyproof.attribution.trees.batches import Batch, split_into_batches, to_columns
+from whyproof.attribution.trees.coalitions import expect_by_shares, expect_by_summary
+from whyproof.attribution.trees.forest import Forest
+from whyproof.attribution.trees.lanes import LANES, aligned, block_count
+from whyproof.attribution.trees.pairs import Kinds, pair_batch, sort_into_kinds
+from whyproof.attribution.trees.pieces import Summary, cut_into_pieces, summarise
+from whyproof.attribution.trees.shares import build_shares
+from whyproof.attribution.trees.walk import Points, walk_batch
+from whyproof.model.arrays import Cells, Floats, Ints, Longs
+from whyproof.model.graphs import LEAF
+
+#: The nodes of a batch.
+BATCH_NODES = 2**14
+#: A batch is smaller where its nodes times the background's rows would pass this.
+BATCH_PAIRINGS = 2**27
+#: Summaries of the background are kept up to this many bytes; the rest are made when needed.
+SUMMARY_BYTES = 2**28
+
+
+class Method(Protocol):
+    """The work on one batch, which is given by its place in `batches`."""
+
+    batches: list[Batch]
+
+    def table(self, quadrature: Quadrature) -> Any:
+        """A quadrature in the form that `add_values` takes."""
+
+    def add_values(self, at: int, table: Any, columns: Cells, rows: int, results: Floats) -> None:
+        """Add the values of the rows to `results`."""
+
+    def add_scores(self, at: int, row: Cells, known: Longs, scores: Floats) -> None:
+        """Add a row's expected scores, given a mask of coalitions per block and player."""
+
+    def reach(self, at: int) -> tuple[Ints, Floats]:
+        """The leaves, and the probability of each when nothing is known."""
+
+    def seconds(self, at: int, rows: int, points: int) -> float:
+        """About how long `add_values` takes."""
+
+
+class Walking:
+    """The method for `Covers` and `Marginals`."""
+
+    def __init__(
+        self, problem: Problem, stand_in: Covers | Marginals, forest: Forest, roots: Ints
+    ) -> None:
+        self._graphs, self._forest = problem.model.graphs, forest
+        self._shares = build_shares(self._graphs, forest, stand_in)
+        self.batches = split_into_batches(forest, roots, problem.player_of, BATCH_NODES)
+
+    def table(self, quadrature: Quadrature) -> Points:
+        """See `Method`."""
+        return Points(*(np.array(each.T, dtype=np.float64, order="C") for each in quadrature))
+
+    def add_values(self, at: int, table: Any, columns: Cells, rows: int, results: Floats) -> None:
+        """See `Method`."""
+        walk_batch(self._forest, self._shares, self.batches[at], table, columns, results)
+
+    def add_scores(self, at: int, row: Cells, known: Longs, scores: Floats) -> None:
+        """See `Method`."""
+        batch = self.batches[at]
+        reach = aligned(batch.depth + 1, 2, LANES)
+        trees = self._graphs, self._forest, self._shares, batch.roots
+        expect_by_shares(*trees, row, known, reach, scores)
+
+    def reach(self, at: int) -> tuple[Ints, Floats]:
+        """See `Method`."""
+        batch = self.batches[at]
+        sizes = self._forest.end[batch.roots] - batch.roots
+        nodes = np.arange(batch.nodes) + np.repeat(batch.roots - sizes.cumsum() + sizes, sizes)
+        leaves = nodes[self._forest.player[nodes] == LEAF]
+        return leaves, self._shares.reach[leaves]
+
+    def seconds(self, at: int, rows: int, points: int) -> float:
+        """See `Method`."""
+        steps = self.batches[at].nodes * (points + 2) * (1 + self._forest.value.shape[1])
+        return 2e-9 * block_count(rows) * steps
+
+
+class Pairing:
+    """The method for a `Sample`."""
+
+    def __init__(self, problem: Problem, stand_in: Sample, forest: Forest, roots: Ints) -> None:
+        self._graphs, self._forest, self._sample = problem.model.graphs, forest, stand_in.cells
+        self._rows = len(stand_in.cells)
+        most_nodes = max(1, min(BATCH_NODES, BATCH_PAIRINGS // self._rows))
+        pieces = cut_into_pieces(forest, roots)
+        self.batches = split_into_batches(forest, pieces, problem.player_of, most_nodes)
+        self._summaries: dict[int, Summary] = {}
+        self._summary_bytes = 0
+
+    def table(self, quadrature: Quadrature) -> Kinds:
+        """See `Method`."""
+        return sort_into_kinds(quadrature)
+
+    def add_values(self, at: int, table: Any, columns: Cells, rows: int, results: Floats) -> None:
+        """See `Method`."""
+        pair_batch(self._forest, self.batches[at], self._summary(at), table, columns, rows, results)
+
+    def add_scores(self, at: int, row: Cells, known: Longs, scores: Floats) -> None:
+        """See `Method`."""
+        degree = self.batches[at].degree
+        room = np.empty(degree, dtype=np.int32), np.empty(block_count(degree), dtype=np.int64)
+        expect_by_summary(self._graphs, self._forest, self._summary(at), row, known, *room, scores)
+
+    def reach(self, at: int) -> tuple[Ints, Floats]:
+        """See `Method`."""
+        summary = self._summary(at)
+        return summary.leaves, summary.reach
+
+    def seconds(self, at: int, rows: int, points: int) -> float:
+        """See `Method`."""
+        batch = self.batches[at]
+        # Real rows show far fewer patterns than are possible.
+        patterns = int(min(2.0 ** min(batch.degree, 64), 40 * 1.3 ** min(batch.degree, 64)))
+        blocks, entries = block_count(min(rows, patterns)), min(self._rows, patterns)
+        pairing = batch.nodes / 2 * blocks * (entries + batch.degree * points) * 1e-8
+        return pairing + len(batch.roots) * rows * (batch.degree + 4) * 5e-10
+
+    @cached_property
+    def _columns(self) -> tuple[Ints, Cells]:
+        """The place of each tested feature in the transposed background, and that background."""
+        tested = np.zeros(self._sample.shape[1], dtype=np.bool_)
+        for batch in self.batches:
+            tested[batch.features] = True
+        features = np.flatnonzero(tested).astype(np.int32)
+        return tested.cumsum(dtype=np.int32) - 1, to_columns(self._sample, features)
+
+    def _summary(self, at: int) -> Summary:
+        summary = self._summaries.get(at)
+        if summary is None:
+            summary = summarise(self._forest, self.batches[at], *self._columns, self._rows)
+            size = sum(each.nbytes for each in summary)
+            if self._summary_bytes + size <= SUMMARY_BYTES:
+                self._summaries[at] = summary
+                self._summary_bytes += size
+        return summary

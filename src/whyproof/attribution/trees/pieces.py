@@ -1,0 +1,245 @@
+"""Trees cut into pieces, and rows grouped by how they fare in a piece and at each of its leaves.
+
+Under a background, all that matters about a row at a leaf is its *failures*: the players on the
+path with a test that it does not pass. Grouping the rows by their failures at every leaf would
+cost rows * leaves. So they are grouped once per *piece*, a subtree with few distinct tests, by
+their failures above it and their outcomes inside it. Each leaf then groups only those groups.
+
+The same steps give the `Summary` of a background: each leaf's distinct failures, with weights.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from whyproof.attribution.trees.batches import Batch
+from whyproof.attribution.trees.forest import NONE, Forest, lanes_going_left, number_tests
+from whyproof.attribution.trees.lanes import ALL, LANES, block_count
+from whyproof.attribution.trees.patterns import EXACT_BITS, Grouping, group_rows, new_grouping
+from whyproof.model.arrays import Cells, Floats, Ints, Longs
+from whyproof.model.graphs import LEAF
+from whyproof.runtime.jit import kernel
+
+#: A piece's pattern has at most this many bits, unless its path alone has nearly as many.
+PIECE_BITS = 12
+#: The tests that a piece may have in any case.
+LEAST_TESTS = 3
+#: The nodes that a piece may have.
+MOST_NODES = 2048
+
+
+class Cursor(NamedTuple):
+    """The piece and the leaf at which a kernel stands, with the rows grouped for each.
+
+    Attributes
+    ----------
+    path, passing
+        Per level down to the piece: the node, and the rows that pass every test of its parent's
+        player down to it. Kept for the next piece, which shares most of the path.
+    tests, test_of
+        As `number_tests` fills them.
+    players
+        The player of each slot of the leaf.
+    bitsets
+        The input of the next grouping.
+    piece, leaf
+        The rows in groups, and those groups in groups.
+    """
+
+    path: Ints
+    passing: Longs
+    tests: Ints
+    test_of: Ints
+    players: Ints
+    bitsets: Longs
+    piece: Grouping
+    leaf: Grouping
+
+
+class Summary(NamedTuple):
+    """A background as a batch sees it.
+
+    Attributes
+    ----------
+    leaves, reach
+        The batch's leaves, piece by piece, and the part of the background that reaches each.
+    starts
+        Leaf number `i` has entries `starts[i]` to `starts[i+1] - 1`.
+    failures, weights
+        Per entry: a set of slots, in words of 64 bits, and the part of the background that fails
+        at just these.
+    """
+
+    leaves: Ints
+    reach: Floats
+    starts: Longs
+    failures: Longs
+    weights: Floats
+
+
+def cut_into_pieces(forest: Forest, roots: Ints) -> Ints:
+    """The roots of the largest pieces of these trees."""
+    pieces = np.empty(len(forest.player), dtype=np.int32)
+    tests, test_of = np.empty(PIECE_BITS, dtype=np.int32), np.empty(MOST_NODES, dtype=np.int32)
+    return pieces[: _find_pieces(forest, roots, tests, test_of, pieces)].copy()
+
+
+@kernel(_nrt=False)
+def _find_pieces(forest: Forest, roots: Ints, tests: Ints, test_of: Ints, pieces: Ints) -> int:
+    count = 0
+    for root in roots:
+        node = root
+        while node < forest.end[root]:
+            most = max(PIECE_BITS - forest.degree[node], LEAST_TESTS)
+            is_small = forest.end[node] - node <= MOST_NODES
+            if is_small and number_tests(forest, node, most, tests, test_of) <= most:
+                pieces[count] = node
+                count += 1
+                node = forest.end[node]
+            else:
+                node += 1
+    return count
+
+
+def new_cursor(batch: Batch, rows: int) -> Cursor:
+    """A cursor before the first piece of a batch."""
+    bits, blocks = batch.degree + PIECE_BITS, block_count(rows)
+    return Cursor(
+        np.full(batch.depth + 2, NONE, dtype=np.int32),
+        np.empty((batch.depth + 1, blocks), dtype=np.int64),
+        np.empty(PIECE_BITS, dtype=np.int32),
+        np.empty(batch.largest, dtype=np.int32),
+        np.empty(batch.degree, dtype=np.int32),
+        np.empty((bits, blocks), dtype=np.int64),
+        new_grouping(bits, rows),
+        new_grouping(batch.degree, rows),
+    )
+
+
+@kernel(_nrt=False)
+def enter_piece(
+    forest: Forest, places: Ints, columns: Cells, rows: int, root: int, cursor: Cursor
+) -> tuple[int, int]:
+    """Group the rows for a piece, and count its tests and the groups.
+
+    `places` says where each feature is in `columns`.
+    """
+    blocks, degree = (rows + LANES - 1) // LANES, forest.degree[root]
+    _follow_path(forest, places, columns, blocks, root, cursor)
+    for slot in range(degree):
+        cursor.players[slot] = NONE
+    for level in range(forest.level[root], 0, -1):
+        node = cursor.path[level - 1]
+        slot = forest.slot[node]
+        if cursor.players[slot] == NONE:  # the player's last test, which sums up the others
+            cursor.players[slot] = forest.player[node]
+            for block in range(blocks):
+                cursor.bitsets[slot, block] = ~cursor.passing[level, block]
+    tests = number_tests(forest, root, len(cursor.tests), cursor.tests, cursor.test_of)
+    for test in range(tests):
+        node = cursor.tests[test]
+        column = columns[places[forest.feature[node]]]
+        for block in range(blocks):
+            cursor.bitsets[degree + test, block] = lanes_going_left(forest, node, column[block])
+    return tests, group_rows(cursor.bitsets, degree + tests, rows, cursor.piece)
+
+
+@kernel(_nrt=False)
+def _follow_path(
+    forest: Forest, places: Ints, columns: Cells, blocks: int, root: int, cursor: Cursor
+) -> None:
+    """Bring `path` and `passing` down to `root`, from where the last path leaves this one."""
+    shared, node = forest.level[root], root
+    while node != NONE and cursor.path[shared] != node:
+        cursor.path[shared] = node
+        shared, node = shared - 1, forest.parent[node]
+    for level in range(forest.level[root] + 1, len(cursor.path)):
+        cursor.path[level] = NONE
+    for level in range(max(shared, 0), forest.level[root]):
+        node = cursor.path[level]
+        flip = 0 if cursor.path[level + 1] == node + 1 else ALL
+        column, prior = columns[places[forest.feature[node]]], forest.prior[node]
+        for block in range(blocks):
+            alive = ALL if prior == NONE else cursor.passing[forest.level[prior], block]
+            taken = lanes_going_left(forest, node, column[block]) ^ flip
+            cursor.passing[level + 1, block] = alive & taken
+
+
+@kernel(_nrt=False)
+def enter_leaf(forest: Forest, root: int, leaf: int, groups: int, cursor: Cursor) -> int:
+    """Group the `groups` of the piece at `root` by their failures at a leaf, and count these."""
+    blocks, above = (groups + LANES - 1) // LANES, forest.degree[root]
+    for slot in range(forest.degree[leaf]):
+        for block in range(blocks):
+            cursor.bitsets[slot, block] = cursor.piece.bitsets[slot, block] if slot < above else 0
+    branch = leaf
+    while branch != root:
+        node = forest.parent[branch]
+        slot, flip = forest.slot[node], ALL if branch == node + 1 else 0
+        cursor.players[slot] = forest.player[node]
+        goes_left = cursor.piece.bitsets[above + cursor.test_of[node - root]]
+        for block in range(blocks):
+            cursor.bitsets[slot, block] |= goes_left[block] ^ flip
+        branch = node
+    return group_rows(cursor.bitsets, np.int64(forest.degree[leaf]), groups, cursor.leaf)
+
+
+def summarise(forest: Forest, batch: Batch, places: Ints, columns: Cells, rows: int) -> Summary:
+    """The summary of a background, which is given as for `enter_piece`."""
+    leaves = (batch.nodes + len(batch.roots)) // 2
+    most = leaves * min(rows, 2**batch.degree if batch.degree <= EXACT_BITS else rows)
+    summary = Summary(
+        np.empty(leaves, dtype=np.int32),
+        np.zeros(leaves),
+        np.zeros(leaves + 1, dtype=np.int64),
+        np.empty((most, block_count(batch.degree)), dtype=np.int64),
+        np.empty(most),
+    )
+    counts = np.empty((2, max(rows, LANES)), dtype=np.int32)
+    _summarise(forest, batch.roots, places, columns, rows, new_cursor(batch, rows), counts, summary)
+    used = slice(summary.starts[-1])
+    return summary._replace(
+        failures=summary.failures[used].copy(), weights=summary.weights[used].copy()
+    )
+
+
+@kernel(_nrt=False)
+def _summarise(
+    forest: Forest,
+    roots: Ints,
+    places: Ints,
+    columns: Cells,
+    rows: int,
+    cursor: Cursor,
+    counts: Ints,
+    summary: Summary,
+) -> None:
+    piece_counts, leaf_counts = counts[0], counts[1]
+    number = entry = 0
+    for root in roots:
+        _, piece_groups = enter_piece(forest, places, columns, rows, root, cursor)
+        for group in range(piece_groups):
+            piece_counts[group] = 0
+        for row in range(rows):
+            piece_counts[cursor.piece.group_of[row]] += 1
+        for leaf in range(root, forest.end[root]):
+            if forest.player[leaf] != LEAF:
+                continue
+            groups = enter_leaf(forest, root, leaf, piece_groups, cursor)
+            for group in range(groups):
+                leaf_counts[group] = 0
+            for group in range(piece_groups):
+                leaf_counts[cursor.leaf.group_of[group]] += piece_counts[group]
+            for group in range(groups):
+                if leaf_counts[group]:
+                    failed = 0
+                    for word in range(summary.failures.shape[1]):
+                        is_used = word * 64 < forest.degree[leaf]
+                        summary.failures[entry, word] = cursor.leaf.patterns[word, group] * is_used
+                        failed |= summary.failures[entry, word]
+                    summary.weights[entry] = leaf_counts[group] / rows
+                    summary.reach[number] += summary.weights[entry] * (failed == 0)
+                    entry += 1
+            summary.leaves[number] = leaf
+            number += 1
+            summary.starts[number] = entry

@@ -1,0 +1,365 @@
+"""The tree kernels against averages over all orders, on trees made at random."""
+
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import brute
+from whyproof.attribution.orderings import Orders, Precedence, Rates, Symmetric, Tiers
+from whyproof.attribution.problem import Covers, Marginals, Problem, Sample
+from whyproof.attribution.trees import methods, solver
+from whyproof.attribution.trees.solver import TreeSolver
+from whyproof.model.features import NumericFeature
+from whyproof.model.graphs import LEAF, NO_SET, Graphs, pack_cells
+from whyproof.model.head import Head, Rule
+from whyproof.model.model import Model
+from whyproof.model.rows import Layout, unnamed
+
+STAND_INS = ("covers", "marginals", "sample")
+#: Sums, and the width of a leaf.
+OUTPUTS = {"one": (1, 1), "second": (2, 1), "pair": (2, 2), "classes": (3, 1), "vectors": (3, 3)}
+SCALE = 0.75
+
+
+def random_test(rng, sizes):
+    feature = int(rng.integers(len(sizes)))
+    size = sizes[feature]
+    if rng.random() < 0.3:
+        return {"feature": feature, "cells": rng.random(size) < 0.5}
+    cut, missing_left = int(rng.integers(size)), bool(rng.integers(2))
+    cells = np.arange(size) <= cut
+    cells[0] = missing_left
+    return {"feature": feature, "cells": cells, "cut": cut}
+
+
+def random_tree(rng, sizes, depth, width, tests=None):
+    """Nested dicts; oblivious if the `tests` of the levels are given. Some covers are zero."""
+    node = {"cover": float(rng.choice([0, 1, 2, 7, 1e-9]))}
+    if depth == 0 or (tests is None and rng.random() < 0.15):
+        return {**node, "value": rng.normal(size=width) * (rng.random(width) < 0.8)}
+    left, right = (random_tree(rng, sizes, depth - 1, width, tests) for _ in range(2))
+    test = random_test(rng, sizes) if tests is None else tests[depth - 1]
+    return {**node, **test, "left": left, "right": right}
+
+
+def as_model(trees, sizes, sums=1, width=1):
+    nodes, starts, sets = [], [0], []
+    for tree in trees:
+        waiting = [(tree, None)]
+        while waiting:
+            node, parent = waiting.pop()
+            if parent is not None:
+                nodes[parent]["right"] = len(nodes)
+            entry = {"feature": LEAF, "right": LEAF, "cut": 0, "members": NO_SET, **node}
+            if "value" not in node:
+                waiting += [(node["right"], len(nodes)), (node["left"], None)]
+                if "cut" not in node:
+                    entry["members"] = len(sets)
+                    sets.extend(pack_cells(node["cells"]))
+            nodes.append(entry)
+        starts.append(len(nodes))
+
+    def column(name):
+        return np.array([node[name] for node in nodes], dtype=np.int32)
+
+    graphs = Graphs(
+        starts=np.array(starts, dtype=np.int32),
+        output=np.arange(len(trees), dtype=np.int32) % (sums // width),
+        feature=column("feature"),
+        left=np.arange(1, len(nodes) + 1, dtype=np.int32),
+        right=column("right"),
+        cut=column("cut"),
+        missing_left=np.array([node.get("cells", [0])[0] for node in nodes], dtype=bool),
+        members=column("members"),
+        sets=np.array(sets, dtype=np.uint64),
+        value=np.array([node.get("value", np.zeros(width)) for node in nodes]),
+        cover=np.array([node["cover"] for node in nodes]),
+    )
+    names = unnamed(len(sizes))
+    cuts = {size: np.arange(size - 2.0) for size in set(sizes)}
+    features = tuple(NumericFeature(name, cuts[n]) for name, n in zip(names, sizes, strict=True))
+    head = Head(Rule.MAXIMUM, np.arange(sums) + 0.5, divisor=2.0, scale=2 * SCALE, bias=1.0)
+    return Model(features, Layout(names), graphs, head, None, "made up")
+
+
+def reached(node, points):
+    if "value" in node:
+        return node["value"]
+    left = node["cells"][points[:, node["feature"]], None]
+    return np.where(left, reached(node["left"], points), reached(node["right"], points))
+
+
+def as_score(terms, sums, width):
+    """The score from one term per tree."""
+    total = np.arange(sums) + 0.5
+    for at, term in enumerate(terms):
+        first = at % (sums // width)
+        total[first : first + width] += term
+    return (total * SCALE + 1.0)[1 if sums == 2 else 0 :]
+
+
+def with_predicates(node):
+    if "value" in node:
+        return node
+    children = {side: with_predicates(node[side]) for side in ("left", "right")}
+    return {**node, **children, "goes_left": node["cells"].__getitem__}
+
+
+def true_game(trees, stand_in, row, sums=1, width=1):
+    if isinstance(stand_in, Covers):
+        games = [brute.tree_path_game([with_predicates(tree)], row) for tree in trees]
+        return lambda known: as_score([game(known) for game in games], sums, width)
+    if isinstance(stand_in, Sample):
+        points, weights = stand_in.cells, np.ones(len(stand_in.cells))
+    else:
+        points = np.array(list(itertools.product(*map(np.flatnonzero, stand_in.counts))))
+        weights = np.prod([each[points[:, f]] for f, each in enumerate(stand_in.counts)], axis=0)
+
+    def game(known):
+        mixed = points.copy()
+        mixed[:, list(known)] = row[list(known)]
+        terms = [(weights[:, None] * reached(t, mixed)).sum(axis=0) / weights.sum() for t in trees]
+        return as_score(terms, sums, width)
+
+    return game
+
+
+def random_rows(rng, sizes, count):
+    return rng.integers(sizes, size=(count, len(sizes)), dtype=np.int32)
+
+
+def random_stand_in(rng, kind, sizes):
+    if kind == "covers":
+        return Covers()
+    if kind == "sample":
+        return Sample(random_rows(rng, sizes, rng.choice([1, 7, 64, 150, 700])))
+    return Marginals([np.bincount(rng.integers(size, size=4), minlength=size) for size in sizes])
+
+
+def plans_and_orders(rng, count):
+    """Each kind of ordering on at least four players, with its distribution by definition."""
+    names = unnamed(count)
+    a, b, c, d, *rest = rng.permutation(count).tolist()
+    tiers, edges = [[a], [b, c], [d, *rest]], [(a, c), (b, c)]
+    rates = rng.choice([0.01, 1, 1, 3, 50], count).tolist()
+    listed = {(a, b, c, d, *rest): 3, (*rest, c, a, d, b): 1}
+
+    def named(groups):
+        return [tuple(names[each] for each in group) for group in groups]
+
+    pairs = [
+        (Symmetric(), brute.uniform_orders(count)),
+        (Tiers(*named(tiers)), brute.tier_orders(tiers)),
+        (Precedence(named(edges)), brute.precedence_orders(count, edges)),
+        (Rates(dict(zip(names, rates, strict=True))), brute.rate_orders(rates)),
+        (
+            Orders(dict(zip(named(listed), listed.values(), strict=True))),
+            {order: Fraction(weight, 4) for order, weight in listed.items()},
+        ),
+    ]
+    return [(ordering.bind(names), orders) for ordering, orders in pairs]
+
+
+def solver_of(model, stand_in):
+    count = len(model.features)
+    return TreeSolver(Problem(model, stand_in, np.arange(count, dtype=np.int32), count))
+
+
+def symmetric(count):
+    return Symmetric().bind(unnamed(count))
+
+
+def scores(model, cells):
+    return model.head.raw(model.sums(cells))[:, model.head.score_sums]
+
+
+def assert_close(actual, expected):
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("outputs", OUTPUTS)
+@pytest.mark.parametrize("kind", STAND_INS)
+def test_values_are_the_average_over_all_orders(kind, outputs, seed):
+    rng = np.random.default_rng([seed, STAND_INS.index(kind), list(OUTPUTS).index(outputs)])
+    sums, width = OUTPUTS[outputs]
+    sizes = [3, 4, 6, 70, 130]
+    trees = [random_tree(rng, sizes, depth, width) for depth in (6, 3, 0, 5, 1, 4)]
+    trees += [random_tree(rng, sizes, 4, width, [random_test(rng, sizes) for _ in range(4)])] * 2
+    player_of = rng.permutation([0, 1, 2, 3, 4 if seed % 2 else 0]).astype(np.int32)
+    count = int(player_of.max()) + 1
+    groups = [np.flatnonzero(player_of == player).tolist() for player in range(count)]
+    stand_in = random_stand_in(rng, kind, sizes)
+    model = as_model(trees, sizes, sums, width)
+    found = TreeSolver(Problem(model, stand_in, player_of, count))
+    rows = random_rows(rng, sizes, [1, 65, 300, 1500][seed])
+    at = rng.integers(len(rows))
+    game = brute.grouped(true_game(trees, stand_in, rows[at], sums, width), groups)
+    table = {known: game(known) for known in brute.subsets(count)}
+
+    assert_close(found.base, table[frozenset()])
+    known = np.array([[player in each for player in range(count)] for each in table] * 5)
+    assert_close(found.coalition_values(rows[at], known), [*table.values()] * 5)
+    for plan, orders in plans_and_orders(rng, count):
+        values = found.attribute(rows, plan, 1)
+        assert_close(values[at], brute.shapley(table.get, orders))
+        assert_close(found.base + values.sum(axis=1), scores(model, rows))
+
+
+def chain(rng, levels, features):
+    """A tree that sends one cell aside at each level."""
+    tree = {"value": rng.normal(size=1), "cover": 1.0}
+    for level in range(levels):
+        test = {"feature": level % features, "cells": np.arange(3) <= 1, "cut": 1}
+        leaf = {"value": rng.normal(size=1), "cover": float(rng.integers(1, 4))}
+        tree = {**test, "left": tree, "right": leaf, "cover": tree["cover"] + leaf["cover"]}
+    return tree
+
+
+def chain_values(tree, row, chances):
+    """Shapley values of a chain, leaf by leaf, with `chances[f]` of going left where f is unknown."""
+    points, weights = np.polynomial.legendre.leggauss(100)
+    points, values, path = (points + 1) / 2, np.zeros(len(row)), []
+
+    def add_leaf(path, value):
+        features, passes, shares = map(np.array, zip(*path, strict=True))
+        factors = points[:, None] * passes + (1 - points[:, None]) * shares
+        if factors.all():
+            others = factors.prod(axis=1, keepdims=True) / factors
+            values[features] += value * (passes - shares) * (weights / 2 @ others)
+
+    while "value" not in tree:
+        feature = tree["feature"]
+        left, share = float(row[feature] <= 1), chances[feature]
+        add_leaf([*path, (feature, 1 - left, 1 - share)], tree["right"]["value"][0])
+        path.append((feature, left, share))
+        tree = tree["left"]
+    add_leaf(path, tree["value"][0])
+    return values * SCALE
+
+
+@pytest.mark.parametrize("kind", STAND_INS)
+def test_a_tree_of_160_levels(kind):
+    rng = np.random.default_rng(0)
+    tree = chain(rng, 160, 160)
+    rows, background = (1 + (rng.random((n, 160)) < 0.01).astype(np.int32) for n in (70, 5))
+    rows[0] = 1
+    if kind == "sample":
+        stand_in, chances = Sample(background), background <= 1
+    elif kind == "marginals":
+        stand_in, chances = Marginals([np.array([0, 99, 1])] * 160), np.full((1, 160), 0.99)
+    else:
+        stand_in, chances, node = Covers(), np.zeros((1, 160)), tree
+        while "value" not in node:
+            chances[0, node["feature"]], node = node["left"]["cover"] / node["cover"], node["left"]
+    model = as_model([tree], [3] * 160)
+    found = solver_of(model, stand_in)
+    values = found.attribute(rows, symmetric(160), 1)
+    assert_close(found.base + values.sum(axis=1), scores(model, rows))
+    assert_close(found.coalition_values(rows[1], np.ones((1, 160), bool)), scores(model, rows[1:2]))
+    for at in (0, 1, 69):
+        expected = [chain_values(tree, rows[at], each.astype(float)) for each in chances]
+        assert_close(values[at, :, 0], np.mean(expected, axis=0))
+
+
+def test_a_path_whose_probability_underflows():
+    rng = np.random.default_rng(1)
+    tree = node = chain(rng, 400, 4)
+    while "value" not in node:
+        node["right"]["cover"], node = 1e9, node["left"]
+    row = np.ones(4, dtype=np.int32)
+    found = solver_of(as_model([tree], [3] * 4), Covers())
+    for plan, orders in plans_and_orders(rng, 4):
+        expected = brute.shapley(true_game([tree], Covers(), row), orders)
+        assert_close(found.attribute(row[None], plan, 1)[0], expected)
+
+
+def test_the_halves_of_a_large_background_average_to_the_whole():
+    rng = np.random.default_rng(2)
+    sizes = [9] * 40
+    model = as_model([random_tree(rng, sizes, 9, 1) for _ in range(3)], sizes)
+    rows, background = random_rows(rng, sizes, 200), random_rows(rng, sizes, 5000)
+    whole, first, second = (
+        solver_of(model, Sample(part)).attribute(rows, symmetric(40), 1)
+        for part in (background, background[:2500], background[2500:])
+    )
+    assert np.abs(first - second).max() > 1e-3
+    assert_close(whole, (first + second) / 2)
+
+
+@pytest.mark.parametrize("kind", STAND_INS)
+def test_many_nodes_and_many_columns(kind):
+    rng = np.random.default_rng(3)
+    sizes, used = [4] * 90_000, [0, 40_000, 70_000, 89_999]
+    tests = [{**random_test(rng, [4]), "feature": used[at % 4]} for at in range(16)]
+    small = random_tree(rng, sizes, 6, 1, tests)
+    tree = small
+    for test in tests[6:]:  # 131,071 nodes
+        tree = {**test, "left": tree, "right": tree, "cover": 1.0}
+    rows = random_rows(rng, sizes, 3)
+    stand_in = {"covers": Covers(), "marginals": Marginals([np.arange(4)] * len(sizes))}
+    model = as_model([tree], sizes)
+    found = solver_of(model, stand_in.get(kind, Sample(rows[::-1].copy())))
+    values = found.attribute(rows, symmetric(len(sizes)), 1)
+    assert_close(found.base + values.sum(axis=1), scores(model, rows))
+    assert not np.delete(values, used, axis=1).any()
+
+
+def test_a_feature_that_agrees_with_the_baseline_gets_exactly_zero():
+    rng = np.random.default_rng(4)
+    sizes = [5] * 6
+    model = as_model([random_tree(rng, sizes, 7, 1) for _ in range(5)], sizes)
+    rows, baseline = random_rows(rng, sizes, 200), random_rows(rng, sizes, 1)
+    marginals = Marginals([np.bincount([cell], minlength=5) for cell in baseline[0]])
+    for stand_in in (Sample(baseline), marginals):
+        for plan, _ in plans_and_orders(rng, 6):
+            values = solver_of(model, stand_in).attribute(rows, plan, 1)[:, :, 0]
+            assert values[rows != baseline].any()
+            assert not values[rows == baseline].any()
+
+
+@pytest.mark.parametrize("kind", STAND_INS)
+def test_no_rows_and_no_tests(kind):
+    rng = np.random.default_rng(5)
+    sizes = [3, 3]
+    stand_in, rows = random_stand_in(rng, kind, sizes), random_rows(rng, sizes, 2)
+    for depth in (0, 3):
+        found = solver_of(as_model([random_tree(rng, sizes, depth, 1)], sizes), stand_in)
+        assert found.attribute(rows[:0], symmetric(2), None).shape == (0, 2, 1)
+        assert found.coalition_values(rows[0], np.zeros((0, 2), bool)).shape == (0, 1)
+    constant = as_model([{"value": np.array([2.0]), "cover": 0.0}], sizes)
+    found = solver_of(constant, stand_in)
+    assert_close(found.base, scores(constant, rows)[0])
+    assert not found.attribute(rows, symmetric(2), None).any()
+
+
+@pytest.mark.parametrize("kind", STAND_INS)
+def test_results_do_not_depend_on_threads_or_on_the_split_into_tasks(kind, monkeypatch):
+    rng = np.random.default_rng(6)
+    sizes = [6] * 8
+    model = as_model([random_tree(rng, sizes, 6, 1) for _ in range(9)], sizes, sums=3)
+    stand_in, rows = random_stand_in(rng, kind, sizes), random_rows(rng, sizes, 700)
+    expected = solver_of(model, stand_in).attribute(rows, symmetric(8), 1)
+    monkeypatch.setattr(methods, "BATCH_NODES", 40)
+    monkeypatch.setattr(methods, "SUMMARY_BYTES", 4000)
+    for name, value in {"TASK_ROWS": 256, "TASK_POINTS": 2, "THREAD_SECONDS": 0}.items():
+        monkeypatch.setattr(solver, name, value)
+    found = solver_of(model, stand_in)
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(lambda jobs: found.attribute(rows, symmetric(8), jobs), [1, 2, 5]))
+    assert_close(results[0], expected)
+    assert all(np.array_equal(each, results[0]) for each in results)
+
+
+def test_the_estimate_grows_with_rows_and_points():
+    rng = np.random.default_rng(7)
+    sizes = [6] * 5
+    model = as_model([random_tree(rng, sizes, 6, 1) for _ in range(5)], sizes)
+    few, _, _, many, _ = (plan for plan, _ in plans_and_orders(rng, 5))
+    for kind in STAND_INS:
+        found = solver_of(model, random_stand_in(rng, kind, sizes))
+        assert 0 < found.seconds(10**4, few) < found.seconds(10**4, many)
+        assert found.seconds(10**12, few) > 3600
