@@ -9,26 +9,36 @@ import pandas as pd
 import pytest
 
 import brute
+import diagrams
 import zoo
 from whyproof.api.reasoning import ReasonCalls
 from whyproof.model.discrete import from_function
+from whyproof.model.discrete_json import read_discrete
 
 SETTINGS = {
-    "tree": dict(kind="tree", seed=1),
-    "tree, 3 classes": dict(kind="tree", seed=2, classes=3),
-    "tree, regression": dict(kind="tree", seed=3, classes=0),
-    "forest": dict(kind="forest", seed=1, features=5),
-    "forest, tied votes": dict(kind="forest", seed=2, trees=4, depth=12),
-    "forest, 3 classes": dict(kind="extra_trees", seed=3, classes=3),
-    "forest, regression": dict(kind="forest", seed=4, classes=0),
-    "xgboost": dict(kind="xgboost", seed=1, features=6, trees=12, missing=False),
-    "xgboost, categories": dict(kind="xgboost", seed=2, categorical=True, features=5),
-    "xgboost, 3 classes": dict(kind="xgboost", seed=3, classes=3, features=5),
-    "xgboost, regression": dict(kind="xgboost", seed=4, classes=0),
-    "lightgbm": dict(kind="lightgbm", seed=1, features=5, trees=10),
-    "lightgbm, 3 classes": dict(kind="lightgbm", seed=2, classes=3, categorical=True),
+    "tree": {"kind": "tree", "seed": 1},
+    "tree, 3 classes": {"kind": "tree", "seed": 2, "classes": 3},
+    "tree, regression": {"kind": "tree", "seed": 3, "classes": 0},
+    "forest": {"kind": "forest", "seed": 1, "features": 5},
+    "forest, tied votes": {"kind": "forest", "seed": 2, "trees": 4, "depth": 12},
+    "forest, 3 classes": {"kind": "extra_trees", "seed": 3, "classes": 3},
+    "forest, regression": {"kind": "forest", "seed": 4, "classes": 0},
+    "xgboost": {"kind": "xgboost", "seed": 1, "features": 6, "trees": 12, "missing": False},
+    "xgboost, categories": {"kind": "xgboost", "seed": 2, "categorical": True, "features": 5},
+    "xgboost, 3 classes": {"kind": "xgboost", "seed": 3, "classes": 3, "features": 5},
+    "xgboost, regression": {"kind": "xgboost", "seed": 4, "classes": 0},
+    "lightgbm": {"kind": "lightgbm", "seed": 1, "features": 5, "trees": 10},
+    "lightgbm, 3 classes": {"kind": "lightgbm", "seed": 2, "classes": 3, "categorical": True},
 }
-VARIANTS = ["threshold", "narrow domain", *(f"diagram {seed}" for seed in range(4))]
+VARIANTS = [
+    "threshold",
+    "narrow domain",
+    "diagram 0",
+    "diagram 1",
+    "free 2",
+    "free 3",
+    "repeating 4",
+]
 TOLERANCE = 0.5
 
 
@@ -79,6 +89,16 @@ def build(name):
             return np.array([label(point) for point in frame.to_numpy()])
 
         return Setting(from_function(label, values), predict, values)
+    if name.startswith(("free", "repeating")):
+        shape = "free" if name.startswith("free") else "tree"
+        document = diagrams.random_document(int(name[-1]), shape, features=5)
+        return Setting(
+            read_discrete(document),
+            lambda frame: np.array(
+                [diagrams.classify(document, p) for p in frame.to_numpy(object)]
+            ),
+            diagrams.domains_of(document),
+        )
     case = zoo.case(**SETTINGS.get(name, SETTINGS["xgboost, categories"]))
     if name == "threshold":
 

@@ -3,12 +3,19 @@
 import math
 from decimal import ROUND_CEILING, Context, Decimal
 
+from whyproof.model.arrays import Floats
 from whyproof.model.features import NumericFeature
 
 #: How far a short number may lie from the end, relative to its size and to the feature's spread.
 SLACK = 1e-3
 #: LightGBM cuts at 1e-35 on both sides of zero, which nobody wants to read.
 LEAST_SLACK = 1e-34
+
+
+def learnt_cuts(feature: NumericFeature) -> Floats:
+    """The cuts that say something about the data, unlike those around zero and near infinity."""
+    size = abs(feature.cuts)
+    return feature.cuts[(size > LEAST_SLACK) & (size < 1e38)]
 
 
 def short_end(feature: NumericFeature, end: float, toward: float) -> float:
@@ -20,7 +27,8 @@ def short_end(feature: NumericFeature, end: float, toward: float) -> float:
         return end
     sign = 1.0 if toward >= end else -1.0
     end, toward = sign * end, sign * toward
-    spread = float(feature.cuts[-1]) - float(feature.cuts[0]) if len(feature.cuts) else 0.0
+    cuts = learnt_cuts(feature)
+    spread = float(cuts[-1] - cuts[0]) if len(cuts) else 0.0
     slack = max(SLACK * min(abs(end), spread or math.inf), LEAST_SLACK)
     return sign * _shortest(end, min(end + slack, toward, float(math.ceil(end)))) + 0.0
 

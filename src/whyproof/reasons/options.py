@@ -11,7 +11,7 @@ import numpy as np
 from whyproof.model.arrays import Bools, Floats, Longs
 from whyproof.model.domain import Choices, Range, Values, plain
 from whyproof.model.features import MISSING, NumericFeature
-from whyproof.reasons.decimals import short_end
+from whyproof.reasons.decimals import learnt_cuts, short_end
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +125,6 @@ class Options:
             return float(self.own)
         feature = self.values.feature
         assert isinstance(feature, NumericFeature)
-        cuts = feature.cuts[np.abs(feature.cuts) < 1e38]
+        cuts = learnt_cuts(feature)
         middle = float(cuts[len(cuts) // 2]) if len(cuts) else 0.0
         return float(math.floor(middle)) if self.is_whole else middle

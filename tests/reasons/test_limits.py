@@ -1,0 +1,179 @@
+"""Time limits, threads and large models."""
+
+import itertools
+import pickle
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+
+import diagrams
+import whyproof as wp
+import zoo
+from whyproof.api import answering
+from whyproof.model.discrete_json import read_discrete
+from whyproof.runtime.deadline import Deadline
+
+
+def run_out_after(monkeypatch, checks, more_each_time=0):
+    """Make every deadline pass at a given look at the clock, and stay passed until restarted."""
+
+    allowances = itertools.count(checks, more_each_time)
+
+    class Counted(Deadline):
+        def restart(self):
+            super().restart()
+            self.left = next(allowances)
+
+        @property
+        def remaining(self):
+            self.left -= 1
+            return 60.0 if self.left >= 0 else -1.0
+
+    monkeypatch.setattr(answering, "Deadline", Counted)
+
+
+@pytest.mark.parametrize("kind", ["xgboost", "tree"])
+@pytest.mark.parametrize("checks", [0, 1, 2, 3, 5, 8, 13, 21, 34])
+def test_a_time_out_never_makes_a_false_claim(monkeypatch, kind, checks):
+    case = zoo.case(kind, 1, features=6, trees=12, missing=False)
+    explainer = wp.Explainer(case.source, domain=case.values)
+    run_out_after(monkeypatch, checks)
+
+    def numbered(names):
+        return frozenset(map(case.space.names.index, names))
+
+    for at in (5, 1234, 3000):
+        row, truth, own = case.space.points.iloc[at], case.space.at(at), case.space.predictions[at]
+        least = min(map(len, truth.reasons))
+        for smallest in (False, True):
+            reason = explainer.why(row, smallest=smallest)
+            assert truth.is_sufficient(numbered(reason.features))
+            assert not reason.minimal or numbered(reason.features) in truth.reasons
+            assert not reason.optimal or len(reason.features) == least
+            inside = np.ones(len(case.space.points), dtype=bool)
+            for name, condition in reason.rule.items():
+                inside &= case.space.points[name].isin([v for v in range(4) if v in condition])
+            assert (case.space.predictions[inside] == own).all()
+            with suppress(wp.TimeLimit):
+                contrast = explainer.why_not(row, smallest=smallest)
+                assert case.source.predict(contrast.example)[0] != own
+                assert not contrast.minimal or numbered(contrast.features) in truth.contrasts
+                assert not contrast.optimal or len(contrast.features) == min(
+                    map(len, truth.contrasts)
+                )
+            found = explainer.relevance(row, smallest=smallest)
+            reasons = [each for each in truth.reasons if len(each) == least or not smallest]
+            relevant = frozenset().union(*reasons)
+            assert numbered(found.relevant) == relevant - numbered(found.undecided)
+            assert not numbered(found.irrelevant) & relevant
+            necessary = frozenset.intersection(*reasons) - numbered(found.undecided)
+            assert numbered(found.necessary) == necessary
+        with suppress(wp.TimeLimit):
+            assert {numbered(each.features) for each in explainer.reasons(row)} == truth.reasons
+
+
+def test_without_time_a_call_with_no_partial_answer_raises(monkeypatch):
+    case = zoo.case("xgboost", 1, features=6, trees=12, missing=False)
+    explainer, row = wp.Explainer(case.source), case.X.iloc[0]
+    run_out_after(monkeypatch, 0)
+    for call in (
+        lambda: explainer.why_not(row),
+        lambda: explainer.counterexample(row, []),
+        lambda: explainer.importance(row, "frequency"),
+        lambda: next(explainer.contrasts(row)),
+    ):
+        with pytest.raises(wp.TimeLimit, match="time limit"):
+            call()
+    reason = explainer.why(row)
+    assert not reason.minimal
+    assert "time ran out" in str(reason)
+    assert explainer.relevance(row).undecided
+
+
+def test_an_iterator_goes_on_after_a_time_out(monkeypatch):
+    case = zoo.case("xgboost", 1, features=6, trees=12, missing=False)
+    explainer = wp.Explainer(case.source, domain=case.values)
+    run_out_after(monkeypatch, 0, more_each_time=1)
+    contrasts, found, time_outs = explainer.contrasts(case.space.points.iloc[5]), [], 0
+    while time_outs < 1000:
+        try:
+            found.append(next(contrasts).features)
+        except wp.TimeLimit:
+            time_outs += 1
+        except StopIteration:
+            break
+    assert time_outs > 0
+    assert sorted(found) == sorted(map(case.space.named, case.space.at(5).contrasts))
+
+
+def test_threads_that_share_an_explainer_get_the_serial_results():
+    case = zoo.case("xgboost", 1, features=6, trees=12, missing=False)
+    explainer = wp.Explainer(case.source, case.X, time_limit=None)
+
+    def answers(at, explainer=explainer):
+        row = case.X.iloc[at]
+        calls = explainer.why, explainer.why_not, explainer.relevance
+        return [str(call(row, smallest=each)) for call in calls for each in (False, True)]
+
+    with ThreadPoolExecutor(4) as pool:
+        parallel = list(pool.map(answers, range(12)))
+    copy = pickle.loads(pickle.dumps(explainer))
+    assert parallel == [answers(at, copy) for at in range(12)]
+
+
+def counting(label):
+    return wp.Explainer(read_discrete(diagrams.counter(60, label)))
+
+
+def test_a_majority_of_sixty_needs_no_enumeration():
+    explainer, row = counting(lambda ones: int(ones > 30)), [1, 1, 0] * 20
+    ones = tuple(itertools.compress(explainer.feature_names, row))
+    assert len(explainer.why(row).features) == 31
+    cheapest = explainer.why(row, costs={name: at for at, name in enumerate(ones)})
+    assert (cheapest.features, cheapest.optimal) == (ones[:31], True)
+    contrast = explainer.why_not(row, smallest=True)
+    assert (len(contrast.features), contrast.optimal) == (10, True)
+    assert explainer.why_not(row, within=9) is None
+    for smallest in (False, True):
+        found = explainer.relevance(row, smallest=smallest)
+        assert (found.relevant, found.necessary, found.undecided) == (ones, (), ())
+    for measure, score in {
+        "frequency": 31 / 40,
+        "responsibility": 1 / 31,
+        "sufficiency": 1 / 40,
+    }.items():
+        assert list(explainer.importance(row, measure).values()) == [score * bit for bit in row]
+    assert len({each.features for each in itertools.islice(explainer.reasons(row), 5)}) == 5
+
+
+def test_every_feature_of_a_parity_of_sixty_is_necessary():
+    explainer, row = counting(lambda ones: ones % 2), [1, 1, 0] * 20
+    assert explainer.why(row, smallest=True).features == explainer.feature_names
+    assert explainer.relevance(row).necessary == explainer.feature_names
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
+def test_ctrl_c_stops_an_endless_enumeration():
+    explainer = counting(lambda ones: int(ones > 30))
+    reasons = explainer.reasons([1, 1, 0] * 20)
+    next(reasons)
+    timer = threading.Timer(0.1, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        list(reasons)
+
+
+def test_ninety_thousand_columns():
+    X = np.zeros((16, 90_000), dtype=np.float32)
+    X[:, [7, 70_000, 89_998, 89_999]] = list(itertools.product([0, 1], repeat=4))
+    y = X[:, 70_000] * X[:, 89_999]
+    source = RandomForestClassifier(2, max_features=None, bootstrap=False).fit(X, y)
+    explainer = wp.Explainer(source, time_limit=None)
+    assert explainer.why(X[-1], smallest=True).features == ("x70000", "x89999")
+    assert explainer.relevance(X[0]).relevant == ("x70000", "x89999")
+    assert explainer.why_not(X[0], smallest=True).features == ("x70000", "x89999")
