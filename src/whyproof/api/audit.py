@@ -1,5 +1,6 @@
 """The result of `Explainer.audit`."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
@@ -139,7 +140,7 @@ class Audit:
         """The audit that `to_plain` described, with the explainer that made it."""
         columns = dict(plain["findings"])
         for name in table.FEATURE_SETS:
-            columns[name] = [tuple(names) for names in columns[name]]
+            columns[name] = [tuple(map(sys.intern, names)) for names in columns[name]]
         for name in table.SIZES if plain["exact"] else ():
             columns[name] = [None if size is None else Fraction(size) for size in columns[name]]
         findings = table.findings_frame(columns, pd.Index(plain["index"]), plain["exact"])

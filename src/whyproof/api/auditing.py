@@ -49,7 +49,7 @@ class AuditCalls(AttributionCalls, ReasonCalls):
         check_count("top", top, 1)
         rows = model.layout.rows(X)
         cells = model.encode(rows)
-        _ = self._oracle  # Prepared once, and refused before any other work if it cannot be.
+        _ = self._scope  # Prepared once, and refused before any other work if it cannot be.
         audited = self._audited(model, rows, cells, attribution)
         sums = model.sums(cells)
         predicted = np.zeros(len(rows), int) if model.classes is None else model.head.decide(sums)
