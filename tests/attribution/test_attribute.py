@@ -152,12 +152,11 @@ def test_the_label_follows_the_threshold(kind):
         np.testing.assert_allclose(values, brute.shapley(game, ORDERINGS[0][1]), atol=1e-9)
 
 
-@pytest.mark.parametrize("threshold", [None, 0.5, 1.0])
-def test_the_label_of_a_discrete_classifier_with_text_classes(threshold):
+def test_the_label_of_a_discrete_classifier_with_text_classes():
     model = wp.from_function(lambda x: "yes" if sum(x) % 2 else "no", dict.fromkeys("abc", (0, 1)))
-    explainer = wp.Explainer(model, threshold=threshold)
+    explainer = wp.Explainer(model)
     result = explainer.attribute([[1, 0, 0]], output="label", exact=True)
-    assert result.values.tolist() == [[Fraction(0 if threshold == 1 else 1, 6)] * 3]
+    assert result.values.tolist() == [[Fraction(1, 6)] * 3]
 
 
 def test_a_wide_model_has_a_game():

@@ -10,7 +10,7 @@ import pytest
 
 import whyproof as wp
 import zoo
-from whyproof.attribution import engines
+from whyproof.attribution import engines, walks
 
 NAMES = list("abcdefghijkl")
 ORDERINGS = [
@@ -39,7 +39,13 @@ def coverage(results, truth):
 
 @pytest.fixture
 def always_sample(monkeypatch):
-    monkeypatch.setattr(engines, "CHEAP", 0)
+    """Sample whenever `samples` is given, on models small enough to know the truth."""
+    usual = engines.Evaluated._affordable_steps
+
+    def steps(engine, plan, samples):
+        return None if samples else usual(engine, plan, samples)
+
+    monkeypatch.setattr(engines.Evaluated, "_affordable_steps", steps)
 
 
 @pytest.mark.usefixtures("always_sample")
@@ -49,7 +55,7 @@ def test_probabilities_fall_within_their_errors_at_the_stated_rate(reference, or
     case = wide_case()
     given, samples = {
         "background": (wp.Background(case.X.iloc[[0] * 9 + [*range(20)]]), 16),
-        "baseline": (wp.Background(case.X.iloc[30]), 64),
+        "baseline": (wp.Background(case.X.iloc[30]), 1),
         "independent": (wp.Independent(case.X.iloc[:2].assign(a=1.0, b=2.0, c=0.0)), 64),
     }[reference]
     explainer, X = wp.Explainer(case.source), case.X.iloc[40:43]
@@ -82,10 +88,11 @@ def wide_function():
     return X, lambda frame: np.tanh((frame.to_numpy() * slopes).sum(axis=1))
 
 
+@pytest.mark.usefixtures("always_sample")
 @pytest.mark.parametrize("reference", [wp.Background(), wp.Independent()])
 @pytest.mark.parametrize("kind", ["trees", "function"])
 def test_values_ignore_other_rows_and_threads(kind, reference, monkeypatch):
-    monkeypatch.setattr(engines, "CHEAP", 0)
+    monkeypatch.setattr(walks, "MOST_ENTRIES", 2**15)  # several parts for each row
     X, source = wide_function() if kind == "function" else (wide_case().X, wide_case().source)
     output = "score" if kind == "function" else "probability"
     options = {"reference": reference, "output": output, "samples": 60, "seed": 3}
@@ -137,7 +144,7 @@ def test_hours_of_work_are_refused_after_a_few_calls():
     def slow(frame):
         asked.append(len(frame))
         time.sleep(0.005 * len(frame))
-        return function(frame) if len(frame) else None
+        return function(frame)
 
     with pytest.raises(wp.WhyproofError, match=r"about \d+ hours; explain fewer rows"):
         wp.Explainer(slow, X[:10]).attribute(X)

@@ -216,11 +216,3 @@ class Game:
         for name in chosen.difference(self._names):
             raise unknown_name(where, name, self._names)
         return np.array([name in chosen for name in self._names])
-
-
-def __getattr__(name: str) -> Any:
-    if name != "check_axioms":
-        raise AttributeError(name)
-    from whyproof.api.axioms import check_axioms
-
-    return check_axioms

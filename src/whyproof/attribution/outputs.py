@@ -53,7 +53,7 @@ def output_of_sums(model: Model, output: str, sums: Floats) -> Floats:
 def is_score(model: Model, output: str) -> bool:
     """Whether the output equals the additive score."""
     if output == "label":
-        return model.diagram is not None and model.head.rule is not Rule.CUT
+        return model.diagram is not None
     return output == "score" or model.head.link == Link.IDENTITY
 
 

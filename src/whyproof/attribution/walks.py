@@ -21,8 +21,8 @@ from whyproof.runtime.jit import kernel
 
 #: Walks for each row by default, and the fewest that give a trustworthy standard error.
 USUAL_WALKS = 4096
-FEWEST_WALKS = 64
-#: A player that changed the output in fewer walks, and in under an eighth, is a rare mover.
+FEWEST_WALKS = 256
+#: A player that changed the output in fewer walks may have changes that no walk met.
 RARE = 20
 #: The most entries of all the orders, and of the mixes of one twin.
 MOST_DRAWN = 2**27
@@ -98,7 +98,7 @@ class Walks:
         total = Tally(*parts.sum(axis=0))
         jump = max(self._mixer.least_jump, Tally(*parts.max(axis=0)).jump.max())
         # The spread of rare changes is understated, so allow for one more of the largest size.
-        unmet = (total.changes < min(RARE, self.count / 8)) & (total.differs > 0)
+        unmet = (total.changes < RARE) & (total.differs > 0)
         return total.value, np.sqrt(total.variance + unmet * (jump / self.count) ** 2)
 
     def _prepare(self, point: Point, part: slice) -> tuple[Mixes, Bools, Longs, slice]:
