@@ -15,6 +15,7 @@ from whyproof.attribution.orderings import Orders, Precedence, Rates, Symmetric,
 from whyproof.attribution.problem import Covers, Marginals, Problem, Sample
 from whyproof.errors import WhyproofError
 from whyproof.model.discrete_json import read_discrete
+from whyproof.readers.load import load
 
 GROUPINGS = ([[0], [1], [2], [3]], [[0, 2], [1], [3]], [[0, 1], [2, 3]])
 
@@ -151,8 +152,6 @@ def test_a_constant_model_and_no_rows(exact):
     [("tree", 3), ("forest", 2), ("hist_boosting", 0), ("xgboost", 3), ("lightgbm", 2)],
 )
 def test_trained_ensembles_in_fractions(kind, classes):
-    from whyproof.readers.load import load
-
     case = zoo.case(kind, 0, classes, categorical=kind == "lightgbm", trees=3, depth=4)
     model, row, background = load(case.source), case.X.iloc[0], case.X.iloc[1:4]
     cells = model.encode(background)

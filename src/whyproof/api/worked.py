@@ -48,14 +48,14 @@ class WorkedCalls(AttributionCalls, ReasonCalls):
             free: not sufficient[tuple(name for name in names if name not in free)]
             for free in sufficient
         }
-        columns = {
-            "features": sufficient.keys(),
-            "sufficient": sufficient.values(),
-            "reason": _minimal(sufficient).values(),
-            "can_change": can_change.values(),
-            "contrast": _minimal(can_change).values(),
+        marks = {
+            "sufficient": sufficient,
+            "reason": _minimal(sufficient),
+            "can_change": can_change,
+            "contrast": _minimal(can_change),
         }
-        return pd.DataFrame({name: list(values) for name, values in columns.items()})
+        columns = {name: list(marked.values()) for name, marked in marks.items()}
+        return pd.DataFrame({"features": list(sufficient), **columns})
 
     def adversarial_table(self, row: Any, within: int | None = None) -> pd.DataFrame:
         """Every point of the domain, with its l0 distance from the row.
@@ -77,6 +77,7 @@ class WorkedCalls(AttributionCalls, ReasonCalls):
         """
         if within is not None:
             check_count("within", within, 0)
+        model = self._structure("adversarial_table")
         subject, names = self._subject(row), self.feature_names
         question = subject.start_search().question
         own = zip(self._domain, subject.values, subject.cells.tolist(), strict=True)
@@ -90,14 +91,14 @@ class WorkedCalls(AttributionCalls, ReasonCalls):
             can_change[free] = free in flipping or any(map(can_change.get, _one_fewer(free)))
         is_contrast, distance = _minimal(can_change), np.array(list(map(len, changed)))
         columns = {
-            "prediction": subject.model.predict_cells(points),
+            "prediction": model.predict_cells(points),
             "changed": changed,
             "distance": distance,
             "adversarial": adversarial,
             "minimal": adversarial & [is_contrast[free] for free in changed],
             "smallest": adversarial & (distance == distance[adversarial].min(initial=len(names))),
         }
-        values = subject.model.frame(list(map(_values_in, options, points.T)))
+        values = model.frame(list(map(_values_in, options, points.T)))
         return pd.DataFrame(columns, index=pd.MultiIndex.from_frame(values))
 
     def contribution_table(

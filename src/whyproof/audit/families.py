@@ -20,6 +20,7 @@ from whyproof.attribution.graphwise.passes import whole_numbers
 from whyproof.attribution.integrals import unit_rule
 from whyproof.errors import WhyproofError, listing, unknown_name
 from whyproof.model.discrete import from_function
+from whyproof.model.floats import as_fraction
 from whyproof.model.model import Model
 from whyproof.model.rows import Layout
 from whyproof.model.space import point_count, read_domains
@@ -44,7 +45,7 @@ class LinearForm(Mapping[str, Fraction]):
     def at(self, values: Mapping[str, Any]) -> Fraction:
         """The form's value where the parameters have these values."""
         _require(values, self)
-        return sum((c * Fraction(str(values[name])) for name, c in self.items()), Fraction(0))
+        return sum((c * as_fraction(values[name]) for name, c in self.items()), Fraction(0))
 
     def __getitem__(self, name: str) -> Fraction:
         return self._terms[name]

@@ -88,14 +88,15 @@ def kappa_c2() -> Model:
     return _model(family_c().domains, ("x1", {0: rest, 1: 1}))
 
 
-def meningitis() -> Model:
+def meningitis(as_printed: bool = False) -> Model:
     """Figure 9, after Lelis et al., "Non-Invasive Meningitis Diagnosis Using Decision Trees".
 
     Class 1 is meningococcal disease. Age is 1 above five years, gender is 1 for male, and the
-    zones are rural, peri-urban and urban. For the symptoms 1 is yes.
+    zones are rural, peri-urban and urban. For the symptoms 1 is yes. The figure's node 15 tests
+    gender, and the paper's results need headache there; `as_printed` keeps the misprint.
     """
     calm = "headache", {0: ("coma", {0: ("gender", {0: 0, 1: 1}), 1: 1}), 1: 0}
-    urban = "seizures", {0: calm, 1: ("headache", {0: 0, 1: 1})}
+    urban = "seizures", {0: calm, 1: ("gender" if as_printed else "headache", {0: 0, 1: 1})}
     supple = "vomiting", {0: 1, 1: ("zone", {0: 1, 1: 0, 2: urban})}
     older = "petechiae", {0: ("neck_stiffness", {0: supple, 1: 1}), 1: 1}
     names = ["age", "petechiae", "neck_stiffness", "vomiting", "zone"]
@@ -131,7 +132,7 @@ def _member(family: Family, alpha: int, sigmas: Sequence[int]) -> Model:
     return family.model({"alpha": alpha} | {f"sigma{n}": v for n, v in enumerate(sigmas, start=1)})
 
 
-def _model(domains: Mapping[str, Sequence[int]], tree: Tree) -> Model:
+def _model(domains: Mapping[str, Sequence[Any]], tree: Tree) -> Model:
     trees, nodes = [tree], {}
     for number, each in enumerate(trees, start=1):  # `trees` grows as subtrees are met
         node: dict[str, Any] = {"value": each}

@@ -16,9 +16,9 @@ from whyproof.model.reduction import Codes, reduce_grid, reduce_rows, row_keys
 from whyproof.model.rows import Layout, Rows
 from whyproof.model.space import (
     Features,
+    checked_label,
     discrete_model,
     in_order,
-    plain,
     point_count,
     read_domains,
     refuse_repeats,
@@ -94,7 +94,7 @@ def from_table(
     sizes = [len(feature.categories) for feature in table.features]
     classes = table.classes
     if default is not None:
-        classes = list(dict.fromkeys([*classes, plain(default, "default is")]))
+        classes = list(dict.fromkeys([*classes, checked_label(default, "default is")]))
     elif len(rows) < math.prod(sizes):
         raise WhyproofError(
             f"the table gives no class to some points, such as "
@@ -140,7 +140,7 @@ def from_function(f: Callable[[tuple[Any, ...]], Any], domains: Mapping[str, Any
         try:
             return number_of[label]
         except (KeyError, TypeError):
-            return number_of.setdefault(plain(label, f"f{point} returns"), len(number_of))
+            return number_of.setdefault(checked_label(label, f"f{point} returns"), len(number_of))
 
     labels = np.empty(count, dtype=np.int32)
     with Progress("Calling the function", math.ceil(count / BATCH)) as progress:
@@ -198,7 +198,7 @@ def _read_table(frame: Any, target: Hashable, domains: Mapping[str, Any] | None)
     columns = [_value_numbers(feature, *coded[feature.name]) for feature in features]
     keys = row_keys(columns, [len(feature.categories) for feature in features], len(rows))
     point = np.unique(keys, return_inverse=True)[1]
-    classes = [plain(label, f"column {target!r} has the class") for label in classes]
+    classes = [checked_label(label, f"column {target!r} has the class") for label in classes]
     return _Table(rows, features, columns, classes, labels, point)
 
 

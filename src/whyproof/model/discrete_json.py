@@ -16,7 +16,13 @@ from whyproof.model.features import CategoricalFeature
 from whyproof.model.graphs import LEAF
 from whyproof.model.model import Model
 from whyproof.model.reduction import check_branches
-from whyproof.model.space import Features, discrete_model, plain, read_domains, refuse_repeats
+from whyproof.model.space import (
+    Features,
+    checked_label,
+    discrete_model,
+    read_domains,
+    refuse_repeats,
+)
 from whyproof.runtime.files import atomic_write
 
 FORMAT = "whyproof-model"
@@ -127,7 +133,7 @@ def _block(opening: str, lines: list[str], closing: str) -> str:
 
 
 def _check_format(document: Any) -> None:
-    """This comes first, because a later version may have keys that this one refuses."""
+    """Checked first, because a later version may have keys that this one refuses."""
     document = _object(document, "the model")
     if (name := document.get("format", FORMAT)) != FORMAT:
         raise WhyproofError(f'"format" is {brief(name)}; a discrete classifier has "{FORMAT}".')
@@ -197,7 +203,7 @@ def _read_nodes(entries: Any, features: Features) -> dict[str, _Node]:
         where = f"node {name!r}"
         if not _object(entry, where).keys() & {"feature", "edges"}:
             label = _fields(entry, where, ("value",), ("feature", "edges"))["value"]
-            nodes[name] = _Node(LEAF, plain(label, f"{where} has the class"), {})
+            nodes[name] = _Node(LEAF, checked_label(label, f"{where} has the class"), {})
             continue
         tested = _fields(entry, where, ("feature", "edges"))["feature"]
         if not isinstance(tested, str) or tested not in number_of:

@@ -1,6 +1,7 @@
 """The features, points and classes of a discrete classifier, checked and joined into a Model."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
@@ -15,6 +16,7 @@ import pandas as pd
 
 from whyproof.errors import WhyproofError, listing
 from whyproof.model.diagram import Diagram
+from whyproof.model.domain import plain
 from whyproof.model.features import CategoricalFeature
 from whyproof.model.graphs import LEAF
 from whyproof.model.head import Head, Rule
@@ -31,12 +33,16 @@ MAX_POINTS = 10_000_000
 
 Features = tuple[CategoricalFeature, ...]
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
-def plain(value: Any, where: str) -> Hashable:
+
+def checked_label(value: Any, where: str) -> Hashable:
     """A feature's value or a class as a Python scalar. `where` starts the message if it is none."""
-    value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+    value = plain(value)
     if not pd.api.types.is_scalar(value) or pd.isna(value) or value in (math.inf, -math.inf):
         raise WhyproofError(f"{where} {brief(value)}; use a finite number or a string.")
+    if isinstance(value, str) and _SURROGATE.search(value):
+        raise WhyproofError(f"{where} {brief(value)}, which is no Unicode text; retype it.")
     return value
 
 
@@ -61,9 +67,12 @@ def read_domains(domains: Mapping[Any, Iterable[Any]]) -> Features:
 
 
 def _feature(name: str, values: Any) -> CategoricalFeature:
+    checked_label(name, "a feature has the name")
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
         raise WhyproofError(f"feature {name!r} has the values {brief(values)}; give a list.")
-    labels = [plain(v, f"feature {name!r} has the value") for v in islice(values, MAX_VALUES + 1)]
+    labels = [
+        checked_label(v, f"feature {name!r} has the value") for v in islice(values, MAX_VALUES + 1)
+    ]
     if not 1 <= len(labels) <= MAX_VALUES:
         count = f"more than {MAX_VALUES:,}" if labels else "no"
         raise WhyproofError(f"feature {name!r} has {count} values; give it 1 to {MAX_VALUES:,}.")

@@ -20,6 +20,7 @@ from whyproof.attribution.problem import Covers, Marginals, Problem
 from whyproof.model.arrays import Bools, Cells, Longs
 from whyproof.model.diagram import Diagram
 from whyproof.model.features import MISSING
+from whyproof.model.floats import as_fraction
 from whyproof.model.graphs import LEAF, NO_SET, Graphs
 from whyproof.model.head import Rule
 
@@ -216,7 +217,7 @@ def _scored(
         distinct, positions = np.unique(values, return_inverse=True)
         typed = {}
         if model.head.rule is Rule.NUMBER:  # a class such as 0.1 counts as its shortest decimal
-            typed = {float(c): c for c in cast(Any, model.classes) if not isinstance(c, bool)}
-        numbers = [Fraction(str(typed[v]) if v in typed else v) for v in distinct.tolist()]
+            typed = {float(label): as_fraction(label) for label in cast(Any, model.classes)}
+        numbers = [Fraction(typed.get(v, v)) for v in distinct.tolist()]
         values = np.array(numbers, dtype=object)[positions].reshape(values.shape)
     return values, slice(first - scored.start, end - scored.start)

@@ -71,7 +71,7 @@ class _Scatter:
             self._folds.append((order[taken - (1 << level)], order[taken]))
 
     def add(self, lines: Numbers, into: Numbers) -> None:
-        """This overwrites `lines`."""
+        """Add, and overwrite `lines` on the way."""
         for kept, taken in self._folds:
             lines[kept] += lines[taken]
         into[self._targets] += lines[self._first]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from functools import cached_property
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,7 +71,8 @@ class GraphSolver:
             cells = problem.stand_in.cells
             self._stand_ins, self._counts = np.unique(cells, axis=0, return_counts=True)
         self._stand_in_count = int(self._counts.sum())
-        head, number = model.head, np.frompyfunc(Fraction, 1, 1) if exact else np.float64
+        head = model.head
+        number: Any = np.frompyfunc(Fraction, 1, 1) if exact else np.float64
         self._factor = number(float(head.scale)) / number(float(head.divisor))
         bias = np.broadcast_to(head.bias, head.start.shape).astype(np.float64)
         self._offset = (number(head.start) * self._factor + number(bias))[scored]
