@@ -18,7 +18,7 @@ from whyproof.model.model import Model
 from whyproof.readers.pipelines.folded import FoldedModel
 from whyproof.readers.pipelines.forms import FLOAT64
 from whyproof.readers.probes import Probes, draw_probes
-from whyproof.readers.sklearn_parts import sklearn_name, take_apart, wrapped_attribute
+from whyproof.readers.sklearn_parts import library_of, sklearn_name, take_apart, wrapped_attribute
 
 #: How far scores may differ, relative to the largest, as where a compiler fuses operations.
 _SINGLE_SLACK, _DOUBLE_SLACK = 1e-6, 1e-12
@@ -69,11 +69,6 @@ def _as_input(model: Model, probes: Probes) -> Any:
     return frame if model.layout.named else frame.set_axis(range(len(columns)), axis=1)
 
 
-def _library(estimator: Any) -> str:
-    modules = (str(base.__module__).partition(".")[0] for base in type(estimator).__mro__)
-    return next(name for name in modules if name in ("xgboost", "lightgbm", "catboost", "sklearn"))
-
-
 def _quiet(source: Any, missing: float | None) -> Any:
     """A shallow copy, down to the final estimator, that prints nothing."""
     changes: dict[str, Any] = {}
@@ -82,12 +77,12 @@ def _quiet(source: Any, missing: float | None) -> Any:
         changes["steps"] = [*source.steps[:-1], (name, _quiet(last, missing))]
     elif attribute := wrapped_attribute(source):
         changes[attribute] = _quiet(getattr(source, attribute), missing)
-    elif type(source).__name__ == "Booster" or _library(source) == "catboost":
+    elif type(source).__name__ == "Booster" or library_of(source) == "catboost":
         return source
-    elif _library(source) == "lightgbm":
+    elif library_of(source) == "lightgbm":
         others = {k: v for k, v in source._other_params.items() if k != "verbose"}
         changes["_other_params"] = others | {"verbosity": -1}
-    elif _library(source) == "xgboost":
+    elif library_of(source) == "xgboost":
         changes = {"verbosity": 0} | ({} if missing is None else {"missing": missing})
     else:
         changes = {"verbose": 0} if getattr(source, "verbose", 0) else {}
@@ -109,7 +104,7 @@ def _outputs(source: Any, X: Any, missing: float | None) -> tuple[Any, Any]:
 
 
 def _source_scores(estimator: Any, X: Any, missing: float | None) -> Any:
-    library, is_booster = _library(estimator), not hasattr(estimator, "fit")
+    library, is_booster = library_of(estimator), not hasattr(estimator, "fit")
     if library == "xgboost" and is_booster:
         absent = np.nan if missing is None else missing
         return estimator.inplace_predict(X, predict_type="margin", missing=absent)
@@ -127,7 +122,7 @@ def _source_scores(estimator: Any, X: Any, missing: float | None) -> Any:
 
 def _raw_scores(model: Model, source: Any, sums: Floats) -> Floats:
     """The model's side of `_source_scores`. LightGBM leaves a forest's raw score undivided."""
-    is_lightgbm = _library(take_apart(source).final) == "lightgbm"
+    is_lightgbm = library_of(take_apart(source).final) == "lightgbm"
     return sums if is_lightgbm else model.head.raw(sums)
 
 

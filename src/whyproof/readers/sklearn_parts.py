@@ -77,6 +77,12 @@ def sklearn_name(source: Any) -> str | None:
     return None
 
 
+def library_of(estimator: Any) -> str:
+    """The library of an estimator or booster that has a reader."""
+    modules = (str(base.__module__).partition(".")[0] for base in type(estimator).__mro__)
+    return next(name for name in modules if name in ("xgboost", "lightgbm", "catboost", "sklearn"))
+
+
 def transformers_of(pipeline: Any, with_last: bool) -> list[tuple[str, Any]]:
     """The named steps that act on rows to predict. imbalanced-learn's samplers act only in fit."""
     steps = pipeline.steps if with_last else pipeline.steps[:-1]
@@ -110,6 +116,6 @@ def _family(kind: type) -> type | None:
 
 
 def _differs(kind: type, base: type, method: str) -> bool:
-    """Whether `kind` replaces a method of `base`. Selectors such as RFE add methods of their own."""
+    """Whether `kind` replaces a method of `base`. RFE, for one, only adds methods."""
     owner = next((each for each in kind.__mro__ if method in vars(each)), None)
     return hasattr(base, method) and owner is not None and owner not in base.__mro__

@@ -19,9 +19,10 @@ from whyproof.model.features import MISSING, CategoricalFeature, Feature
 from whyproof.model.floats import FLOAT64_MAX
 from whyproof.readers.pipelines.circuit import Circuit, Settings, split
 from whyproof.readers.pipelines.features import REFUSED, DroppedColumn, RawLabels, RawNumbers
+from whyproof.readers.pipelines.final import Final
 from whyproof.readers.pipelines.forms import FLOAT64, before_rounding, rounded
-from whyproof.readers.pipelines.label_stages import Expand, Final, Indicate, Lookup, is_number
-from whyproof.readers.pipelines.stages import Join, Stage, Values, Wrap
+from whyproof.readers.pipelines.label_stages import Expand, Indicate, Lookup, is_number
+from whyproof.readers.pipelines.stages import Admit, Join, Stage, Values, Wrap
 
 
 class RawColumn(NamedTuple):
@@ -56,6 +57,8 @@ class _Uses:
     encoders: int = 0
     refuses_unknown: bool = False
     as_number: bool = False
+    wants_objects: bool = False
+    made_objects: bool = False
 
 
 def cut_columns(
@@ -122,10 +125,13 @@ def _note_use(uses: _Uses, stage: Stage, at: int, setting: Hashable) -> None:
         uses.labels.update(dict.fromkeys(labels))
     if isinstance(stage, Lookup):
         uses.encoders += 1
+        uses.wants_objects |= stage.wants_objects[at]
         uses.refuses_unknown |= not stage.accepts_unknown
     elif isinstance(stage, Final) and isinstance(reader := stage.features[at], CategoricalFeature):
         uses.readers.append(reader)
         uses.refuses_unknown |= not reader.accepts_other
+    elif isinstance(stage, Admit):
+        uses.made_objects |= stage.dtype is object
     elif not stage.keeps_labels and not isinstance(stage, Indicate):
         uses.as_number = True
 
@@ -218,40 +224,41 @@ def _number_feature(
 def _label_feature(
     column: RawColumn, labels: list[Any], uses: _Uses, outcomes: list[Cells], refused: Bools
 ) -> Folded:
-    """Drop the refused labels, and the spellings of missing that act like another cell."""
+    """Keep the labels that are neither refused nor mere spellings of another cell."""
     table = np.array(outcomes, dtype=np.int32).reshape(len(outcomes), len(refused))
     unknown = len(labels) + 1
     refused[unknown] |= uses.as_number  # unknown labels would differ as numbers
     kept, twins = [MISSING], {}
     for at, label in enumerate(labels, start=1):
-        if refused[at]:
-            twins[label] = REFUSED
-        elif label is pd.NA or (label is None and None not in uses.labels):
-            others = [each for each in (MISSING, unknown, at - 1) if not refused[each]]
-            same = [each for each in others if (table[:, each] == table[:, at]).all()]
-            same = [each for each in same if each != at - 1 or each in kept and label is pd.NA]
-            if same or label is pd.NA:
-                twins[label] = same[0] if same else REFUSED
-            else:
-                kept.append(at)
-        else:
+        twin = REFUSED if refused[at] else None
+        if twin is None and label is pd.NA:  # never a category, since it cannot be compared
+            twin = _twin(at, [MISSING, unknown, kept[-1]], table, refused, REFUSED)
+        elif twin is None and label is None and None not in uses.labels:
+            twin = _twin(at, [MISSING, unknown], table, refused, None)
+        if twin is None:
             kept.append(at)
-    categories = tuple(labels[at - 1] for at in kept[1:])
-    if not categories:
+        if twin is not None or label is None:
+            twins[label] = at if twin is None else twin
+    if len(kept) == 1:
         raise UnsupportedModel(f"the Pipeline's steps agree on no value of column {column.name!r}.")
-    kept.append(unknown)
-    cell_of = {REFUSED: REFUSED} | {at: cell for cell, at in enumerate(kept)}
-    aliases = {label: cell_of[at] for label, at in twins.items()}
-    if None in categories:
-        aliases[None] = categories.index(None) + 1
+    cell_of = {REFUSED: REFUSED} | {at: cell for cell, at in enumerate([*kept, unknown])}
     feature = RawLabels(
         column.name,
-        categories,
+        tuple(labels[at - 1] for at in kept[1:]),
         accepts_missing=not refused[MISSING],
         accepts_other=not refused[unknown],
-        aliases=aliases,
+        aliases={label: cell_of[at] for label, at in twins.items()},
         readers=tuple(uses.readers),
         has_one_reader=len(uses.readers) == 1 and not uses.encoders,
         usual_dtype=column.usual_dtype,
+        needs_objects=uses.wants_objects and not uses.made_objects,
     )
-    return feature, list(table[:, kept])
+    return feature, list(table[:, [*kept, unknown]])
+
+
+def _twin(
+    sample: int, others: list[int], table: Cells, refused: Bools, default: int | None
+) -> int | None:
+    """The first of the other samples that is accepted and has the same effect."""
+    same = (at for at in others if not refused[at] and (table[:, at] == table[:, sample]).all())
+    return next(same, default)

@@ -52,6 +52,8 @@ class RawLabels(CategoricalFeature):
         The final estimator's own categorical features that take this column's labels.
     has_one_reader
         Whether nothing but that one feature reads the labels.
+    needs_objects
+        Whether a step takes the labels only as objects, even if they are numbers.
     usual_dtype
         The user's own type, if the Pipeline computes alike for it.
     """
@@ -59,6 +61,7 @@ class RawLabels(CategoricalFeature):
     aliases: Mapping[Hashable, int] = field(default_factory=dict)
     readers: tuple[CategoricalFeature, ...] = ()
     has_one_reader: bool = False
+    needs_objects: bool = False
     usual_dtype: Any = None
 
     def cell_of(self, label: Hashable) -> int:
@@ -90,7 +93,7 @@ class RawLabels(CategoricalFeature):
         """Values as a column that the Pipeline accepts."""
         if self.has_one_reader and self.readers[0].needs_category_dtype:
             return self.readers[0].column(values)
-        if None in self.aliases:  # as a Series, or pandas would turn None into NaN
+        if self.needs_objects or None in self.aliases:  # a Series, or pandas makes None NaN
             return pd.Series(list(values), dtype=object)
         return _in_usual_type(super().column(values), self.usual_dtype)
 

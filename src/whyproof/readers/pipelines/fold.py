@@ -9,14 +9,13 @@ import pandas as pd
 
 from whyproof.errors import UnsupportedModel, WhyproofError
 from whyproof.model.arrays import Longs
-from whyproof.model.graphs import LEAF
 from whyproof.model.model import Model
 from whyproof.model.rows import Column, Layout, unnamed
 from whyproof.readers.pipelines.circuit import Circuit
 from whyproof.readers.pipelines.columns import RawColumn, cut_columns
+from whyproof.readers.pipelines.final import final_stage
 from whyproof.readers.pipelines.folded import Fold, FoldedLayout, FoldedModel, typed_rows
 from whyproof.readers.pipelines.forms import FLOAT64, Container, Form, precision
-from whyproof.readers.pipelines.label_stages import Final
 from whyproof.readers.pipelines.nodes import restate
 from whyproof.readers.pipelines.stages import Admit, Weight
 from whyproof.readers.pipelines.steps import first_reader, trace
@@ -72,7 +71,7 @@ def fold(traced: Traced, inner: Model, estimator: Any, data: Any) -> Model:
             f"the Pipeline's steps give {len(outputs)} columns, but its {inner.kind} takes "
             f"{len(inner.features)}; fit the Pipeline as a whole."
         )
-    circuit.add(_final_stage(inner, estimator), outputs)
+    circuit.add(final_stage(inner, estimator), outputs)
     columns = _raw_columns(circuit, layout, data)
     forms = tuple(Form(Container.PANDAS, column.dtype) for column in columns)
     settings = circuit.settings(forms)
@@ -86,19 +85,6 @@ def fold(traced: Traced, inner: Model, estimator: Any, data: Any) -> Model:
     )
     kind = f"Pipeline with {inner.kind}"
     return FoldedModel(features, layout, graphs, inner.head, inner.classes, kind, notes=inner.notes)
-
-
-def _final_stage(inner: Model, estimator: Any) -> Final:
-    tests = inner.graphs.feature[inner.graphs.feature != LEAF]
-    return Final(
-        inner.features,
-        tested=np.bincount(tests, minlength=len(inner.features)) > 0,
-        layout=inner.layout,
-        refuses_sparse_nan=any(
-            base.__module__.startswith("sklearn.") and "predict" in vars(base)
-            for base in type(estimator).__mro__
-        ),
-    )
 
 
 def _absent(circuit: Circuit, inner: Model, final_setting: Any) -> float:

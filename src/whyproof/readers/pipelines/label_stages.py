@@ -1,4 +1,4 @@
-"""The stages that can take labels: imputing, encoding, and the final estimator's reading."""
+"""The stages that can take labels: imputing and encoding."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -9,30 +9,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whyproof.errors import BadValue, WhyproofError
 from whyproof.model.arrays import Bools, Floats, Longs
-from whyproof.model.features import CategoricalFeature, Feature, NumericFeature
-from whyproof.model.rows import Layout
 from whyproof.readers.pipelines.forms import (
-    FLOAT64,
     Container,
     Form,
-    before_rounding,
     precision,
-    rounded,
 )
 from whyproof.readers.pipelines.stages import (
     ABSENT,
     Stage,
     Values,
     around,
-    as_numbers,
     column_runs,
     compared_as,
     everywhere,
     flags,
     flattened,
-    is_absent,
     is_nan,
     is_sparse,
 )
@@ -120,10 +112,17 @@ class Forbid(Indicate):
 
 @dataclass(frozen=True, eq=False)
 class Lookup(Stage):
-    """A value's position among its column's `categories`. Unknown values come after them all."""
+    """A value's position among its column's `categories`. Unknown values come after them all.
+
+    Attributes
+    ----------
+    wants_objects
+        Per column: whether it was fitted on objects, and so fails on a column of a number type.
+    """
 
     categories: Sequence[Sequence[Any]]
     accepts_unknown: bool
+    wants_objects: Sequence[bool]
     is_discrete = True
     takes_numbers = False
 
@@ -198,92 +197,6 @@ class Expand(Stage):
         return outputs
 
 
-@dataclass(frozen=True, eq=False)
-class Final(Stage):
-    """The final estimator's cells. Those of a feature that no node tests are not worked out.
-
-    Attributes
-    ----------
-    refuses_sparse_nan
-        True for scikit-learn's trees, which take NaN only in dense input.
-    """
-
-    features: Sequence[Feature]
-    tested: Bools
-    layout: Layout
-    refuses_sparse_nan: bool
-    takes_numbers = False
-
-    def bind(self, forms: Sequence[Form]) -> tuple[Hashable, Sequence[Form]]:
-        """The setting is the precision, and whether it matters that the table is sparse."""
-        container, dtype = forms[0]
-        is_matrix = container in (Container.ARRAY, Container.SPARSE)
-        if is_matrix and self.layout.coded:
-            raise WhyproofError(
-                "the Pipeline's estimator was fitted on category columns; pass the rows as a frame."
-            )
-        rounds = self.layout.single_integers and is_matrix and dtype.kind in "iu"
-        sparse = is_sparse(forms) and (self.layout.absent != 0 or self.refuses_sparse_nan)
-        return (np.dtype(np.float32) if rounds else FLOAT64, sparse), forms
-
-    def apply(self, values: Values, at: Longs, setting: Any) -> Values:
-        """The cells, with 1 for a value that is refused."""
-        cells = np.ones(len(values), dtype=np.int32)
-        accepted = ~self.refuses(values, at, setting)
-        values = self._as_read(values, setting)
-        for column, run in column_runs(at):
-            if self.tested[column]:
-                feature, chosen = self.features[column], accepted[run]
-                cells[run][chosen] = feature.encode(_typed_for(feature, values[run][chosen]))
-        return cells
-
-    def refuses(self, values: Values, at: Longs, setting: Any) -> Bools:
-        """What the estimator's own features refuse."""
-        values = self._as_read(values, setting)
-        numbers = as_numbers(values)
-        lowest, highest, takes_nan = self._limits
-        refused = (numbers < lowest[at]) | (numbers > highest[at])
-        refused |= np.isnan(numbers) & ~(pd.isna(values) & takes_nan[at])
-        if setting[1] and self.refuses_sparse_nan:
-            refused |= np.isnan(numbers)
-        if self.categorical.any():
-            for column, run in column_runs(at):
-                if self.categorical[column]:
-                    feature = self.features[column]
-                    refused[run] = _refused_labels(feature, _typed_for(feature, values[run]))
-        return refused
-
-    def breaks(self, width: int, setting: Any) -> tuple[Floats, Longs]:
-        """The cuts and the limits of the numeric features."""
-        cuts, at = flattened([getattr(feature, "cuts", ()) for feature in self.features])
-        lowest, highest, _ = self._limits
-        cuts = np.concatenate([cuts, np.nextafter(lowest, -np.inf), highest])
-        return before_rounding(cuts, setting[0]), np.concatenate([at, *[np.arange(width)] * 2])
-
-    def labels(self, at: int, setting: Any) -> Sequence[Any]:
-        """The categories of a categorical feature."""
-        return getattr(self.features[at], "categories", ())
-
-    @cached_property
-    def categorical(self) -> Bools:
-        """Which features are categorical."""
-        return np.array([isinstance(feature, CategoricalFeature) for feature in self.features])
-
-    @cached_property
-    def _limits(self) -> tuple[Floats, Floats, Bools]:
-        return (
-            np.array([getattr(feature, "lowest", -np.inf) for feature in self.features]),
-            np.array([getattr(feature, "highest", np.inf) for feature in self.features]),
-            np.array([feature.accepts_missing for feature in self.features]),
-        )
-
-    def _as_read(self, values: Values, setting: Any) -> Values:
-        if values.dtype == object:
-            return values
-        values = rounded(values, setting[0])
-        return np.where(is_absent(values), self.layout.absent, values) if setting[1] else values
-
-
 def is_number(value: Any) -> bool:
     """Whether a label is a number other than NaN."""
     return isinstance(value, Real | np.bool_) and value == value
@@ -295,25 +208,3 @@ _NAN_KEY = (Real, "NaN")
 
 def _key(label: Any) -> Hashable:
     return _NAN_KEY if isinstance(label, float | np.floating) and label != label else label
-
-
-def _typed_for(feature: Feature, values: Values) -> Values:
-    """Codes travel as floats, but CatBoost knows a category by its text."""
-    if isinstance(feature, NumericFeature):
-        return as_numbers(values)
-    if values.dtype == object:
-        return values
-    return np.array([int(v) if v.is_integer() else v for v in values.tolist()], dtype=object)
-
-
-def _refused_labels(feature: Feature, labels: Values) -> Bools:
-    refused = np.zeros(len(labels), dtype=bool)
-    left = np.arange(len(labels))
-    while len(left):
-        try:
-            feature.encode(labels[left])
-            break
-        except BadValue as error:
-            refused[left[error.row]] = True
-            left = np.delete(left, error.row)
-    return refused

@@ -221,7 +221,8 @@ def _indicator(circuit: Circuit, step: Any, name: str, wires: Longs) -> Longs:
 def _encoder(circuit: Circuit, step: Any, name: str, wires: Longs) -> Longs:
     accepts_unknown = getattr(step, "handle_unknown", "ignore") != "error"
     categories = [_labels(each) for each in step.categories_]
-    codes = circuit.add(Lookup(categories, accepts_unknown), wires)
+    wants_objects = [each.dtype == object for each in step.categories_]
+    codes = circuit.add(Lookup(categories, accepts_unknown, wants_objects), wires)
     table = _encoding_table(step, categories, accepts_unknown)
     if sklearn_name(step) == "OneHotEncoder":
         stage = Expand(table.tocsc(), np.dtype(step.dtype), step.sparse_output)
