@@ -175,6 +175,16 @@ def test_a_wide_model_has_a_game():
     assert list(explainer.game(X.iloc[0], groups=groups).ranges()) == ["first", "rest"]
 
 
+def test_threads_change_nothing_and_errors_keep_their_row():
+    case = zoo.case("forest", 2, 2)
+    X = pd.concat([case.X] * 500, ignore_index=True)
+    one, two = (wp.Explainer(case.source, n_jobs=n_jobs) for n_jobs in (1, 2))
+    np.testing.assert_array_equal(one.attribute(X).values, two.attribute(X).values)
+    X.loc[39_000, "b"] = np.inf
+    with pytest.raises(wp.BadValue, match="'b', row 39000"):
+        two.attribute(X)
+
+
 def test_text_labels_are_indicators():
     from sklearn.ensemble import RandomForestClassifier
 

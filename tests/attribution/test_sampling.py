@@ -7,10 +7,11 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import ExtraTreesRegressor
 
 import whyproof as wp
 import zoo
-from whyproof.attribution import engines, walks
+from whyproof.attribution import evaluated, walks
 
 NAMES = list("abcdefghijkl")
 ORDERINGS = [
@@ -40,12 +41,12 @@ def coverage(results, truth):
 @pytest.fixture
 def always_sample(monkeypatch):
     """Sample whenever `samples` is given, on models small enough to know the truth."""
-    usual = engines.Evaluated._affordable_steps
+    usual = evaluated.Evaluated._affordable_steps
 
     def steps(engine, plan, samples):
         return None if samples else usual(engine, plan, samples)
 
-    monkeypatch.setattr(engines.Evaluated, "_affordable_steps", steps)
+    monkeypatch.setattr(evaluated.Evaluated, "_affordable_steps", steps)
 
 
 @pytest.mark.usefixtures("always_sample")
@@ -115,8 +116,6 @@ def test_every_background_row_is_used_and_errors_shrink():
 
 def test_a_precedence_with_too_many_down_sets_is_sampled():
     """One feature precedes all others but a last, free one, so the truth has a closed form."""
-    from sklearn.ensemble import ExtraTreesRegressor
-
     X, function = wide_function()
     X = X.iloc[:, :18]
     forest = ExtraTreesRegressor(6, max_depth=4, random_state=0).fit(X, X.prod(axis=1) + X["f0"])
@@ -135,6 +134,19 @@ def test_a_precedence_with_too_many_down_sets_is_sampled():
         explainer.attribute(X[:1], ordering=star, exact=True)
     with pytest.raises(wp.WhyproofError, match="drop exact=True"):
         wp.Explainer(function, wide_function()[0]).attribute(wide_function()[0], exact=True)
+
+
+def test_very_many_listed_orders_are_sampled():
+    X, _ = wide_function()
+    rng = np.random.default_rng(0)
+    orders = X.columns.to_numpy()[(rng.random((20_000, 30)) + np.arange(30) / 20).argsort(axis=1)]
+    forest = ExtraTreesRegressor(2, max_depth=2, random_state=0).fit(X, X["f0"] * X["f9"])
+    explainer, ordering = wp.Explainer(forest), wp.Orders(orders)
+    # So few of the features are tested that their prefixes can still be listed.
+    assert not ordering.bind(X.columns).has_quadrature
+    assert explainer.attribute(X[:1], ordering=ordering).standard_errors is None
+    wide = wp.Explainer(forest.set_params(max_depth=None, n_estimators=9).fit(X, X.sum(axis=1)))
+    assert wide.attribute(X[:1], ordering=ordering).samples == 256
 
 
 def test_hours_of_work_are_refused_after_a_few_calls():

@@ -132,7 +132,7 @@ class AttributionCalls(ExplainerBase):
         return Players(self.feature_names)
 
     @cached_property
-    def _engines(self) -> dict[Hashable, choice.Engine]:
+    def _engines(self) -> dict[tuple[Any, ...], choice.Engine]:
         return {}
 
     def _engine(

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from whyproof.api.game import Game
 from whyproof.attribution.arguments import output_labels, output_position
 from whyproof.attribution.choice import Engine
-from whyproof.attribution.engines import Solved
 from whyproof.attribution.orderings import Ordering
 from whyproof.attribution.plans import HiddenPlan
+from whyproof.attribution.solved import Solved
 from whyproof.model.arrays import Bools
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.model import Model

@@ -52,7 +52,7 @@ def checked_rule(function: Callable[[Longs], Any], names: Sequence[str]) -> Rule
 
     def rule(table: Longs) -> NDArray[Any]:
         result = function(table)
-        values = [result.get(name) for name in names] if hasattr(result, "get") else [None]
+        values: list[Any] = [*map(result.get, names)] if hasattr(result, "get") else [None]
         if not all(isinstance(value, Real) for value in values):
             raise WhyproofError(
                 f"the rule returned {result!r}; return a dict with a number for each of "
@@ -149,7 +149,7 @@ class Search:
 
     def _swapped(self, a: int, b: int) -> Longs:
         differ = (self._sets >> a ^ self._sets >> b) & 1
-        return self._sets ^ differ * (1 << a | 1 << b)
+        return (self._sets ^ differ * (1 << a | 1 << b)).astype(np.int64)
 
 
 def _exceeds(gap: Any, table: Longs) -> bool:

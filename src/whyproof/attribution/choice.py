@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from whyproof.attribution.engines import Evaluated, Solved
-from whyproof.attribution.mixers import BoxMixer, Mixer, TreeMixer
+from whyproof.attribution.box_mixer import BoxMixer
+from whyproof.attribution.evaluated import Evaluated
+from whyproof.attribution.mixers import Mixer
 from whyproof.attribution.outputs import as_sum_of_leaves, check_output, is_score
 from whyproof.attribution.players import Players
 from whyproof.attribution.problem import Covers, Marginals, Problem, Sample
@@ -17,7 +18,9 @@ from whyproof.attribution.references import (
     Uniform,
     is_one_row,
 )
+from whyproof.attribution.solved import Solved
 from whyproof.attribution.stand_ins import Listed, Product
+from whyproof.attribution.tree_mixer import TreeMixer
 from whyproof.errors import WhyproofError, listing
 from whyproof.model.arrays import Cells
 from whyproof.model.blackbox import BlackBox

@@ -149,7 +149,9 @@ def orders_to_show(plan: OrderPlan, samples: int | None, seed: int) -> tuple[Lon
         orders, weights = zip(*listed, strict=True)
         return np.array(orders), np.array(weights)
     pairs = plan.draw_pairs(np.random.default_rng(seed), (count + 1) // 2)
-    return pairs.reshape(-1, plan.player_count)[:count], np.full(count, Fraction(1, count))
+    return pairs.reshape(-1, plan.player_count)[:count].astype(np.int64), np.full(
+        count, Fraction(1, count)
+    )
 
 
 def along(evaluate: Evaluate, orders: Longs) -> NDArray[Any]:

@@ -13,6 +13,8 @@ from numbers import Real
 from types import EllipsisType
 from typing import Any
 
+import numpy as np
+
 from whyproof.attribution.plans import ListPlan, OrderPlan, TierPlan
 from whyproof.attribution.precedence import DagPlan
 from whyproof.attribution.rates import RatePlan
@@ -229,7 +231,7 @@ class Orders(Ordering):
         if not isinstance(orders, Iterable):
             raise WhyproofError("Orders takes a dict from order to weight, or a list of orders.")
         if hasattr(orders, "columns"):  # a frame with an order in each row
-            orders = orders.to_numpy()  # type: ignore[attr-defined]
+            orders = np.asarray(orders).tolist()
         pairs = orders.items() if hasattr(orders, "items") else ((order, 1) for order in orders)
         weights: dict[tuple[str, ...], Fraction] = {}
         for given, weight in pairs:

@@ -3,17 +3,28 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from whyproof.errors import WhyproofError
-from whyproof.model.arrays import Floats
+from whyproof.model.arrays import Bools, Floats
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.graphs import LEAF
 from whyproof.model.head import Head, Link, Rule
 from whyproof.model.model import Model
 
 OUTPUTS = ("score", "probability", "label")
+
+
+class Values(NamedTuple):
+    """`values` is (rows, players, k) and `base` is (k,). `orders` counts those drawn for a row."""
+
+    values: NDArray[Any]
+    base: NDArray[Any]
+    errors: NDArray[Any] | None = None
+    orders: int | None = None
 
 
 def check_output(model: Model | BlackBox, output: str) -> None:
@@ -38,6 +49,18 @@ def label_values(classes: Sequence[Hashable]) -> Floats:
     if all(isinstance(label, Real | np.bool_) for label in classes):
         return np.array(classes, dtype=np.float64)[:, None]
     return np.eye(len(classes))[:, int(len(classes) == 2) :]
+
+
+def label_span(model: Model | BlackBox, output: str) -> float:
+    """The largest change of a label, or 0 for any other output."""
+    return float(np.ptp(label_values(model.classes or (0,)))) if output == "label" else 0.0
+
+
+def tested_features(model: Model) -> Bools:
+    """Per feature: whether some node tests it."""
+    tested = np.zeros(len(model.features) + 1, dtype=np.bool_)
+    tested[model.graphs.feature] = True  # leaves mark the spare last entry
+    return tested[:LEAF]
 
 
 def output_of_sums(model: Model, output: str, sums: Floats) -> Floats:

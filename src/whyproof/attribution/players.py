@@ -51,7 +51,8 @@ def read_players(features: tuple[str, ...], groups: Any) -> Players:
     """Check a `groups` argument."""
     if not isinstance(groups, Mapping):
         raise WhyproofError("groups must be a dict, such as {'size': ['height', 'width']}.")
-    known, group_of = set(features), {}
+    known = set(features)
+    group_of: dict[str, str] = {}
     read: dict[str, tuple[str, ...]] = {}
     for key, given in groups.items():
         is_list = isinstance(given, Iterable) and not isinstance(given, str)

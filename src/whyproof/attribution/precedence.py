@@ -21,9 +21,11 @@ from whyproof.errors import WhyproofError
 from whyproof.model.arrays import Bools, Floats, Ints
 from whyproof.model.graphs import pack_cells
 
-#: Past this many down-closed sets of the constrained players, orders are sampled,
-MOST_DOWN_SETS = 2**12
-#: and past this many, exact values are refused.
+#: Floats are computed for this many down-closed sets of the constrained players,
+FEW_DOWN_SETS = 2**12
+#: or while the sets times all players stay within this. Otherwise orders are sampled.
+MOST_ENTRIES = 2**18
+#: Past this many down-closed sets, exact values are refused.
 MOST_EXACT_DOWN_SETS = 2**15
 
 
@@ -43,7 +45,8 @@ class DagPlan(OrderPlan):
     def has_quadrature(self) -> bool:
         """Whether the constrained players have few enough down-closed sets."""
         constrained = np.flatnonzero(self._component >= 0)
-        return self._among(constrained).steps(MOST_DOWN_SETS) is not None
+        most = max(FEW_DOWN_SETS, MOST_ENTRIES // self.count)
+        return self._among(constrained).steps(most) is not None
 
     @cached_property
     def _edges(self) -> Ints:
@@ -59,6 +62,14 @@ class DagPlan(OrderPlan):
             if low != high:
                 component[component == high] = low
         return component
+
+    @cached_property
+    def _components(self) -> list[tuple[NDArray[Any], "DagPlan", Steps | None]]:
+        """Each component's players and plan, and its steps if they are few enough to list."""
+        numbers = np.unique(self._component[self._component >= 0])
+        groups = [np.flatnonzero(self._component == number) for number in numbers]
+        plans = zip(groups, map(self._among, groups), strict=True)
+        return [(members, plan, plan._steps(FEW_DOWN_SETS, False)) for members, plan in plans]
 
     def among(self, players: Ints) -> tuple[OrderPlan, Ints]:
         """The players, with the whole of each component that they touch."""
@@ -96,10 +107,7 @@ class DagPlan(OrderPlan):
 
     def _times(self, draws: Floats, rng: np.random.Generator) -> Floats:
         pairs = np.arange(len(draws))[:, None]
-        for component in np.unique(self._component[self._component >= 0]):
-            members = np.flatnonzero(self._component == component)
-            plan = self._among(members)
-            steps = plan.steps(MOST_EXACT_DOWN_SETS)
+        for members, plan, steps in self._components:
             for side in range(2):
                 if steps is None:
                     orders = couple_from_the_past(plan.count, plan._edges, rng, len(draws))

@@ -1,0 +1,135 @@
+"""The values of an output that is a sum of leaves, from the model's structure."""
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whyproof.attribution.effort import MOST_SECONDS, refuse_expected, refuse_hours
+from whyproof.attribution.integrals import filled
+from whyproof.attribution.outputs import Values, tested_features
+from whyproof.attribution.plans import ListPlan, OrderPlan
+from whyproof.attribution.problem import Plan, Problem
+from whyproof.errors import BadValue
+from whyproof.model.arrays import Bools, Cells, Ints
+from whyproof.model.model import Model
+from whyproof.model.rows import Rows
+from whyproof.runtime.threads import core_count, run_tasks
+
+if TYPE_CHECKING:
+    from whyproof.attribution.graphwise.solver import GraphSolver
+    from whyproof.attribution.trees.solver import TreeSolver
+
+#: Orders drawn by default for a plan without a quadrature, and the batches that they form.
+USUAL_ORDERS = 256
+FEWEST_BATCHES, MOST_BATCH_PAIRS = 32, 32
+#: Rows that one thread encodes at a time.
+ENCODED_ROWS = 2**14
+
+
+class Solved:
+    """Hands a problem to the solver that suits it."""
+
+    def __init__(self, problem: Problem, exact: bool) -> None:
+        self._problem, self._exact = problem, exact
+        self._solver = _solver(problem, exact)
+
+    @cached_property
+    def active(self) -> Ints:
+        """The players that the output may depend on."""
+        return np.unique(self._problem.player_of[tested_features(self._problem.model)])
+
+    def attribute(
+        self, rows: Rows, plan: OrderPlan, samples: int | None, seed: int, n_jobs: int | None
+    ) -> Values:
+        """The values of the rows. Only a plan with no quadrature is sampled."""
+        cells, solver = _encode(self._problem.model, rows, n_jobs), self._solver
+        if len(cells) == 0:
+            shape = (0, plan.player_count, len(solver.base))
+            return Values(filled(shape, 0, self._exact), solver.base)
+        if self._exact or plan.has_quadrature or plan.among(self.active)[0].has_quadrature:
+            self._refuse_hours(len(cells), plan, 1, n_jobs)
+            return Values(solver.attribute(cells, plan, n_jobs), solver.base)
+        return self._sample(cells, plan, samples or USUAL_ORDERS, seed, n_jobs)
+
+    def row_values(self, row: Rows, plan: Plan) -> NDArray[Any]:
+        """One row's values, (players, k), under any plan that has a quadrature."""
+        cells = self._problem.model.encode(row)
+        self._refuse_hours(1, plan, 1, 1)
+        return self._solver.attribute(cells, plan, 1)[0]
+
+    def coalition_values(self, row: Rows, known: Bools, n_jobs: int | None) -> NDArray[Any]:
+        """One row's expected output for each line of `known`: shape (coalitions, k)."""
+        cells = self._problem.model.encode(row)[0]
+
+        def solve(part: Bools) -> NDArray[Any]:
+            return self._solver.coalition_values(cells, np.ascontiguousarray(part))
+
+        size = 1024 if self._exact else 16384
+        if len(known) > size:
+            remedy = "use groups, or a smaller background."
+            refuse_hours(lambda count: solve(known[:count]), size, len(known), remedy)
+        parts = np.array_split(known, range(size, len(known), size))
+        return np.concatenate(run_tasks(solve, parts, n_jobs, "Evaluating coalitions"))
+
+    def _sample(
+        self, cells: Cells, plan: OrderPlan, samples: int, seed: int, n_jobs: int | None
+    ) -> Values:
+        """Solve batches of drawn orders; the spread between the batches gives the errors."""
+        pairs = min(math.ceil(samples / (2 * FEWEST_BATCHES)), MOST_BATCH_PAIRS)
+        batches = max(FEWEST_BATCHES, math.ceil(samples / (2 * pairs)))
+
+        def batch(number: int) -> ListPlan:
+            orders = plan.draw_pairs(np.random.default_rng([seed, number]), pairs)
+            return ListPlan.of(orders, [1] * (2 * pairs))
+
+        self._refuse_hours(len(cells), batch(0), batches, n_jobs)
+        mean, squares = np.zeros((2, len(cells), plan.player_count, len(self._solver.base)))
+
+        def add_batch(number: int) -> None:  # Welford's update
+            gap = self._solver.attribute(cells, batch(number), n_jobs) - mean
+            mean[...] += gap / (number + 1)
+            squares[...] += gap**2 * (number / (number + 1))
+
+        run_tasks(add_batch, range(batches), 1, "Sampling orders")
+        errors = np.sqrt(squares / (batches * (batches - 1)))
+        return Values(mean, self._solver.base, errors, 2 * pairs * batches)
+
+    def _refuse_hours(self, rows: int, plan: Plan, runs: int, n_jobs: int | None) -> None:
+        seconds = runs * self._solver.seconds(rows, plan)
+        if seconds > MOST_SECONDS:
+            refuse_expected(
+                seconds if self._exact else seconds / (n_jobs or core_count()),
+                "explain fewer rows at a time, or use a simpler ordering or a smaller background"
+                + (", or drop exact=True." if self._exact else "."),
+            )
+
+
+def _encode(model: Model, rows: Rows, n_jobs: int | None) -> Cells:
+    """`model.encode`, with many rows shared between the threads."""
+    if len(rows) < 2 * ENCODED_ROWS or (n_jobs or core_count()) == 1:
+        return model.encode(rows)
+    cells = np.empty((len(rows), len(model.features)), dtype=np.int32)
+
+    def encode(start: int) -> None:
+        part = slice(start, start + ENCODED_ROWS)
+        try:
+            cells[part] = model.encode(rows.take(part))
+        except BadValue as error:
+            raise BadValue(error.column, start + error.row, error.problem) from None
+
+    run_tasks(encode, range(0, len(rows), ENCODED_ROWS), n_jobs, "Reading rows")
+    return cells
+
+
+def _solver(problem: Problem, exact: bool) -> "GraphSolver | TreeSolver":
+    diagram = problem.model.diagram
+    if exact or (diagram is not None and not diagram.is_tree):
+        from whyproof.attribution.graphwise.solver import GraphSolver
+
+        return GraphSolver(problem, exact)
+    from whyproof.attribution.trees.solver import TreeSolver
+
+    return TreeSolver(problem)
