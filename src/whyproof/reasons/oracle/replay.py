@@ -1,0 +1,165 @@
+"""Whether a point is a witness, by the source library's own arithmetic.
+
+Leaves are added in the source's order and precision, and the sums go through `Head`'s class rule.
+No search returns a point that has not passed here.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from whyproof.model.arrays import Cells, Floats, Ints
+from whyproof.model.graphs import LEAF, Graphs, add, goes_left
+from whyproof.model.head import Head, Rule, link_row
+from whyproof.model.model import Model
+from whyproof.reasons.oracle.boxes import Records, entry, inner
+
+_GAP, _MAXIMUM, _LINKED = Rule.GAP.value, Rule.MAXIMUM.value, Rule.LINKED_MAXIMUM.value
+
+#: A head's numbers, and the judge's.
+_VERDICT = np.dtype(
+    [(name, np.float64) for name in ("divisor", "scale", "slope", "low", "high")]
+    + [("rule", np.int64), ("link", np.int64), ("single", np.bool_), ("is_target", np.bool_)],
+    align=True,
+)
+#: The rows of `Judge._vectors`.
+_START, _BIAS, _SUMS, _VALUES = range(4)
+_FRACTIONS = np.linspace(0, 1, 513)
+
+
+def readings(head: Head, sums: Floats) -> Any:
+    """Per row, the number that settles the prediction: a class, a gap, or the last sum."""
+    if head.rule in (Rule.MAXIMUM, Rule.LINKED_MAXIMUM):
+        return head.decide(sums)
+    return head.gap(sums) if head.rule is Rule.GAP else sums[:, -1]
+
+
+class Judge:
+    """Tells the witnesses of one row.
+
+    Attributes
+    ----------
+    low, high
+        The target's readings, or without one the row's prediction's: `low < reading <= high`.
+    """
+
+    def __init__(self, model: Model, row: Cells, tolerance: float, target: int | None) -> None:
+        head = model.head
+        self._graphs, self.row, self.is_target = model.graphs, row, target is not None
+        self._vectors = np.empty((4, len(head.start)))
+        self._vectors[_START], self._vectors[_BIAS] = head.start, head.bias
+        numbers = head.divisor, head.scale, head.slope, 0.0, 0.0, head.rule.value, head.link
+        self._verdict = np.array([(*numbers, head.single, self.is_target)], dtype=_VERDICT)
+        self.is_witness(row)
+        self.row_sums = self.sums.copy()
+        if head.rule is Rule.REGRESSION:
+            self.low, self.high = _same_sums(head, float(self.row_sums[0]), tolerance)
+        else:
+            own = int(head.decide(self.row_sums[None])[0]) if target is None else target
+            self.low, self.high = _class_readings(head, own)
+        self._verdict["low"], self._verdict["high"] = self.low, self.high
+
+    @property
+    def sums(self) -> Floats:
+        """The sums of the point that was judged last."""
+        return self._vectors[_SUMS]
+
+    def is_witness(self, point: Cells) -> bool:
+        """Whether the point has another prediction, or the target's."""
+        return _is_witness(self._graphs, point, self._verdict, self._vectors)
+
+    def accepts(self, reading: Any) -> Any:
+        """Whether a reading, or each of an array, is a witness's."""
+        return ((self.low < reading) & (reading <= self.high)) == self.is_target
+
+    def pull_back(self, point: Cells, order: Ints) -> Cells:
+        """Return features to the row's cell, in `order`, while the point stays a witness."""
+        point = np.array(point, dtype=np.int32)
+        _pull_back(self._graphs, point, self.row, order, self._verdict, self._vectors)
+        return point
+
+
+def _class_readings(head: Head, position: int) -> tuple[float, float]:
+    if head.rule in (Rule.MAXIMUM, Rule.LINKED_MAXIMUM):
+        return position - 1.0, float(position)
+    ends = [-math.inf, *(head.levels if head.rule is Rule.NUMBER else [head.boundary]), math.inf]
+    return float(ends[position]), float(ends[position + 1])
+
+
+def _same_sums(head: Head, own: float, tolerance: float) -> tuple[float, float]:
+    """The sums in (low, high] keep a regressor within `tolerance`. Its link never decreases."""
+    prediction = float(head.linked(np.array([[own]]))[0, 0])
+
+    def last_same(sign: float) -> float:
+        near, far = own, sign * math.inf
+        with np.errstate(over="ignore", invalid="ignore"):
+            trials = own + sign * (abs(own) + 1) * np.exp2(np.arange(-16, 1000, 8.0))
+            trials = np.append(own, trials[np.isfinite(trials)])
+            while True:
+                changes = head.linked(trials[:, None])[:, 0].astype(np.float64) - prediction
+                first = int((abs(changes) > tolerance).argmax())
+                if first == 0:
+                    return far if math.isinf(far) else near
+                near, far = float(trials[first - 1]), float(trials[first])
+                if math.nextafter(near, far) == far:
+                    return near
+                trials = near + (far - near) * _FRACTIONS
+                trials[-1] = far
+
+    return math.nextafter(last_same(-1.0), -math.inf), last_same(1.0)
+
+
+@entry
+def _is_witness(graphs: Graphs, point: Cells, verdicts: Records, vectors: Floats) -> bool:
+    verdict, sums = verdicts[0], vectors[_SUMS]
+    for at in range(len(sums)):
+        sums[at] = vectors[_START, at]
+    for graph in range(len(graphs.output)):
+        leaf, output = leaf_of(graphs, graph, point), graphs.output[graph]
+        for at in range(graphs.value.shape[1]):
+            sums[output + at] = add(sums[output + at], graphs.value[leaf, at], verdict.single)
+    return (verdict.low < _reading(verdict, vectors) <= verdict.high) == verdict.is_target
+
+
+@inner
+def _reading(verdict: Records, vectors: Floats) -> float:
+    """`readings`, compiled, of the sums in `vectors`."""
+    values = vectors[_VALUES]
+    if verdict.rule != _GAP and verdict.rule != _MAXIMUM and verdict.rule != _LINKED:
+        return vectors[_SUMS, len(values) - 1]
+    for at in range(len(values)):
+        values[at] = vectors[_SUMS, at] / verdict.divisor * verdict.scale + vectors[_BIAS, at]
+    if verdict.rule == _GAP:
+        return add(values[1], -values[0], verdict.single)
+    if verdict.rule == _LINKED:
+        link_row(values, verdict.link, verdict.slope, verdict.single)
+    best = 0
+    for at in range(len(values)):
+        if verdict.single and verdict.rule == _LINKED:
+            values[at] = np.float32(values[at])
+        if values[at] > values[best]:
+            best = at
+    return best
+
+
+@inner
+def leaf_of(graphs: Graphs, graph: int, point: Cells) -> int:
+    """The leaf that a point reaches."""
+    node = graphs.starts[graph]
+    while graphs.feature[node] != LEAF:
+        is_left = goes_left(graphs, node, point[graphs.feature[node]])
+        node = graphs.left[node] if is_left else graphs.right[node]
+    return node
+
+
+@entry
+def _pull_back(
+    graphs: Graphs, point: Cells, row: Cells, order: Ints, verdicts: Records, vectors: Floats
+) -> None:
+    for feature in order:
+        cell = point[feature]
+        if cell != row[feature]:
+            point[feature] = row[feature]
+            if not _is_witness(graphs, point, verdicts, vectors):
+                point[feature] = cell
