@@ -67,7 +67,9 @@ def _pieces(value: Any) -> Iterator[bytes]:
     elif hasattr(value, "toarray") or hasattr(value, "to_numpy"):  # sparse, or of Polars
         yield from _pieces(value.toarray() if hasattr(value, "toarray") else value.to_numpy())
     else:
-        yield (value.__qualname__ if callable(value) else repr(value)).encode()
+        yield getattr(
+            value, "__qualname__", repr(value)
+        ).encode()  # a function's repr is its address
 
 
 def _fields(value: Any, but: str = "") -> dict[str, Any]:

@@ -11,7 +11,7 @@ from whyproof.api.audit import Audit
 from whyproof.audit.findings import TESTS
 from whyproof.batch import Outcome
 from whyproof.batch.loading import read_row
-from whyproof.batch.output import check_outputs
+from whyproof.batch.output import check_outputs, check_report
 from whyproof.batch.reasons import STATUSES, Answer
 from whyproof.cli import arguments, specs
 from whyproof.cli.options import Inputs, Many, Reasons, Values
@@ -51,6 +51,7 @@ def demo(report: Path) -> None:
     from whyproof.examples.demo import run_demo
 
     check_outputs([report], [])
+    check_report(report)
     print(run_demo(report))
     print(f"\nThe report is in {printable(report.resolve())}")
 

@@ -180,7 +180,9 @@ def _document(option: str, spec: str) -> dict[str, Any] | None:
             raise WhyproofError(f"{where} is larger than {LARGEST_JSON >> 20} MB; shorten it.")
     try:
         document = json.loads(text, object_pairs_hook=lambda pairs: _unique(where, pairs))
-    except (json.JSONDecodeError, RecursionError) as error:
+    except WhyproofError:
+        raise
+    except (ValueError, RecursionError) as error:
         raise WhyproofError(f"{where} is not valid JSON ({error}); correct it.") from None
     if not isinstance(document, dict):
         raise WhyproofError(f'{where} must hold a JSON object, as in {{"name": ...}}.')

@@ -3,8 +3,6 @@
 import sys
 from collections.abc import Iterable
 
-from whyproof.present.text import printable
-
 GATE_FAILED = 1
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -12,6 +10,8 @@ INTERRUPTED = 130
 
 def warn(message: str) -> None:
     """One line on standard error, so that standard output holds only the result."""
+    from whyproof.present.text import printable  # it imports pandas, which --help must not
+
     print(printable(message), file=sys.stderr, flush=True)
 
 

@@ -25,9 +25,11 @@ END = "\x1fend"
 
 
 def delimited_grids(path: Path, encoding: str | None) -> list["DelimitedGrid"]:
-    """The file as each separator would split it."""
+    """The file as each separator would split it; none if it holds only separators."""
     encoding = encoding or encoding_of(path)
-    return [DelimitedGrid(path, encoding, separator) for separator in SEPARATORS]
+    grids = [DelimitedGrid(path, encoding, separator) for separator in SEPARATORS]
+    is_blank = any(grid.top and not any("".join(row).strip() for row in grid.top) for grid in grids)
+    return [] if is_blank else grids
 
 
 class DelimitedGrid:

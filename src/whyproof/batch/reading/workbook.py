@@ -20,11 +20,11 @@ def sheet_grids(path: Path, sheet: str | None) -> list["SheetGrid"]:
     """The named sheet, or every sheet."""
     try:
         with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+            book = CalamineWorkbook.from_filelike(file)
         if sheet is not None and sheet not in book.sheet_names:
             raise WhyproofError(f"there is no sheet {sheet!r}; it has {listing(book.sheet_names)}.")
         names = book.sheet_names if sheet is None else [sheet]
-        return [SheetGrid(book.get_sheet_by_name(name)) for name in names]
+        return [SheetGrid(book.get_sheet_by_name(name, load_merged_cells=False)) for name in names]
     except CalamineError as error:
         raise WhyproofError(
             f"this is not a whole, unlocked workbook ({error}); save it again as .xlsx or .csv."
