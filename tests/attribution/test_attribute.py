@@ -1,11 +1,14 @@
 """`Explainer.attribute` against the brute force, on the source library's own outputs."""
 
+import itertools
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
 
 import brute
 import whyproof as wp
@@ -183,6 +186,47 @@ def test_threads_change_nothing_and_errors_keep_their_row():
     X.loc[39_000, "b"] = np.inf
     with pytest.raises(wp.BadValue, match="'b', row 39000"):
         two.attribute(X)
+
+
+def test_one_explainer_serves_several_threads():
+    case = zoo.case("lightgbm", 2, 2)
+    outputs = ["score", "probability", "label"]
+    tasks = list(itertools.product(outputs, range(1, 4), [each for each, _ in ORDERINGS]))
+
+    def values(explainer, output, size, ordering):
+        reference = wp.Background(case.X[:size])
+        result = explainer.attribute(
+            case.X[:5], output=output, reference=reference, ordering=ordering
+        )
+        return result.values.tolist()
+
+    shared = wp.Explainer(case.source)
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda task: values(shared, *task), tasks))
+    assert found == [values(shared, *task) for task in tasks]
+
+
+def test_a_tree_of_160_levels_under_every_ordering():
+    """The tree is 1 once all features are known, so a value is the chance of coming last."""
+    from sklearn.tree import DecisionTreeRegressor
+
+    X = pd.DataFrame(np.vstack([np.eye(160), np.zeros(160)])).add_prefix("f")
+    tree = DecisionTreeRegressor(random_state=0).fit(X, X.sum(axis=1) == 0)
+    assert tree.get_depth() == 160
+    explainer, baseline = wp.Explainer(tree), wp.Background([1.0] * 160)
+    # Under Rates, f0 is last with the integral of r u^(r-1) (1-u)^159, which is r B(r, 160).
+    cases = [
+        (wp.Symmetric(), 1 / 160),
+        (wp.Tiers(..., ["f0", "f1"]), 1 / 2),
+        (wp.Precedence([("f1", "f0"), ("f2", "f0")]), 3 / 160),
+        (wp.Rates({"f0": 0.123}), 0.123 * special.beta(0.123, 160)),
+        (wp.Orders([X.columns, X.columns[::-1]]), 1 / 2),
+    ]
+    for ordering, last in cases:
+        values = explainer.attribute(X[-1:], reference=baseline, ordering=ordering).values[0]
+        assert (values[0], values.sum()) == pytest.approx((last, 1), abs=1e-9)
+        result = explainer.attribute(X[-1:], ordering=ordering)
+        assert result.base_values + result.values.sum() == pytest.approx(1, abs=1e-9)
 
 
 def test_text_labels_are_indicators():

@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn import decomposition, ensemble, linear_model, pipeline, svm
+from sklearn import compose, decomposition, ensemble, linear_model, pipeline, preprocessing, svm
 
 import brute
 import whyproof as wp
@@ -72,6 +72,36 @@ def test_models_without_a_reader_get_their_own_values(data, kind):
     for reference in (wp.TreePath(), wp.Uniform()):
         with pytest.raises(wp.WhyproofError, match=r"use wp\.Background"):
             explainer.attribute(X[:1], reference=reference)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("library", ["catboost", "dart", "gradient", "one-vs-all"])
+def test_a_pipeline_read_as_trees_agrees_with_calling_it(data, library, classes):
+    import catboost
+    import lightgbm
+    import xgboost
+
+    X = data[0].assign(town=np.resize(["x", "y", "z"], 200))
+    y = pd.qcut(X["u"] * X["v"] + X["w"] + (X["town"] == "y"), classes, labels=False)
+    objective = "multiclassova" if classes == 3 else "binary"
+    estimator = {
+        "catboost": catboost.CatBoostClassifier(5, depth=3, verbose=0, allow_writing_files=False),
+        "dart": xgboost.XGBClassifier(n_estimators=5, booster="dart", rate_drop=0.5, n_jobs=1),
+        "gradient": ensemble.GradientBoostingClassifier(n_estimators=5),
+        "one-vs-all": lightgbm.LGBMClassifier(n_estimators=5, objective=objective, verbose=-1),
+    }[library]
+    encode = compose.make_column_transformer(
+        (preprocessing.OneHotEncoder(), ["town"]), remainder=preprocessing.StandardScaler()
+    )
+    source = pipeline.make_pipeline(encode, estimator).fit(X, y)
+    explainer = wp.Explainer(source, X[:30])
+    assert isinstance(explainer.model, wp.Model)
+    calls = {"probability": source.predict_proba, "label": source.predict}
+    for output, call in calls.items():
+        called = wp.Explainer(call, X[:30]).attribute(X[40:43]).values
+        called = called[..., 1] if called.shape[2:] == (2,) else called
+        read = explainer.attribute(X[40:43], output=output).values
+        np.testing.assert_allclose(read, called, atol=1e-9, rtol=0)
 
 
 @pytest.mark.filterwarnings("error")

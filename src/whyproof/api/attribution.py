@@ -17,7 +17,7 @@ from whyproof.model.arrays import Bools, Floats
 from whyproof.model.rows import Rows
 from whyproof.present import attribution_plots
 from whyproof.present.tables import table_text
-from whyproof.present.text import printable, shown
+from whyproof.present.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -246,14 +246,14 @@ class Attribution:
         return self._with_outputs(self._largest_outputs()), f"{self.output} of the top class"
 
     def _player_values(self, rows: Rows) -> pd.DataFrame:
-        """A column per player; a group's holds its members' values as text."""
+        """A column per player; a group of several features has only their count."""
         frame = rows.to_frame()
-        for_groups = {
-            name: [", ".join(map(shown, line)) for line in frame[list(members)].itertuples(False)]
+        of_groups = {
+            name: frame[members[0]] if len(members) == 1 else f"{len(members)} features"
             for name, members in (self.groups or {}).items()
         }
-        for name, texts in for_groups.items():
-            frame[name] = np.array(texts, dtype=object)
+        for name, column in of_groups.items():
+            frame[name] = column
         return frame[list(self.feature_names)]
 
     def _marks(self, irrelevant: Any) -> Bools | None:

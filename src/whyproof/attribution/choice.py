@@ -40,7 +40,7 @@ def choose_reference(model: Model | BlackBox, output: str, reference: Any) -> Re
         return Uniform() if is_discrete else TreePath() if is_additive else Background()
     if not isinstance(reference, Reference):
         raise WhyproofError(
-            f"reference is a {type(reference).__name__}; give wp.Background(rows), "
+            f"reference is of type {type(reference).__name__}; give wp.Background(rows), "
             "wp.Independent(rows), wp.TreePath() or wp.Uniform()."
         )
     if isinstance(reference, TreePath) and is_discrete:

@@ -1,9 +1,12 @@
 """Exactly uniform draws from the linear extensions of a DAG."""
 
+import time
+
 import numpy as np
 
+from whyproof.attribution.effort import refuse_expected
 from whyproof.attribution.steps import Steps
-from whyproof.model.arrays import Floats, Ints
+from whyproof.model.arrays import Floats, Ints, Longs
 from whyproof.runtime.deadline import stop_if_cancelled
 from whyproof.runtime.jit import kernel
 from whyproof.runtime.progress import Progress
@@ -39,18 +42,26 @@ def couple_from_the_past(players: int, edges: Ints, rng: np.random.Generator, co
     first = owners[by_owner].searchsorted(np.arange(2 * players + 1)).astype(np.int32)
     seeds = rng.integers(2**63, size=count).astype(np.uint64)
     orders = np.empty((count, players), dtype=np.int32)
-    waiting, sweeps = np.arange(count), 32
+    sweeps = 1
+
+    def settled(seed: np.uint64) -> Longs | None:
+        stop_if_cancelled()
+        low, high = np.zeros(players), np.ones(players)
+        started = time.thread_time()
+        _sweep(first, neighbours, seed, sweeps, low, high)
+        if sweeps * players > 2**16:  # long enough to time, and never the run that compiles
+            remedy = "shorten the Precedence's long chains, or use Tiers or groups."
+            refuse_expected((time.thread_time() - started) * count, remedy)
+        order = low.argsort()
+        return order if (high[order[:-1]] < low[order[1:]]).all() else None
+
     with Progress("Drawing orders", count) as progress:
-        while len(waiting):
-            low, high = np.zeros((len(waiting), players)), np.ones((len(waiting), players))
-            for at, seed in enumerate(seeds[waiting]):
-                stop_if_cancelled()
-                _sweep(first, neighbours, seed, sweeps, low[at], high[at])
-            order = orders[waiting] = low.argsort(axis=1)
-            low, high = (np.take_along_axis(times, order, axis=1) for times in (low, high))
-            settled = (high[:, :-1] < low[:, 1:]).all(axis=1)
-            progress.advance(int(settled.sum()))
-            waiting, sweeps = waiting[~settled], 2 * sweeps
+        for at, seed in enumerate(seeds):
+            # Starting earlier than is needed gives the same order, so `sweeps` need not go back.
+            while (order := settled(seed)) is None:
+                sweeps *= 2
+            orders[at] = order
+            progress.advance()
     return orders
 
 

@@ -58,9 +58,10 @@ class Walks:
         seed: int,
     ) -> None:
         players, walks = plan.player_count, walk_count(stand_ins, samples)
-        if walks * len(player_of) > MOST_DRAWN or 4 * players**2 > MOST_TWIN_ENTRIES:
+        width = players if isinstance(stand_ins, Listed) else len(player_of)  # drawn per walk
+        if walks * width > MOST_DRAWN or 4 * players**2 > MOST_TWIN_ENTRIES:
             raise WhyproofError(
-                f"{walks:,} orders of {players:,} features are too many to sample; give fewer "
+                f"{walks:,} orders of {width:,} features are too many to sample; give fewer "
                 "samples, a Background of fewer rows, or groups."
             )
         rng = np.random.default_rng(seed)

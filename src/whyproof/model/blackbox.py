@@ -176,7 +176,7 @@ class BlackBox:
         except Exception as error:
             raise WhyproofError(
                 f"the {self.kind} failed on {len(rows)} row(s), given as a {self.form}, with "
-                f"{type(error).__name__}: {error}. It must be fitted, and take the columns of data."
+                f"{type(error).__name__}: {error}. It must take the columns of data in that form."
             ) from error
 
     def __repr__(self) -> str:
