@@ -1,5 +1,6 @@
 """The Explainer's audit of an attribution against the proofs."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from whyproof.audit.scores import Scores
 from whyproof.audit.table import COLUMNS, findings_frame
 from whyproof.errors import WhyproofError
 from whyproof.model.arrays import Cells
+from whyproof.model.domain import Range, Values
 from whyproof.model.model import Model
 from whyproof.model.rows import Rows
 from whyproof.present.verdict import Setting
@@ -71,7 +73,11 @@ class AuditCalls(AttributionCalls, ReasonCalls):
         columns["prediction"] = model.predict_cells(cells).tolist()
         findings = findings_frame(columns, rows.index, audited.exact)
         setting = Setting(
-            self._describe(model), audited.description, repr(self.domain), int(top), model.notes
+            self._describe_model(model),
+            audited.description,
+            self._describe_domain(),
+            int(top),
+            model.notes,
         )
         return Audit(findings, setting, self, {at: keep(at) for at in worth_keeping(findings)})
 
@@ -120,7 +126,7 @@ class AuditCalls(AttributionCalls, ReasonCalls):
         )
         return exact if is_same else given
 
-    def _describe(self, model: Model) -> str:
+    def _describe_model(self, model: Model) -> str:
         parts = [model.kind, f"{len(model.features):,} features"]
         if (trees := len(model.graphs.output)) > 1:
             parts.append(f"{trees:,} trees")
@@ -131,3 +137,18 @@ class AuditCalls(AttributionCalls, ReasonCalls):
         if self.threshold is not None:
             parts.append(f"decision threshold {self.threshold}")
         return ", ".join(parts)
+
+    def _describe_domain(self) -> str:
+        """The user's own limits in full, and the other features counted by kind."""
+        others = [each for each in self._domain if each.feature.name not in self._limited]
+        parts = [f"{name}: {self.domain[name]}" for name in self._limited]
+        kinds = Counter(map(_kind_of_values, others))
+        kinds["missing too"] = sum(each.missing for each in others)
+        parts += [f"{kind} in {n:,} feature{'s' * (n > 1)}" for kind, n in kinds.items() if n]
+        return "; ".join(parts)
+
+
+def _kind_of_values(values: Values) -> str:
+    if isinstance(values, Range):
+        return "any whole number" if values.whole else "any number"
+    return "any known category"

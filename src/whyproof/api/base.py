@@ -47,8 +47,10 @@ class ExplainerBase:
         if self.data is not None and len(self.data) == 0:
             raise WhyproofError("data has no rows; pass training rows, or leave it out.")
         self._domain: Domain = ()
+        self._limited: tuple[str, ...] = ()
         if isinstance(self.model, Model):
             self._domain = build_domain(self.model, self.data, domain)
+            self._limited = tuple(domain or ())
         elif domain:
             self._structure("domain")
 

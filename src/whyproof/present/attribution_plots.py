@@ -1,6 +1,6 @@
 """Pictures of an attribution with one output. Each returns the axis that it drew on.
 
-Only the `top` features get a line of their own; the rest are summed in a last line that says so.
+Only the `top` features get a line of their own; the rest share a last line that says so.
 `irrelevant`, where given, is true for the entries of `values` that are proved irrelevant.
 """
 
@@ -74,6 +74,9 @@ def bar(
     """The mean absolute value of each feature over rows; `values` is (rows, features)."""
     sizes = np.abs(_some_rows(values))
     kept, rest, labels = _leading(names, sizes.mean(axis=0), top)
+    if len(rest):  # Their sum would dwarf the other bars.
+        sizes[:, rest] /= len(rest)
+        labels[-1] = f"mean of {len(rest)} other features"
     means = _with_rest(sizes.mean(axis=0), kept, rest)
     ax = axes.feature_axis(ax, labels)
     ax.barh(range(len(means)), means, 0.7, color=axes.LOWERS)

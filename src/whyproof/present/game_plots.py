@@ -85,7 +85,7 @@ def marginals(
         average.set_label("weighted average")
         axes.legend_above(ax)
     ax.axvline(0, color=axes.FAINT, zorder=0)
-    ax.set_xlabel("change in prediction when it becomes known")
+    ax.set_xlabel("change in prediction")
     return ax
 
 

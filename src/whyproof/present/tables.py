@@ -1,11 +1,13 @@
 """Frames as aligned text."""
 
-from fractions import Fraction
+import re
 
 import numpy as np
 import pandas as pd
 
 from whyproof.present.text import printable, shown
+
+_NUMBER = re.compile(r"[-+]?[\d.,/]*(e[-+]?\d+)?%?")
 
 
 def table_text(frame: pd.DataFrame, index: bool = False) -> str:
@@ -17,15 +19,11 @@ def table_text(frame: pd.DataFrame, index: bool = False) -> str:
     for name, values in frame.items():
         cells = [printable(name), *map(_cell, values)]
         width = max(map(cell_len, cells))
-        is_numeric = all(_is_number(value) or _cell(value) == "-" for value in values)
+        is_numeric = all(map(_NUMBER.fullmatch, cells[1:]))
         padding = [" " * (width - cell_len(cell)) for cell in cells]
         cells = [p + c if is_numeric else c + p for c, p in zip(cells, padding, strict=True)]
         columns.append([cells[0], "-" * width, *cells[1:]])
     return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float | Fraction | np.number) and not isinstance(value, bool)
 
 
 def _cell(value: object) -> str:
