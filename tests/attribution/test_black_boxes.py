@@ -101,7 +101,8 @@ def test_a_pipeline_read_as_trees_agrees_with_calling_it(data, library, classes)
         called = wp.Explainer(call, X[:30]).attribute(X[40:43]).values
         called = called[..., 1] if called.shape[2:] == (2,) else called
         read = explainer.attribute(X[40:43], output=output).values
-        np.testing.assert_allclose(read, called, atol=1e-9, rtol=0)
+        # For dart, XGBoost 3.2's own two predictors differ in the last float32 bit.
+        np.testing.assert_allclose(read, called, atol=1e-7 if library == "dart" else 1e-9, rtol=0)
 
 
 @pytest.mark.filterwarnings("error")
