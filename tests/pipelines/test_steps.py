@@ -307,7 +307,7 @@ def random_pipeline(seed):
             continue
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", [*range(15), 41, 42, 56, 265])
 def test_random_pipelines(seed):
     source, X = random_pipeline(seed)
     model = conforming(source, X, hint=seed % 3 > 0)

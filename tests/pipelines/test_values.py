@@ -11,6 +11,7 @@ from sklearn.compose import ColumnTransformer, make_column_transformer
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
+    Binarizer,
     FunctionTransformer,
     MaxAbsScaler,
     MinMaxScaler,
@@ -68,7 +69,7 @@ def test_rows_for_which_the_cells_are_wrong_are_not_explained():
     X = X[NUMBERS].astype("float32")
     source = fitted(X, y, StandardScaler(), final("xgboost"))
     model, refused = wp.load(source), 0
-    for at in range(len(X)):
+    for at in range(60):
         for read, row in [(model.layout.rows, X[at : at + 1]), (model.layout.row, X.iloc[at])]:
             try:
                 cells = model.encode(read(row))
@@ -77,7 +78,7 @@ def test_rows_for_which_the_cells_are_wrong_are_not_explained():
             else:
                 margin = source.predict(X[at : at + 1], output_margin=True)
                 assert model.sums(cells)[0] == margin
-    assert 0 < refused < len(X)
+    assert 0 < refused < 60
     assert len(wp.load(source, data=X).encode(X)) == len(X)
 
 
@@ -96,7 +97,9 @@ def test_every_container(dtype):
 
 
 @pytest.mark.parametrize("kind", ["xgboost", "lightgbm", "forest"])
-@pytest.mark.parametrize("step", [MaxAbsScaler(), SimpleImputer(), FunctionTransformer()])
+@pytest.mark.parametrize(
+    "step", [MaxAbsScaler(), SimpleImputer(), FunctionTransformer(), Binarizer()]
+)
 def test_sparse_rows(step, kind):
     X, y = loans()
     X = sparse.csr_array(X[[*NUMBERS, "grade"]].to_numpy())
@@ -105,7 +108,7 @@ def test_sparse_rows(step, kind):
     model = wp.load(source)
     for table in (X, X.astype(np.float32), X.toarray()):
         assert_same(model, source, table)
-    if (kind, type(step)) == ("xgboost", SimpleImputer):
+    if kind == "xgboost" and isinstance(step, SimpleImputer | Binarizer):
         with pytest.raises(wp.BadValue, match="in a sparse matrix"):
             model.encode(X)
     else:

@@ -4,8 +4,6 @@ The readers rest on rules and private attributes that a new library version may 
 on probes turns such a change into a refusal instead of a false proof.
 """
 
-import threading
-import warnings
 from typing import Any
 
 import numpy as np
@@ -18,13 +16,18 @@ from whyproof.model.model import Model
 from whyproof.readers.pipelines.folded import FoldedModel
 from whyproof.readers.pipelines.forms import FLOAT64
 from whyproof.readers.probes import Probes, draw_probes
-from whyproof.readers.sklearn_parts import library_of, sklearn_name, take_apart, wrapped_attribute
+from whyproof.readers.sklearn_parts import (
+    library_of,
+    sklearn_name,
+    take_apart,
+    without_warnings,
+    wrapped_attribute,
+)
 
 #: How far scores may differ, relative to the largest, as where a compiler fuses operations.
 _SINGLE_SLACK, _DOUBLE_SLACK = 1e-6, 1e-12
 
-#: Python's warning filters are shared by all threads.
-_FILTERS = threading.Lock()
+_QUIET_LIGHTGBM = {"verbosity": -1, "num_threads": 1}
 
 
 def check_against_source(model: Model, source: Any, missing: float | None = None) -> None:
@@ -37,7 +40,7 @@ def check_against_source(model: Model, source: Any, missing: float | None = None
     probes = draw_probes(model)
     X = _as_input(model, probes)
     sums = model.sums(probes.cells)
-    with _FILTERS, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    with without_warnings(), np.errstate(all="ignore"):
         try:
             # One thread, also because a forest's sum depends on the order of its trees.
             with parallel_config(backend="sequential"):
@@ -77,11 +80,11 @@ def _quiet(source: Any, missing: float | None) -> Any:
         changes["steps"] = [*source.steps[:-1], (name, _quiet(last, missing))]
     elif attribute := wrapped_attribute(source):
         changes[attribute] = _quiet(getattr(source, attribute), missing)
-    elif type(source).__name__ == "Booster" or library_of(source) == "catboost":
+    elif not hasattr(source, "fit") or library_of(source) == "catboost":
         return source
     elif library_of(source) == "lightgbm":
         others = {k: v for k, v in source._other_params.items() if k != "verbose"}
-        changes["_other_params"] = others | {"verbosity": -1}
+        changes["_other_params"] = others | _QUIET_LIGHTGBM
     elif library_of(source) == "xgboost":
         changes = {"verbosity": 0} | ({} if missing is None else {"missing": missing})
     else:
@@ -111,13 +114,17 @@ def _source_scores(estimator: Any, X: Any, missing: float | None) -> Any:
     if library == "xgboost":
         return estimator.predict(X, output_margin=True)
     if library == "lightgbm":
-        return estimator.predict(X, raw_score=True, **({"verbosity": -1} if is_booster else {}))
+        return estimator.predict(X, raw_score=True, **(_QUIET_LIGHTGBM if is_booster else {}))
     if library == "catboost":
         return estimator.predict(X, prediction_type="RawFormulaVal", thread_count=1)
     if hasattr(estimator, "_predictors"):  # histogram boosting, whose regressor may have a link
         return estimator._raw_predict(X)
     methods = ("decision_function", "predict_proba", "predict")
-    return next(getattr(estimator, name) for name in methods if hasattr(estimator, name))(X)
+    method = next(name for name in methods if hasattr(estimator, name))
+    scores = getattr(estimator, method)(X)
+    # The copy's `predict` is about to ask for just these scores, and a forest is slow to give them.
+    setattr(estimator, method, lambda X: scores)
+    return scores
 
 
 def _raw_scores(model: Model, source: Any, sums: Floats) -> Floats:

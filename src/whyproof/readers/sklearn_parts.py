@@ -1,5 +1,9 @@
 """Recognising scikit-learn's transformers and wrappers, and taking them apart."""
 
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from whyproof.errors import UnsupportedModel, WhyproofError
@@ -8,6 +12,10 @@ THRESHOLDS = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
 
 #: A subclass that overrides one of these may compute something else than its base.
 _COMPUTING = ("transform", "_transform", "predict", "predict_proba", "decision_function")
+
+
+#: Python's warning filters are shared by all threads.
+_FILTERS = threading.RLock()
 
 
 class Parts(NamedTuple):
@@ -108,6 +116,13 @@ def require_fitted(estimator: Any, description: str) -> None:
         check_is_fitted(estimator)
     except NotFittedError:
         raise WhyproofError(f"{description} is not fitted; call fit first.") from None
+
+
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """Keep from the user what a library says about rows that whyproof made up."""
+    with _FILTERS, warnings.catch_warnings(action="ignore"):
+        yield
 
 
 def _family(kind: type) -> type | None:

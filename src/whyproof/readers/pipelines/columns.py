@@ -17,12 +17,13 @@ from whyproof.errors import UnsupportedModel
 from whyproof.model.arrays import Bools, Cells, Floats, Longs
 from whyproof.model.features import MISSING, CategoricalFeature, Feature
 from whyproof.model.floats import FLOAT64_MAX
-from whyproof.readers.pipelines.circuit import Circuit, Settings, split
+from whyproof.readers.pipelines.circuit import Circuit, Settings
 from whyproof.readers.pipelines.features import REFUSED, DroppedColumn, RawLabels, RawNumbers
 from whyproof.readers.pipelines.final import Final
 from whyproof.readers.pipelines.forms import FLOAT64, before_rounding, rounded
-from whyproof.readers.pipelines.label_stages import Expand, Indicate, Lookup, is_number
-from whyproof.readers.pipelines.stages import Admit, Join, Stage, Values, Wrap
+from whyproof.readers.pipelines.label_stages import Indicate, Lookup, is_number
+from whyproof.readers.pipelines.signals import Signals
+from whyproof.readers.pipelines.stages import Admit, Join, Stage, Values, Wrap, split
 
 
 class RawColumn(NamedTuple):
@@ -67,23 +68,31 @@ def cut_columns(
     """The features, and for each feature that the estimator tests: its cell for each raw cell."""
     final, final_inputs, _ = circuit.gates[-1]
     assert isinstance(final, Final)
-    origins, live = circuit.origins(), _live_wires(circuit, final)
+    origins = circuit.origins()
     uses = _uses(circuit, settings, origins)
-    labels = {at: found for at, each in uses.items() if (found := _labels(each, columns[at]))}
+    cuts = _sorted_cuts(*circuit.cuts(settings), columns)
+    while True:
+        labels = {at: found for at, each in uses.items() if (found := _labels(each, columns[at]))}
+        samples = [
+            _label_samples(labels[at]) if at in labels else _number_samples(cuts[at], column)
+            for at, column in enumerate(columns)
+        ]
+        signals = Signals(circuit, samples, settings)
+        refused = signals.refused
+        # An encoder may take unknown numbers only for a later step to refuse its output.
+        encoded = [at for at, each in uses.items() if each.encoders and at not in labels]
+        if not (with_holes := [at for at in encoded if _accepted_run(refused[at]) is None]):
+            break
+        for at in with_holes:
+            uses[at].refuses_unknown = True
     _refuse_numbers_as_categories(circuit, final, origins, labels, columns)
-    cuts = _sorted_cuts(*circuit.cuts(settings, live), columns)
-    samples = [
-        _label_samples(labels[at]) if at in labels else _number_samples(cuts[at], column)
-        for at, column in enumerate(columns)
-    ]
-    finals, refused = circuit.run(samples, settings, live)
     derived = defaultdict(list)
     for at in np.flatnonzero(final.tested).tolist():
         derived[int(origins[final_inputs[at]])].append(at)
     is_read = _read_columns(circuit, origins)
     features, maps = [], {}
     for at, column in enumerate(columns):
-        outcomes = [finals[each] for each in derived.get(at, ())]
+        outcomes = [signals.final(each) for each in derived.get(at, ())]
         if not is_read[at]:
             folded: Folded = DroppedColumn(column.name, usual_dtype=column.usual_dtype), []
         elif at in labels:
@@ -93,14 +102,6 @@ def cut_columns(
         features.append(folded[0])
         maps.update(zip(derived.get(at, ()), folded[1], strict=True))
     return tuple(features), maps
-
-
-def _live_wires(circuit: Circuit, final: Final) -> Bools:
-    """All wires but those of untested dummies, which are many and which nothing refuses."""
-    stages = [gate.stage for gate in circuit.gates]
-    dummies = circuit.downstream([isinstance(s, Expand) and s.makes_dummies for s in stages])
-    tested = circuit.gates[-1].outputs.start + np.flatnonzero(final.tested)
-    return ~dummies | circuit.upstream(tested)
 
 
 def _read_columns(circuit: Circuit, origins: Longs) -> Bools:
@@ -197,17 +198,23 @@ def _label_samples(labels: list[Any]) -> Values:
     return np.fromiter([np.nan, *labels, unknown], dtype=object)
 
 
+def _accepted_run(refused: Bools) -> tuple[int, int] | None:
+    """The first and the last interval that is accepted, unless there is none or a hole between."""
+    flags = refused[1:].tobytes()  # searching bytes is much faster than NumPy on short arrays
+    first, last = flags.find(False), flags.rfind(False)
+    return (first, last) if first >= 0 and flags.find(True, first, last) < 0 else None
+
+
 def _number_feature(
     column: RawColumn, cuts: Floats, outcomes: list[Cells], refused: Bools
 ) -> Folded:
     """Drop the refused intervals at both ends, and the cuts that no test can tell."""
-    accepted = np.flatnonzero(~refused[1:])
-    if not len(accepted) or accepted[-1] - accepted[0] >= len(accepted):
+    if (run := _accepted_run(refused)) is None:
         raise UnsupportedModel(
             f"the Pipeline's steps refuse some numbers in the midst of column {column.name!r}; "
             "let its encoder take unknown values (handle_unknown)."
         )
-    first, last = int(accepted[0]), int(accepted[-1])
+    first, last = run
     lowest = float(np.nextafter(cuts[first - 1], np.inf)) if first else -np.inf
     highest = float(cuts[last]) if last < len(cuts) else np.inf
     kept, maps = cuts[:0].copy(), []
@@ -225,7 +232,7 @@ def _label_feature(
     column: RawColumn, labels: list[Any], uses: _Uses, outcomes: list[Cells], refused: Bools
 ) -> Folded:
     """Keep the labels that are neither refused nor mere spellings of another cell."""
-    table = np.array(outcomes, dtype=np.int32).reshape(len(outcomes), len(refused))
+    table = np.array(outcomes).reshape(len(outcomes), len(refused))
     unknown = len(labels) + 1
     refused[unknown] |= uses.as_number  # unknown labels would differ as numbers
     kept, twins = [MISSING], {}

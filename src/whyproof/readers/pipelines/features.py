@@ -91,11 +91,13 @@ class RawLabels(CategoricalFeature):
 
     def column(self, values: Sequence[Any]) -> Column:
         """Values as a column that the Pipeline accepts."""
-        if self.has_one_reader and self.readers[0].needs_category_dtype:
-            return self.readers[0].column(values)
-        if self.needs_objects or None in self.aliases:  # a Series, or pandas makes None NaN
+        column = self.readers[0].column(values) if self.has_one_reader else super().column(values)
+        if isinstance(column, pd.Categorical):
+            return column
+        has_none = self.aliases and any(label is None or label is pd.NA for label in values)
+        if self.needs_objects or has_none:  # a Series, or pandas would turn None into NaN
             return pd.Series(list(values), dtype=object)
-        return _in_usual_type(super().column(values), self.usual_dtype)
+        return _in_usual_type(column, self.usual_dtype)
 
     @cached_property
     def _taking_missing(self) -> "RawLabels":

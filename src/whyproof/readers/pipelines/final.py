@@ -29,7 +29,6 @@ from whyproof.readers.pipelines.stages import (
     column_runs,
     flattened,
     is_absent,
-    is_sparse,
 )
 from whyproof.readers.sklearn_parts import library_of
 
@@ -46,7 +45,7 @@ class Final(Stage):
     refuses_sparse_nan
         True for scikit-learn's trees, which take NaN only in dense input.
     keeps_tiny
-        The features for which LightGBM takes tiny numbers for zero only in dense input.
+        The features for which LightGBM does not take tiny numbers for zero in a CSR matrix.
     """
 
     features: Sequence[Feature]
@@ -59,14 +58,14 @@ class Final(Stage):
     def bind(self, forms: Sequence[Form]) -> tuple[Hashable, Sequence[Form]]:
         """The setting is the precision, and whether it matters that the table is sparse."""
         container, dtype = forms[0]
-        is_matrix = container in (Container.ARRAY, Container.SPARSE)
+        is_matrix = not container.is_frame
         if is_matrix and self.layout.coded:
             raise WhyproofError(
                 "the Pipeline's estimator was fitted on category columns; pass the rows as a frame."
             )
         rounds = self.layout.single_integers and is_matrix and dtype.kind in "iu"
-        matters = self.layout.absent != 0 or self.refuses_sparse_nan or self.keeps_tiny.any()
-        sparse = is_sparse(forms) and bool(matters)
+        sparse = container.is_sparse and (self.layout.absent != 0 or self.refuses_sparse_nan)
+        sparse |= container is Container.CSR and bool(self.keeps_tiny.any())
         return (np.dtype(np.float32) if rounds else FLOAT64, sparse), forms
 
     def apply(self, values: Values, at: Longs, setting: Any) -> Values:

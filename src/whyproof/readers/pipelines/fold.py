@@ -1,6 +1,5 @@
 """From a Pipeline's steps and its final estimator to one model of the original columns."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,13 +12,14 @@ from whyproof.model.model import Model
 from whyproof.model.rows import Column, Layout, unnamed
 from whyproof.readers.pipelines.circuit import Circuit
 from whyproof.readers.pipelines.columns import RawColumn, cut_columns
+from whyproof.readers.pipelines.features import DroppedColumn
 from whyproof.readers.pipelines.final import final_stage
 from whyproof.readers.pipelines.folded import Fold, FoldedLayout, FoldedModel, typed_rows
 from whyproof.readers.pipelines.forms import FLOAT64, Container, Form, precision
 from whyproof.readers.pipelines.nodes import restate
 from whyproof.readers.pipelines.stages import Admit, Weight
 from whyproof.readers.pipelines.steps import first_reader, trace
-from whyproof.readers.sklearn_parts import Parts
+from whyproof.readers.sklearn_parts import Parts, without_warnings
 
 
 class Traced(NamedTuple):
@@ -53,7 +53,7 @@ def transformed_hint(parts: Parts, traced: Traced, data: Any) -> Any:
         return None
     rows = traced.layout.rows(data, "data")
     table = (rows if is_catboost else rows.take(slice(1))).to_frame()
-    with warnings.catch_warnings(action="ignore"):
+    with without_warnings():
         for name, step in parts.steps:
             try:
                 table = step.transform(table)
@@ -77,11 +77,14 @@ def fold(traced: Traced, inner: Model, estimator: Any, data: Any) -> Model:
     settings = circuit.settings(forms)
     features, maps = cut_columns(circuit, settings, columns)
     graphs = restate(inner, features, circuit.origins()[outputs], maps)
+    takes_missing = all(
+        each.accepts_missing or isinstance(each, DroppedColumn) for each in features
+    )
     layout = FoldedLayout(
         layout.names,
         layout.named,
-        _absent(circuit, inner, settings[-1]),
-        fold=Fold(circuit, forms, settings, features, inner, maps),
+        _absent(circuit, inner, settings[-1]) if takes_missing else 0.0,
+        fold=Fold(circuit, forms, settings, features, inner, np.array([*maps], dtype=np.int64)),
     )
     kind = f"Pipeline with {inner.kind}"
     return FoldedModel(features, layout, graphs, inner.head, inner.classes, kind, notes=inner.notes)
@@ -91,7 +94,7 @@ def _absent(circuit: Circuit, inner: Model, final_setting: Any) -> float:
     """What an absent entry of a raw sparse matrix stands for, in a frame with the same effect."""
     if inner.layout.absent == 0 or inner.layout.coded or final_setting[1]:
         return 0.0
-    stays_sparse = circuit.settings([Form(Container.SPARSE, FLOAT64)] * circuit.width)[-1][1]
+    stays_sparse = circuit.settings([Form(Container.CSR, FLOAT64)] * circuit.width)[-1][1]
     return inner.layout.absent if stays_sparse else 0.0
 
 

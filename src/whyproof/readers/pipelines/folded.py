@@ -16,12 +16,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from whyproof.errors import BadValue
-from whyproof.model.arrays import Cells, Floats
+from whyproof.model.arrays import Cells, Floats, Longs
 from whyproof.model.features import Feature, NumericFeature, as_numbers
 from whyproof.model.model import Model
 from whyproof.model.rows import Column, Layout, Rows, as_frame
 from whyproof.readers.pipelines.circuit import Circuit, Settings
-from whyproof.readers.pipelines.forms import OBJECT, Container, Form, plain_dtype
+from whyproof.readers.pipelines.forms import (
+    OBJECT,
+    Container,
+    Form,
+    plain_dtype,
+    precision,
+    rounded,
+)
+from whyproof.readers.pipelines.signals import Signals
 from whyproof.readers.pipelines.stages import ABSENT, Values
 
 #: Rows times wires that go through the circuit at once.
@@ -36,8 +44,8 @@ class Fold:
     ----------
     inner
         The final estimator.
-    maps
-        For each feature that it tests: its cell for each cell of the raw column behind it.
+    tested
+        The features that it tests.
     """
 
     circuit: Circuit
@@ -45,7 +53,7 @@ class Fold:
     settings: Settings
     features: tuple[Feature, ...]
     inner: Model
-    maps: Mapping[int, Cells]
+    tested: Longs
     _known: dict[tuple[Form, ...], Settings] = field(default_factory=dict)
 
     def other_settings(self, forms: tuple[Form, ...]) -> Settings | None:
@@ -54,12 +62,13 @@ class Fold:
             self._known[forms] = self.circuit.settings(forms)
         return None if self._known[forms] == self.settings else self._known[forms]
 
-    def inner_cells(self, rows: Rows, settings: Settings) -> Cells:
-        """The estimator's cells for the rows, with 1 for the features that it does not test."""
+    @np.errstate(all="ignore")
+    def inner_cells(self, rows: Rows, settings: Settings, forms: Sequence[Form]) -> Cells:
+        """The estimator's cells for rows of these forms, with 1 for features that no node tests."""
         circuit = self.circuit
-        live = circuit.upstream(circuit.gates[-1].outputs.start + np.array([*self.maps], dtype=int))
+        live = circuit.upstream(circuit.gates[-1].outputs.start + self.tested)
         columns = {
-            at: self._values(rows.names[at], at, rows.columns[at])
+            at: self._values(rows, at, forms[at])
             for at in np.flatnonzero(live[: circuit.width]).tolist()
         }
         cells = np.ones((len(rows), len(self.inner.features)), dtype=np.int32)
@@ -67,33 +76,29 @@ class Fold:
         for first in range(0, len(rows), step):
             chunk = slice(first, first + step)
             raw = [columns.get(at, none)[chunk] for at in range(circuit.width)]
-            with np.errstate(all="ignore"):
-                finals, refused = circuit.run(raw, settings, live)
+            signals = Signals(circuit, raw, settings, live)
             for at in columns:
-                if refused[at].any():
-                    problem = "a step refuses this value in a column of this type; use float64."
-                    raise BadValue(rows.names[at], first + int(refused[at].argmax()), problem)
-            for at, values in finals.items():
-                cells[chunk, at] = values
+                if (refused := signals.refused[at]).any():
+                    problem = f"a step of the Pipeline refuses this value as {forms[at].dtype}."
+                    raise BadValue(rows.names[at], first + int(refused.argmax()), problem)
+            for at in self.tested.tolist():
+                cells[chunk, at] = signals.final(at)
         return cells
 
     def require_same(self, rows: Rows, cells: Cells, forms: Sequence[Form]) -> None:
         """Refuse rows for which the fold does not give these cells of the estimator."""
-        origins = self.circuit.origins()[self.circuit.gates[-1].inputs].tolist()
-        raw: dict[int, Cells] = {}
-        for at, folded in self.maps.items():
-            origin, name = origins[at], rows.names[origins[at]]
-            if origin not in raw:
-                raw[origin] = replace(self.features[origin], name=name).encode(rows.columns[origin])
-            if (differs := folded[raw[origin]] != cells[:, at]).any():
-                problem = _other_arithmetic(forms[origin], self.forms[origin])
-                raise BadValue(name, int(differs.argmax()), problem)
+        differs = self.inner_cells(rows, self.settings, self.forms) != cells
+        if differs.any():
+            row, feature = np.argwhere(differs)[0].tolist()
+            at = self.circuit.origins()[self.circuit.gates[-1].inputs[feature]]
+            raise BadValue(rows.names[at], row, _other_arithmetic(forms[at], self.forms[at]))
 
-    def _values(self, name: str, at: int, column: Column) -> Values:
-        if isinstance(self.features[at], NumericFeature) or column.dtype.kind in "fiub":
-            return as_numbers(name, column)
+    def _values(self, rows: Rows, at: int, form: Form) -> Values:
+        feature, column = self.features[at], rows.columns[at]
+        if isinstance(feature, NumericFeature) or column.dtype.kind in "fiub":
+            return rounded(as_numbers(rows.names[at], column), precision(form.dtype))
         values = np.asarray(column, dtype=object)
-        is_text = None in getattr(self.features[at], "aliases", ())
+        is_text = None in getattr(feature, "aliases", ())
         return values if is_text else np.where(pd.isna(values), np.nan, values)
 
 
@@ -118,7 +123,8 @@ class FoldedLayout(Layout):
         if isinstance(row, pd.Series | Mapping):
             forms = tuple(map(_form_of_value, rows.values(0), self.fold.forms))
             if settings := self.fold.other_settings(forms):
-                self.fold.require_same(rows, self.fold.inner_cells(rows, settings), forms)
+                cells = self.fold.inner_cells(rows, settings, forms)
+                self.fold.require_same(rows, cells, forms)
         return rows
 
     def read(self, X: Any, argument: str = "X") -> tuple[Rows, tuple[Form, ...], Cells | None]:
@@ -131,11 +137,11 @@ class FoldedLayout(Layout):
         if settings is None:
             return rows, forms, None
         marked = rows
-        if forms[0].container is Container.SPARSE:
+        if forms[0].container.is_sparse:
             matrix = X.tocsc().astype(np.float64)
             matrix.data += 0.0
             marked = replace(layout, absent=ABSENT).rows(matrix)
-        return rows, forms, self.fold.inner_cells(marked, settings)
+        return rows, forms, self.fold.inner_cells(marked, settings, forms)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -173,7 +179,9 @@ def typed_rows(layout: Layout, X: Any, argument: str) -> tuple[Rows, tuple[Form,
     elif isinstance(X, Rows) or as_frame(X) is not None:
         container = Container.PANDAS
     else:
-        container = Container.SPARSE if hasattr(X, "tocsr") else Container.ARRAY
+        container = Container.ARRAY
+        if hasattr(X, "tocsr"):
+            container = Container.CSC if X.format == "csc" else Container.CSR
         dtype = plain_dtype(X.dtype) if hasattr(X, "dtype") else OBJECT
         return rows, (Form(container, dtype),) * len(rows.names)
     return rows, tuple(Form(container, plain_dtype(column.dtype)) for column in rows.columns)
@@ -192,7 +200,7 @@ def _form_of_value(value: Any, assumed: Form) -> Form:
 
 
 def _other_arithmetic(given: Form, assumed: Form) -> str:
-    if given.container is Container.SPARSE:
+    if given.container.is_sparse:
         return (
             "the Pipeline's steps give this entry another effect in a sparse matrix than in a "
             "frame, and explanations hold for frames; pass the rows dense."

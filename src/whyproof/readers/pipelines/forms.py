@@ -18,9 +18,20 @@ class Container(Enum):
     """What holds a table."""
 
     ARRAY = auto()
-    SPARSE = auto()
+    CSR = auto()
+    CSC = auto()
     PANDAS = auto()
     POLARS = auto()
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether it is a sparse matrix."""
+        return self in (Container.CSR, Container.CSC)
+
+    @property
+    def is_frame(self) -> bool:
+        """Whether each column has a type of its own."""
+        return self in (Container.PANDAS, Container.POLARS)
 
 
 class Form(NamedTuple):
@@ -78,6 +89,7 @@ def product_dtype(form: Form, factor: Any) -> Any:
     return product.dtypes.iloc[0] if form.container is Container.PANDAS else np.array(product).dtype
 
 
+@lru_cache(maxsize=256)
 def _validated_dtype(forms: tuple[Form, ...], wanted: Any) -> Any:
     from sklearn.utils import check_array
 
@@ -87,7 +99,7 @@ def _validated_dtype(forms: tuple[Form, ...], wanted: Any) -> Any:
 def _sample(forms: tuple[Form, ...]) -> Any:
     """One row of ones. The libraries' rules for types vary by version, so they are asked."""
     container = forms[0].container
-    if container in (Container.ARRAY, Container.SPARSE):
+    if not container.is_frame:
         return np.ones((1, 1), dtype=np.result_type(*(form.dtype for form in forms)))
     columns = {str(at): pd.Series([1]).astype(form.dtype) for at, form in enumerate(forms)}
     if container is Container.PANDAS:

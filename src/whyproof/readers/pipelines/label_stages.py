@@ -16,7 +16,6 @@ from whyproof.readers.pipelines.forms import (
     precision,
 )
 from whyproof.readers.pipelines.stages import (
-    ABSENT,
     Stage,
     Values,
     around,
@@ -93,7 +92,7 @@ class Indicate(_FindsMissing):
     def bind(self, forms: Sequence[Form]) -> tuple[Hashable, Sequence[Form]]:
         """The setting ends with whether the output is sparse."""
         sparse = is_sparse(forms) if self.sparse is None else self.sparse
-        form = Form(Container.SPARSE if sparse else Container.ARRAY, np.dtype(bool))
+        form = Form(Container.CSC if sparse else Container.ARRAY, np.dtype(bool))
         return (self._marker_for(forms), sparse), [form] * len(forms)
 
     def apply(self, values: Values, at: Longs, setting: Any) -> Values:
@@ -156,45 +155,59 @@ class Lookup(Stage):
 
 
 @dataclass(frozen=True, eq=False)
-class Expand(Stage):
-    """An encoder's output columns, from the positions that `Lookup` found.
+class Codes(Stage):
+    """An ordinal or target encoder's outputs, from the positions that `Lookup` found.
 
     Attributes
     ----------
     table
-        Shape (positions, output columns): what the encoder itself gave. Sparse for dummies.
+        Shape (positions, output columns): what the encoder itself gave.
+    """
+
+    table: Values
+    is_discrete = True
+
+    def bind(self, forms: Sequence[Form]) -> tuple[Hashable, Sequence[Form]]:
+        """The outputs have the encoder's type."""
+        return None, [Form(Container.ARRAY, self.table.dtype)] * len(forms)
+
+    def apply(self, values: Values, at: Longs, setting: Any) -> Values:
+        """The entries of the table."""
+        return self.table[values.astype(np.intp), at].astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Dummies(Stage):
+    """One-hot columns, from positions among categories or bins.
+
+    Attributes
+    ----------
+    table
+        A CSC matrix of shape (positions, output columns) that stores the ones.
     dtype
         The type of the output, or `None` where it follows the input.
     """
 
     table: Any
     dtype: Any
-    sparse: bool = False
+    sparse: bool
     is_discrete = True
 
     @property
-    def makes_dummies(self) -> bool:
-        """Whether every output is zero or one."""
-        return not isinstance(self.table, np.ndarray)
+    def zero_and_one(self) -> Floats:
+        """The two values of a dummy."""
+        return flags(np.array([False, True]), self.sparse)
 
     def bind(self, forms: Sequence[Form]) -> tuple[Hashable, Sequence[Form]]:
         """The outputs have the encoder's form."""
-        container = Container.SPARSE if self.sparse else Container.ARRAY
+        container = Container.CSR if self.sparse else Container.ARRAY
         dtype = forms[0].dtype if self.dtype is None else self.dtype
         return None, [Form(container, dtype)] * len(forms)
 
-    def apply(self, values: Values, at: Longs, setting: Any) -> Values:
-        """The entries of the table."""
-        codes = values.astype(np.intp)
-        if not self.makes_dummies:
-            return self.table[codes, at]
-        outputs = np.empty(len(values))
-        starts, ones = self.table.indptr, self.table.indices
-        for column, run in column_runs(at):
-            dummy = np.full(self.table.shape[0], ABSENT if self.sparse else 0.0)
-            dummy[ones[starts[column] : starts[column + 1]]] = 1.0
-            outputs[run] = dummy.take(codes[run], mode="clip")
-        return outputs
+    def is_one(self, positions: Floats, column: int) -> Bools:
+        """For which positions an output column is one."""
+        ones = self.table.indices[self.table.indptr[column] : self.table.indptr[column + 1]]
+        return positions == ones[0] if len(ones) == 1 else np.isin(positions, ones)
 
 
 def is_number(value: Any) -> bool:

@@ -78,17 +78,27 @@ class Stage:
 
 @dataclass(frozen=True, eq=False)
 class Admit(Stage):
-    """scikit-learn's validation of a step's input: a cast, and no infinity or perhaps NaN."""
+    """scikit-learn's validation of a step's input: a cast, and a refusal of NaN or infinity.
+
+    Attributes
+    ----------
+    dtype
+        As `check_array` takes it.
+    sparse_as
+        What a sparse matrix is converted to, if anything.
+    """
 
     dtype: Any
     allow_nan: bool
+    sparse_as: Container | None = None
+    allow_infinity: bool = False
     keeps_labels = True
     takes_numbers = False
 
     def bind(self, forms: Sequence[Form]) -> tuple[Hashable, Sequence[Form]]:
         """The setting is the precision."""
         dtype = validated_dtype(forms, self.dtype)
-        container = Container.SPARSE if is_sparse(forms) else Container.ARRAY
+        container = (self.sparse_as or forms[0].container) if is_sparse(forms) else Container.ARRAY
         return precision(dtype), [Form(container, dtype)] * len(forms)
 
     def apply(self, values: Values, at: Longs, setting: Any) -> Values:
@@ -98,12 +108,13 @@ class Admit(Stage):
         return rounded(as_numbers(values), setting) if self._casts_labels else values
 
     def refuses(self, values: Values, at: Longs, setting: Any) -> Bools:
-        """Infinity, text where numbers are wanted, and perhaps NaN."""
+        """Text where numbers are wanted, and perhaps NaN and infinity."""
         cast = self.apply(values, at, setting)
         missing = is_nan(cast)
         if cast.dtype == object:
             return missing & (not self.allow_nan)
-        return np.isinf(cast) | (missing & (~pd.isna(values) | (not self.allow_nan)))
+        infinite = np.isinf(cast) & (not self.allow_infinity)
+        return infinite | (missing & (~pd.isna(values) | (not self.allow_nan)))
 
     def pull_back(self, cuts: Floats, at: Longs, setting: Any) -> Floats:
         """The cuts before the cast."""
@@ -285,6 +296,7 @@ class Join(Stage):
     widths: Sequence[int]
     sparse: bool | None
     frame: Container | None = None
+    sparse_as: Container = Container.CSR
     keeps_labels = True
     takes_numbers = False
 
@@ -299,7 +311,7 @@ class Join(Stage):
             validated_dtype(table, "numeric") if self.sparse else array_dtype(table)
             for table in tables
         ]
-        container = Container.SPARSE if sparse else self.frame or Container.ARRAY
+        container = self.sparse_as if sparse else self.frame or Container.ARRAY
         return turns, [Form(container, np.result_type(*dtypes))] * len(forms)
 
     def apply(self, values: Values, at: Longs, setting: Any) -> Values:
@@ -333,7 +345,7 @@ class Wrap(Stage):
 
 def is_sparse(forms: Sequence[Form]) -> bool:
     """Whether the table of these columns is a sparse matrix."""
-    return forms[0].container is Container.SPARSE
+    return forms[0].container.is_sparse
 
 
 def is_absent(values: Floats) -> Bools:
@@ -386,6 +398,11 @@ def flattened(columns: Sequence[Floats]) -> tuple[Floats, Longs]:
     """One array of numbers per column as one flat array, and each number's column."""
     at = np.arange(len(columns)).repeat([len(column) for column in columns])
     return np.concatenate([[], *columns], dtype=np.float64), at
+
+
+def split(flat: Values, ends: Longs) -> list[Values]:
+    """The stretches of an array between neighbouring `ends`."""
+    return [flat[start:end] for start, end in pairwise(ends.tolist())]
 
 
 def column_runs(at: Longs) -> list[tuple[int, slice]]:

@@ -1,7 +1,6 @@
 """Fitted scikit-learn transformers as stages of a circuit."""
 
 import copy
-import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -13,7 +12,7 @@ from whyproof.errors import UnsupportedModel
 from whyproof.model.arrays import Longs
 from whyproof.readers.pipelines.circuit import Circuit
 from whyproof.readers.pipelines.forms import Container
-from whyproof.readers.pipelines.label_stages import Expand, Forbid, Impute, Indicate, Lookup
+from whyproof.readers.pipelines.label_stages import Codes, Dummies, Forbid, Impute, Indicate, Lookup
 from whyproof.readers.pipelines.stages import (
     Admit,
     Arithmetic,
@@ -24,7 +23,13 @@ from whyproof.readers.pipelines.stages import (
     Weight,
     Wrap,
 )
-from whyproof.readers.sklearn_parts import is_skipped, require_fitted, sklearn_name, transformers_of
+from whyproof.readers.sklearn_parts import (
+    is_skipped,
+    require_fitted,
+    sklearn_name,
+    transformers_of,
+    without_warnings,
+)
 
 _FLOATS = (np.float64, np.float32, np.float16)
 _FRAMES = {"pandas": Container.PANDAS, "polars": Container.POLARS}
@@ -132,15 +137,20 @@ def _function(circuit: Circuit, step: Any, name: str, wires: Longs) -> Longs:
 def _selector(circuit: Circuit, step: Any, name: str, wires: Longs) -> Longs:
     from sklearn.utils import get_tags
 
-    admitted = circuit.add(Admit(None, get_tags(step).input_tags.allow_nan), wires)
+    takes_all = get_tags(step).input_tags.allow_nan
+    admitted = circuit.add(Admit(None, takes_all, Container.CSR, takes_all), wires)
     keeps_frame = _frame_of(step) is Container.PANDAS
     return (wires if keeps_frame else admitted)[step.get_support()]
 
 
 def _scaled(
-    circuit: Circuit, wires: Longs, terms: list[tuple[Any, Any]], rounds_operands: bool = False
+    circuit: Circuit,
+    wires: Longs,
+    terms: list[tuple[Any, Any]],
+    rounds_operands: bool = False,
+    sparse_as: Container | None = None,
 ) -> Longs:
-    wires = circuit.add(Admit(_FLOATS, allow_nan=True), wires)
+    wires = circuit.add(Admit(_FLOATS, allow_nan=True, sparse_as=sparse_as), wires)
     for operation, operands in terms:
         if operands is not None:
             wires = circuit.add(Arithmetic(operation, np.array(operands), rounds_operands), wires)
@@ -149,7 +159,7 @@ def _scaled(
 
 def _standard_scaler(circuit: Circuit, step: Any, name: str, wires: Longs) -> Longs:
     terms = [(np.subtract, step.mean_ if step.with_mean else None), (np.divide, step.scale_)]
-    return _scaled(circuit, wires, terms, _standard_scaler_rounds_operands())
+    return _scaled(circuit, wires, terms, _standard_scaler_rounds_operands(), Container.CSR)
 
 
 @cache
@@ -191,14 +201,15 @@ def _discretizer(circuit: Circuit, step: Any, name: str, wires: Longs) -> Longs:
         return wires
     bins = np.concatenate([np.arange(count) for count in step.n_bins_])
     table = sparse.csc_array((np.ones(len(bins)), bins, np.arange(len(bins) + 1)))
-    return circuit.add(Expand(table, None, step.encode == "onehot"), wires.repeat(step.n_bins_))
+    return circuit.add(Dummies(table, None, step.encode == "onehot"), wires.repeat(step.n_bins_))
 
 
 def _imputer(circuit: Circuit, step: Any, name: str, wires: Longs) -> Longs:
     marker, fitted = step.missing_values, step._fit_dtype
-    dtype = None if step.strategy in ("most_frequent", "constant") else _FLOATS
+    dtype: Any = None if step.strategy in ("most_frequent", "constant") else _FLOATS
     allow_nan = marker is not None and pd.isna(marker)
-    wires = circuit.add(Admit(object if fitted.kind == "O" else dtype, allow_nan), wires)
+    dtype = object if fitted.kind == "O" else dtype
+    wires = circuit.add(Admit(dtype, allow_nan, Container.CSC), wires)
     kept = ~pd.isna(step.statistics_) | bool(step.keep_empty_features)
     fills = step.statistics_[kept].astype(getattr(step, "_fill_dtype", step.statistics_.dtype))
     filled = circuit.add(Impute(marker, fills), wires[kept])
@@ -206,7 +217,7 @@ def _imputer(circuit: Circuit, step: Any, name: str, wires: Longs) -> Longs:
         return filled
     flags = circuit.add(Indicate(marker, sparse=None), wires[step.indicator_.features_])
     widths = [len(table) for table in (filled, flags) if len(table)]
-    return circuit.add(Join(widths, sparse=None), np.concatenate([filled, flags]))
+    return circuit.add(Join(widths, None, sparse_as=Container.CSC), np.concatenate([filled, flags]))
 
 
 def _indicator(circuit: Circuit, step: Any, name: str, wires: Longs) -> Longs:
@@ -225,10 +236,9 @@ def _encoder(circuit: Circuit, step: Any, name: str, wires: Longs) -> Longs:
     codes = circuit.add(Lookup(categories, accepts_unknown, wants_objects), wires)
     table = _encoding_table(step, categories, accepts_unknown)
     if sklearn_name(step) == "OneHotEncoder":
-        stage = Expand(table.tocsc(), np.dtype(step.dtype), step.sparse_output)
-        return circuit.add(stage, codes.repeat(step._n_features_outs))
-    stage = Expand(table.astype(np.float64), table.dtype)
-    return circuit.add(stage, codes.repeat(table.shape[1] // len(codes)))
+        dummies = Dummies(table.tocsc(), np.dtype(step.dtype), step.sparse_output)
+        return circuit.add(dummies, codes.repeat(step._n_features_outs))
+    return circuit.add(Codes(table), codes.repeat(table.shape[1] // len(codes)))
 
 
 def _labels(categories: Any) -> list[Any]:
@@ -253,7 +263,7 @@ def _encoding_table(step: Any, categories: Sequence[list[Any]], accepts_unknown:
     encoder.categories_ = [np.fromiter(labels, dtype=object) for labels in categories]
     if sklearn_name(step) == "OneHotEncoder":
         encoder.sparse_output, encoder.dtype = True, np.float64
-    with warnings.catch_warnings(action="ignore"):
+    with without_warnings():
         return encoder.transform(samples)
 
 
