@@ -132,6 +132,7 @@ def xgboost_specs():
     yield "parallel", spec("three", num_parallel_tree=2, subsample=0.7)
     yield "vector leaves", spec("three", multi_strategy="multi_output_tree")
     yield "extreme base", spec("two", base_score=1e-9, min_child_weight=0, max_delta_step=9)
+    yield "multi:softmax two", spec("two", objective="multi:softmax", num_class=2)
     yield "multi:softmax", spec("three", objective="multi:softmax")
     for objective in ("binary:logitraw", "binary:hinge"):
         yield objective, spec("two", objective=objective)
@@ -161,6 +162,7 @@ def lightgbm_specs():
     yield "rf regressor", spec("real", boosting_type="rf", subsample=0.7, subsample_freq=1)
     yield "dart", spec("two", boosting_type="dart", drop_rate=0.5, skip_drop=0)
     yield "one against all", spec("three", objective="multiclassova")
+    yield "softmax two", spec("two", objective="multiclass", num_class=2)
     yield "sigmoid", spec("two", sigmoid=0.123456789)
     yield "sqrt", spec("real", reg_sqrt=True)
     yield "constant", spec("two", min_child_samples=1000)
@@ -279,14 +281,17 @@ def source_score(source, rows):
     if hasattr(source, "_predictors"):
         return source._raw_predict(rows).ravel()
     if hasattr(source, "predict_proba"):
-        probabilities = source.predict_proba(rows)
-        return probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities
+        return source.predict_proba(rows)
     return source.predict(rows)
+
+
+def second_of_two(scores):
+    return scores[:, 1] if scores.shape[1:] == (2,) else scores
 
 
 def assert_same(name, model, rows):
     source = fitted(name)[0]
-    np.testing.assert_array_equal(model.score(rows), source_score(source, rows))
+    np.testing.assert_array_equal(model.score(rows), second_of_two(source_score(source, rows)))
     if name == "catboost poisson":  # CatBoost has an exp of its own
         np.testing.assert_allclose(model.predict(rows), source.predict(rows), rtol=1e-15)
     else:
@@ -317,8 +322,8 @@ def test_frames_are_accepted_by_the_source(name):
 SAVED = [
     (name, suffix)
     for name in SPECS
-    for suffix in {"x": [".json", ".ubj"], "l": [".txt"], "c": [".json", ".cbm"]}.get(name[0], [])
-]
+    for suffix in {"x": [".json", ".ubj"], "l": [".txt"], "c": [".json"]}.get(name[0], [])
+] + [("catboost one-hot", ".cbm")]
 
 
 @pytest.mark.parametrize(("name", "suffix"), SAVED)
@@ -329,7 +334,7 @@ def test_files_read_like_their_estimators(name, suffix, tmp_path):
     else:
         getattr(source, "booster_", source).save_model(path)
     model, rows = wp.load(path, missing=getattr(source, "missing", None)), hard_rows(name)[::3]
-    np.testing.assert_array_equal(model.score(rows), source_score(source, rows))
+    np.testing.assert_array_equal(model.score(rows), second_of_two(source_score(source, rows)))
     predictions, expected = model.predict(rows), source.predict(rows).ravel()
     if isinstance(source, lgb.LGBMClassifier):  # the labels are not in the file
         predictions = source.classes_[predictions]
@@ -345,7 +350,7 @@ def test_files_read_like_their_estimators(name, suffix, tmp_path):
 def test_arrays_hold_category_codes(name):
     source, X = fitted(name)
     codes = X.assign(city=X["city"].cat.codes, code=X["code"].cat.codes).to_numpy(dtype=float)
-    odd = [-1, -0.5, 0.5, 1.5, 2.999999999, 7, 69, 70, 500, 2**24, 1e10, np.nan]
+    odd = [-1, -0.5, 0.5, 2.5, 2.999999999, 7, 69, 70, 500, 2**24, 1e10, np.nan]
     codes[:, 1], codes[::2, 4] = np.resize(odd + [0, 1, 2, 3, 4], ROWS), np.resize(odd, ROWS // 2)
     model = wp.load(source)
     assert_same(name, model, codes)

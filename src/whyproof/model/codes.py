@@ -37,6 +37,8 @@ class Coding:
         if math.isnan(number) or number == self.missing:
             return None
         valid = 0 <= number < 2**24 if self.single else -1 < number < 2**31
+        if valid and int(number) == self.missing:  # a category that no whole code can name
+            raise WhyproofError(f"{number:g} is not a category's code; use a whole number.")
         return int(number) if valid else -1
 
 
@@ -121,8 +123,7 @@ class LabelFeature(CategoricalFeature):
         code = self.coding.code(number)
         if code is None:
             return np.nan
-        is_known = 0 <= code < len(self.categories) and code != self.coding.missing
-        return self.categories[code] if is_known else UnknownCode(number)
+        return self.categories[code] if 0 <= code < len(self.categories) else UnknownCode(number)
 
 
 def code_feature(name: str, known: set[int], tested: set[int], coding: Coding) -> CodeFeature:

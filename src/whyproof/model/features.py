@@ -89,6 +89,8 @@ class CategoricalFeature:
         Whether the source takes labels that it does not know.
     needs_category_dtype
         Whether the source wants this column of a frame to be a pandas categorical.
+    label_dtype
+        The type that the source wants its categories to have, if it minds.
     """
 
     name: str
@@ -96,6 +98,7 @@ class CategoricalFeature:
     accepts_missing: bool = True
     accepts_other: bool = False
     needs_category_dtype: bool = False
+    label_dtype: str | None = None
 
     @property
     def cell_count(self) -> int:
@@ -139,7 +142,9 @@ class CategoricalFeature:
         labels = [np.nan if pd.isna(value) else value for value in values]
         if self.needs_category_dtype:
             others = [v for v in labels if not pd.isna(v) and v not in self._cells]
-            return pd.Categorical(labels, categories=[*self.categories, *dict.fromkeys(others)])
+            categories = [*self.categories, *dict.fromkeys(others)]
+            index = pd.Index(categories, dtype=None if others else self.label_dtype)
+            return pd.Categorical(np.fromiter(labels, object, len(labels)), categories=index)
         is_text = any(isinstance(label, str) for label in (*self.categories, *labels))
         return np.array(labels, dtype=object if is_text else None)
 

@@ -1,6 +1,6 @@
 """Decision graphs over cells, as flat arrays that kernels take whole."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Graphs(NamedTuple):
     output
         Shape (graphs,). A leaf adds `value[leaf, w]` to sum `output[g] + w`.
     feature, left, right
-        Per node: the feature tested or `LEAF`, and the children.
+        Per node: the feature tested or `LEAF`, and the children, which are -1 at a leaf.
     cut, missing_left
         Per node, unless it tests a set: cells 1 to `cut` go left, and missing if `missing_left`.
     members
@@ -71,21 +71,37 @@ def goes_left(graphs: Graphs, node: int, cell: int) -> bool:
     if members != NO_SET:
         word = graphs.sets[members + (cell >> 6)]
         return (word >> np.uint64(cell & 63)) & np.uint64(1) != 0
-    return graphs.missing_left[node] if cell == MISSING else cell <= graphs.cut[node]
+    return (cell <= graphs.cut[node]) & ((cell != MISSING) | graphs.missing_left[node])
 
 
 @kernel(_nrt=False)
 def add_leaves(graphs: Graphs, single: bool, cells: Cells, sums: Floats) -> None:
     """Add to `sums` the leaves that each row reaches, in the source's order and precision."""
     for graph in range(len(graphs.output)):
-        for row in range(len(cells)):
-            node = graphs.starts[graph]
-            while graphs.feature[node] != LEAF:
-                is_left = goes_left(graphs, node, cells[row, graphs.feature[node]])
-                node = graphs.left[node] if is_left else graphs.right[node]
-            for offset in range(graphs.value.shape[1]):
-                output = graphs.output[graph] + offset
-                sums[row, output] = add(sums[row, output], graphs.value[node, offset], single)
+        for first in range(0, len(cells), 4):
+            # Four rows descend in step, so that the processor overlaps their waits for memory.
+            a = b = c = d = graphs.starts[graph]
+            tests = graphs.feature
+            while first + 3 < len(cells) and tests[a] & tests[b] & tests[c] & tests[d] != LEAF:
+                a, b = _step(graphs, a, cells, first), _step(graphs, b, cells, first + 1)
+                c, d = _step(graphs, c, cells, first + 2), _step(graphs, d, cells, first + 3)
+            for row in range(first, min(first + 4, len(cells))):
+                node = (a, b, c, d)[row - first]
+                while tests[node] != LEAF:
+                    node = _step(graphs, node, cells, row)
+                for offset in range(graphs.value.shape[1]):
+                    output = graphs.output[graph] + offset
+                    sums[row, output] = add(sums[row, output], graphs.value[node, offset], single)
+
+
+@kernel(_nrt=False, forceinline=True)
+def _step(graphs: Graphs, node: Any, cells: Cells, row: int) -> Any:
+    """The child that the row goes to, or a leaf itself. Unsigned indices spare Numba's checks."""
+    at: Any = np.uint32(node)
+    cell = cells[np.uint32(row), np.uint32(max(graphs.feature[at], 0))]
+    is_left = goes_left(graphs, at, cell)
+    right = graphs.right[at]
+    return max(node, np.int32(right + is_left * (graphs.left[at] - right)))
 
 
 @kernel(inline="always")

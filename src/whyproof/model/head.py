@@ -132,14 +132,35 @@ class Head:
         """The rule `predict_proba(X)[:, 1] > threshold`, or `>=`, as NumPy evaluates it."""
         if not self.has_probability:
             raise WhyproofError("threshold needs a model that gives probabilities; leave it out.")
-        if self.link == Link.SOFTMAX:
-            raise WhyproofError(
-                "threshold cannot be represented exactly for two classes under a softmax "
-                "objective; train with a binary objective, or leave it out."
-            )
         below = np.less if inclusive else np.less_equal
+        if self.link == Link.SOFTMAX:
+            return self._with_gap(lambda gaps: below(self._softmax_at(gaps), threshold))
         boundary = self.last_sum_where(lambda sums: below(self.linked(sums)[:, -1], threshold))
         return replace(self, rule=Rule.CUT, boundary=boundary)
+
+    def _softmax_at(self, gaps: Floats) -> Any:
+        """The second class's probability, which depends on the sums only through their gap."""
+        plain = replace(self, divisor=1.0, scale=1.0, bias=0.0)
+        return plain.linked(np.column_stack([np.zeros(len(gaps)), gaps]))[:, 1]
+
+    def _with_gap(self, is_first: Callable[[Floats], Bools]) -> Self:
+        """The rule that picks the first of two softmax classes at the gaps where `is_first`."""
+        if self.rule not in (Rule.LINKED_MAXIMUM, Rule.GAP):
+            raise WhyproofError(
+                "threshold cannot be represented exactly for this softmax objective; train with a "
+                "binary objective, or leave it out."
+            )
+        boundary = self.last_sum_where(lambda sums: is_first(sums[:, -1]))
+        # Rounding can make e / (1 + e) fall as e rises, but only over a few steps of e.
+        kind = np.float32 if self.single else np.float64
+        steps = np.arange(-256, 257) * float(np.finfo(kind).eps) / 8
+        near = (boundary + steps).astype(kind).astype(np.float64)
+        if math.isfinite(boundary) and (is_first(near) != (near <= boundary)).any():
+            raise WhyproofError(
+                "this softmax model's rounded probability crosses that threshold more than once; "
+                "move the threshold by 1e-6, or train with a binary objective."
+            )
+        return replace(self, rule=Rule.GAP, boundary=boundary)
 
 
 @kernel

@@ -59,8 +59,7 @@ class Model:
 
     def score(self, X: Any) -> Floats:
         """The additive output, of shape (rows,), or (rows, classes) past two classes."""
-        scores = self.head.raw(self.sums(self.encode(X)))[:, self.head.score_sums]
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return self.score_cells(self.encode(X))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a discrete classifier as JSON."""
@@ -91,6 +90,11 @@ class Model:
             block = slice(start, start + BLOCK)
             add_leaves(self.graphs, self.head.single, cells[block], sums[block])
         return sums
+
+    def score_cells(self, cells: Cells) -> Floats:
+        """`score` for rows that are encoded already."""
+        scores = self.head.raw(self.sums(cells))[:, self.head.score_sums]
+        return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict_cells(self, cells: Cells) -> NDArray[Any]:
         """`predict` for rows that are encoded already."""

@@ -2,8 +2,11 @@
 
 import json
 import math
-from collections.abc import Hashable
+import subprocess
+import sys
+from collections.abc import Callable, Hashable
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,6 +24,10 @@ from whyproof.readers.catboost_labels import MOST_MADE_UP, find_labels, hashed_f
 from whyproof.readers.catboost_trees import Document, Nodes, nested_nodes, symmetric_nodes
 from whyproof.readers.trees import MOST_CLASSES, Damaged, Listed, Trees, checked_count, require
 
+_CONVERT = (
+    "import catboost, sys; "
+    "catboost.CatBoost().load_model(sys.argv[1]).save_model(sys.argv[2], format='json')"
+)
 _LABEL_TYPES = {"Integer": int, "Float": float, "String": str, "Boolean": bool}
 _SEVERAL_CLASSES = {"MultiClass": Link.SOFTMAX, "MultiClassOneVsAll": Link.SIGMOID}
 
@@ -33,28 +40,35 @@ def read_object(source: Any, base: str, data: Any) -> Model:
         )
     is_regressor = base == "CatBoostRegressor"
     exponent = is_regressor and source._get_default_prediction_type() == "Exponent"
-    return replace(read_document(_export(source), data, exponent), kind=type(source).__name__)
+    document = _exported(lambda path: source.save_model(str(path), format="json"))
+    return replace(read_document(document, data, exponent), kind=type(source).__name__)
 
 
 def read_binary(content: bytes, data: Any) -> Model:
-    """A .cbm file, which CatBoost itself verifies and exports."""
-    try:
-        import catboost
-    except ImportError:
+    """A .cbm file. CatBoost exports it in another process, because a damaged one can crash it."""
+    require(8 + int.from_bytes(content[4:8], "little") <= len(content), "it ends too early")
+    if find_spec("catboost") is None:
         raise WhyproofError(
             "reading .cbm needs CatBoost; run pip install catboost, or save with format='json'."
-        ) from None
+        )
+
+    def convert(target: Path) -> None:
+        saved = target.with_suffix(".cbm")
+        saved.write_bytes(content)
+        command = [sys.executable, "-P", "-c", _CONVERT, saved, target]
+        subprocess.run(command, capture_output=True, check=True, timeout=60 + len(content) / 1e6)
+
     try:
-        document = _export(catboost.CatBoost().load_model(blob=content))
-    except catboost.CatBoostError:
-        raise Damaged("CatBoost cannot load it, or it has text or embedding features") from None
+        document = _exported(convert)
+    except subprocess.SubprocessError:
+        raise Damaged("CatBoost cannot export it, or it has text or embedding features") from None
     return read_document(document, data)
 
 
-def _export(source: Any) -> Document:
+def _exported(write: Callable[[Path], None]) -> Document:
     with TemporaryDirectory() as folder:
         path = Path(folder, "model.json")
-        source.save_model(str(path), format="json")
+        write(path)
         return json.loads(path.read_bytes())
 
 

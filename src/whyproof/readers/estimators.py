@@ -1,6 +1,7 @@
 """Which reader takes which estimator or booster."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from whyproof.errors import UnsupportedModel, WhyproofError
@@ -72,4 +73,8 @@ def _is_fitted(source: Any, library: str, name: str) -> bool:
         return hasattr(source, _SCIKIT[name][1])
     if library == "catboost":
         return source.is_fitted()
+    if (library, name) == ("xgboost", "Booster"):
+        with suppress(ValueError):  # an empty booster fails to answer
+            return source.num_features() > 0
+        return False
     return name == "Booster" or source.__sklearn_is_fitted__()

@@ -77,5 +77,5 @@ def _describe(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return "it is nested too deeply"
     if isinstance(error, KeyError):
-        return f"it lacks the entry {str(error)[:80]}"
+        return f"the entry {str(error)[:80]} is absent, or is not one that is known"
     return "an entry has the wrong type or size"

@@ -37,6 +37,15 @@ def category_labels(layout: Layout, data: Any) -> dict[int, tuple[Hashable, ...]
     }
 
 
+def label_columns(layout: Layout, data: Any) -> set[int]:
+    """The positions of the features that hold text or categories in `data`."""
+    if as_frame(data) is None:
+        return set()
+    columns = layout.rows(data, "data").columns
+    kinds = map(pd.api.types.infer_dtype, columns)
+    return {at for at, kind in enumerate(kinds) if kind in ("categorical", "string")}
+
+
 def with_codes(layout: Layout, features: tuple[Feature, ...]) -> Layout:
     """The layout, set to read arrays of numbers as category codes."""
     coded = [(at, f.labels) for at, f in enumerate(features) if isinstance(f, LabelFeature)]

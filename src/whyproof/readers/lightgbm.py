@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from whyproof.errors import UnsupportedModel, listing
+from whyproof.errors import UnsupportedModel
 from whyproof.model.codes import Coding, LabelFeature, code_feature
 from whyproof.model.features import Feature, NumericFeature
 from whyproof.model.head import Head, Link, Rule
 from whyproof.model.model import Model
 from whyproof.model.rows import Layout, unnamed
 from whyproof.readers.build import build
-from whyproof.readers.hints import category_labels, with_codes
+from whyproof.readers.hints import label_columns, with_codes
 from whyproof.readers.lightgbm_trees import Block, read_trees
 from whyproof.readers.trees import MOST_CLASSES, Trees, checked_count, require
 
@@ -142,23 +142,36 @@ def _stored_labels(tail: str) -> list[Labels]:
 def _place_labels(
     stored: Sequence[Labels], infos: Sequence[str], categorical: set[int], layout: Layout, data: Any
 ) -> dict[int, Labels]:
-    """The column of each list of labels, of which LightGBM keeps only the order."""
+    """The column of each list of labels, of which LightGBM keeps only the order.
+
+    Of the placements that fit the codes seen in training, it is the one that uses most columns
+    of labels in `data`, and then most categorical columns. A tie is refused.
+    """
     if not stored:
         return {}
-    for columns in (sorted(category_labels(layout, data)), sorted(categorical)):
-        if len(columns) == len(stored) and columns[-1] < len(infos):
-            placed = dict(zip(columns, stored, strict=True))
-            if all(_could_hold(infos[at], labels) for at, labels in placed.items()):
-                return placed
-    raise UnsupportedModel(
-        "LightGBM does not record which columns hold the categories "
-        f"{listing(stored[0])}; pass data= as a frame with the training dtypes."
-    )
+    hinted = label_columns(layout, data)
+    # For the first so many lists: the best merit, whether it is tied, and those columns.
+    best: dict[int, tuple[int, bool, tuple[int, ...]]] = {0: (0, False, ())}
+    for at, info in enumerate(infos):
+        needed = _labels_needed(info)
+        merit = (at in hinted) * (len(stored) + 1) + (at in categorical)
+        for done in reversed(range(min(len(best), len(stored)))):
+            total, tied, columns = best[done]
+            rival = best.get(done + 1, (-1, False, ()))
+            if needed <= len(stored[done]) and total + merit >= rival[0]:
+                best[done + 1] = (total + merit, tied or total + merit == rival[0], (*columns, at))
+    require(len(stored) in best, "its category labels fit none of its columns")
+    _, tied, columns = best[len(stored)]
+    if tied:
+        raise UnsupportedModel(
+            "LightGBM does not record which columns held ordered categories, and several fit; "
+            "pass data= as a frame with the training dtypes."
+        )
+    return dict(zip(columns, stored, strict=True))
 
 
-def _could_hold(info: str, labels: Labels) -> bool:
-    """Whether the values that LightGBM saw in a column could be the codes of these labels."""
-    if info == "none":
-        return True
-    seen = map(float, info.strip("[]").split(":"))
-    return all(code.is_integer() and -1 <= code < len(labels) for code in seen)
+def _labels_needed(info: str) -> float:
+    """How many labels a column must have, if the values that LightGBM saw in it are codes."""
+    seen = [] if info == "none" else list(map(float, info.strip("[]").split(":")))
+    are_codes = all(code.is_integer() and code >= -1 for code in seen)
+    return max(seen, default=-1) + 1 if are_codes else np.inf

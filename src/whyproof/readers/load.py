@@ -52,7 +52,7 @@ def load(
             return with_users_names(read_file(path, missing, data), data)
         source = load_object(path, trust_pickle)
     model = read_source(source, data, missing)
-    check_against_source(model, source)
+    check_against_source(model, source, missing)
     return with_users_names(model, data)
 
 

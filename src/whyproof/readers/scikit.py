@@ -17,7 +17,7 @@ from whyproof.model.model import Model
 from whyproof.model.rows import Layout, unnamed
 from whyproof.readers.build import build
 from whyproof.readers.classes import library_class
-from whyproof.readers.trees import Listed, Trees, set_bits
+from whyproof.readers.trees import MOST_FEATURES, Listed, Trees, checked_count, require, set_bits
 
 #: Values of `tree_.split_kind`.
 _NUMERIC, _BITSET, _HASH = range(3)
@@ -41,7 +41,7 @@ def read_forest(source: Any) -> Model:
     members = getattr(source, "estimators_", [source])
     takes_missing = members[0]._support_missing_values(np.empty((0, 0)))
     blanks = _blanks(source, "categorical", single=True, takes_missing=takes_missing)
-    trees = _trees(members, [member.tree_.value[:, 0] for member in members], blanks)
+    trees = _trees(members, [_tree(member).value[:, 0] for member in members], blanks)
     rule = Rule.MAXIMUM if hasattr(source, "classes_") else Rule.REGRESSION
     head = Head(rule, np.zeros(trees.value.shape[1]), divisor=float(len(members)))
     return _model(source, trees, blanks, head)
@@ -56,10 +56,10 @@ def read_gradient_boosting(source: Any) -> Model:
             f"{type(source).__name__} starts from init={type(init).__name__}, which is not a "
             "constant; fit it with the default init."
         )
-    start = source._raw_predict_init(np.zeros((1, source.n_features_in_), dtype=np.float32))[0]
-    members = source.estimators_.ravel()
     blanks = _blanks(source, "categorical", single=True, takes_missing=False)
-    values = [source.learning_rate * member.tree_.value[:, 0] for member in members]
+    start = source._raw_predict_init(np.zeros((1, len(blanks)), dtype=np.float32))[0]
+    members = source.estimators_.ravel()
+    values = [source.learning_rate * _tree(member).value[:, 0] for member in members]
     trees = replace(_trees(members, values, blanks), output=np.arange(len(members)) % len(start))
     # Its two classes meet at `raw >= 0`.
     return _model(source, trees, blanks, _boosted(source, start, boundary=-math.ulp(0.0)))
@@ -77,7 +77,7 @@ def read_adaboost(source: Any) -> Model:
             )
     values = []
     for member, weight in zip(members, source.estimator_weights_, strict=False):
-        votes = member.classes_[member.tree_.value[:, 0].argmax(axis=1), None] == source.classes_
+        votes = member.classes_[_tree(member).value[:, 0].argmax(axis=1), None] == source.classes_
         values.append(np.where(votes, weight, -1 / max(classes - 1, 1) * weight))
     blanks = _blanks(source, "categorical", single=True, takes_missing=False)
     divisor = float(source.estimator_weights_.sum())
@@ -145,7 +145,8 @@ def _model(source: Any, trees: Trees, blanks: Sequence[Feature], head: Head) -> 
 
 def _blanks(source: Any, encoder: str, single: bool, takes_missing: bool) -> list[Feature]:
     """The features. `encoder` names the step that numbers the categories, if there are any."""
-    names = list(map(str, getattr(source, "feature_names_in_", unnamed(source.n_features_in_))))
+    count = checked_count(source.n_features_in_, MOST_FEATURES, "columns")
+    names = list(map(str, getattr(source, "feature_names_in_", ()))) or unnamed(count)
     limit, none = float(last_rounding_to(FLOAT32_MAX)) if single else math.inf, np.empty(0)
     blanks: list[Feature] = [
         NumericFeature(name, none, takes_missing, single, -limit, limit) for name in names
@@ -172,8 +173,15 @@ def _labels(name: str, categories: Any) -> tuple[Hashable, ...]:
     return tuple(labels)
 
 
+def _tree(member: Any) -> Any:
+    """A tree whose arrays are safe to read: one from a file takes its node count on trust."""
+    tree = member.tree_
+    require(0 < tree.node_count <= tree.capacity, "a tree claims more nodes than it has")
+    return tree
+
+
 def _trees(members: Sequence[Any], values: Sequence[Floats], blanks: Sequence[Feature]) -> Trees:
-    nodes = [member.tree_ for member in members]
+    nodes = list(map(_tree, members))
 
     def joined(field: str) -> Any:
         return np.concatenate([getattr(tree, field) for tree in nodes])

@@ -92,13 +92,12 @@ def _add_listed(
     nodes, codes = nodes[nodes >= 0], listed.codes[nodes >= 0]
     tested = graphs.feature[nodes]
     cells = codes + 1
-    for at in np.unique(tested).tolist():
-        feature, here = features[at], tested == at
+    for at, feature in enumerate(features):
         if isinstance(feature, CodeFeature):
+            here = tested == at
             cells[here] = feature.encode(codes[here])
-        else:
-            known = (codes[here] >= 0) & (codes[here] < feature.cell_count - 2)
-            require(known.all(), f"a test of {feature.name!r} names a category that it lacks")
+    counts = np.array([feature.cell_count for feature in features])
+    require((cells < counts[tested] - 1).all(), "a test names a category that its column lacks")
     np.bitwise_or.at(graphs.sets, graphs.members[nodes] + (cells >> 6), _bit(cells))
 
 

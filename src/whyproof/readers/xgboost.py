@@ -33,6 +33,9 @@ _OBJECTIVES = {
 }
 _LINKS = {name: link for link, names in _OBJECTIVES.items() for name in names.split()}
 
+#: By XGBoost's number for the type of integer labels. Unsigned ones are stored as signed.
+_LABEL_DTYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], start=9))
+
 #: Without stored labels, every code below the highest tested one is a category, up to this.
 _DENSE_CODES = 1024
 
@@ -95,7 +98,7 @@ def _read(
     stored = len(booster["trees"])
     require(stored == int(booster["gbtree_model_param"]["num_trees"]), "some trees are missing")
     require(stored > 0, "it has no trees")
-    count = stored if best is None else _trees_up_to(booster, best, sums)
+    count = stored if best is None else _trees_up_to(learner, best, sums)
     coding = Coding(
         single=True, missing=float(np.float32(math.nan if missing is None else missing))
     )
@@ -107,10 +110,12 @@ def _read(
     return Model(features, with_codes(layout, features), graphs, head, classes, "XGBoost model")
 
 
-def _trees_up_to(booster: Document, best: int, sums: int) -> int:
+def _trees_up_to(learner: Document, best: int, sums: int) -> int:
+    booster = _booster(learner)[0]
     ends = booster.get("iteration_indptr")
-    if ends is None:
-        per_round = sums * int(booster["gbtree_model_param"].get("num_parallel_tree", 1))
+    if ends is None:  # before version 2; before 1.6, only the limit tells of parallel trees
+        parallel = int(learner["attributes"].get("best_ntree_limit", best + 1)) // (best + 1)
+        per_round = sums * int(booster["gbtree_model_param"].get("num_parallel_tree", parallel))
         ends = range(0, len(booster["trees"]) + 1, per_round)
     require(0 <= best < len(ends) - 1, f"its best round, {best}, is not one of its rounds")
     require(0 < ends[best + 1] <= len(booster["trees"]), "its rounds do not match its trees")
@@ -191,7 +196,10 @@ def _blanks(
         labels = category_labels(layout, data)
     for at in categorical:
         if at in labels:
-            blanks[at] = LabelFeature(layout.names[at], labels[at], coding=coding)
+            dtype = _LABEL_DTYPES.get(stored[at].get("type")) if len(stored) else None
+            blanks[at] = LabelFeature(
+                layout.names[at], labels[at], label_dtype=dtype, coding=coding
+            )
         else:
             codes = tested.get(at, set())
             known = set(range(min(max(codes, default=0), _DENSE_CODES)))
@@ -202,7 +210,7 @@ def _blanks(
 def _labels(stored: Document) -> tuple[Hashable, ...]:
     values = joined([stored["values"]], np.int64)
     if "offsets" not in stored:
-        labels = values.tolist()
+        labels = values.astype(_LABEL_DTYPES[stored["type"]]).tolist()
     else:
         text, ends = values.astype(np.uint8).tobytes(), joined([stored["offsets"]], np.int64)
         is_whole = ends[0] == 0 and ends[-1] == len(text) and (np.diff(ends) >= 0).all()

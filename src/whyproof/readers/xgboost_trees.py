@@ -92,7 +92,7 @@ def _vectors(
     row = right if field == "leaf_weights" else np.concatenate([np.arange(n) for n in sizes])
     row = np.where(is_leaf, row, 0)
     inside = (row >= 0) & (row < np.repeat(rows, sizes))
-    require(inside.all() and not spare.any(), "a leaf has no values")
+    require(inside.all() and not spare.any() and (sizes <= 16 * rows).all(), "a leaf has no values")
     return joined(lists, np.float32).reshape(-1, width)[
         row + np.repeat(rows.cumsum() - rows, sizes)
     ]

@@ -1,0 +1,77 @@
+import json
+
+import catboost as cb
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+import whyproof as wp
+from whyproof.readers.catboost_labels import hash_of
+from whyproof.readers.cityhash import label_with_hash
+
+QUIET = {"iterations": 9, "depth": 2, "verbose": 0, "allow_writing_files": False}
+RNG = np.random.default_rng(0)
+X = pd.DataFrame({"n": RNG.normal(size=200), "c": RNG.choice(["red", "green", "blue"], 200)})
+Y = (X["c"] == "red").to_numpy()
+
+
+def one_hot(rows=X, y=Y, **options):
+    return cb.CatBoostClassifier(one_hot_max_size=3, **QUIET, **options).fit(rows, y, [1])
+
+
+def test_hashes_of_every_length_are_catboosts(tmp_path):
+    labels = ["".join(RNG.choice([*"abcxyz01 "], length)) for length in range(200)]
+    labels += ["é", "日本語", "ÿÿÿÿÿ", label_with_hash(0), label_with_hash(2**32 - 1)]
+    pool = cb.Pool(pd.DataFrame({"n": 0.0, "c": labels}), cat_features=[1])
+    one_hot().save_model(str(tmp_path / "model.json"), format="json", pool=pool)
+    table = json.loads((tmp_path / "model.json").read_bytes())["features_info"]["cat_features_hash"]
+    assert {entry["value"]: entry["hash"] for entry in table} == {x: hash_of(x) for x in labels}
+    assert [hash_of(label) for label in labels[-2:]] == [0, 2**32 - 1]
+
+
+def test_labels_come_from_data_or_are_stood_in_for():
+    source = one_hot()
+    assert wp.load(source, data=X).features[1].categories == ("blue", "green", "red")
+    assert wp.load(source, data=X).notes == ()
+    explainer, row = wp.Explainer(source), X[~Y].iloc[[0]]
+    assert "hashes" in explainer.model.notes[0]
+    assert_array_equal(explainer.model.predict(X), source.predict(X))
+    assert source.predict(explainer.why_not(row).example) != source.predict(row)
+
+
+@pytest.mark.parametrize("values", [Y, Y * 5000 - 1], ids=["bool", "int"])
+def test_labels_that_are_not_text(values):
+    rows = X.assign(c=values)
+    source = one_hot(rows)
+    for model in (wp.load(source), wp.load(source, data=rows)):
+        assert_array_equal(model.predict(rows), source.predict(rows))
+        as_text = rows.assign(c=rows["c"].astype(str))
+        assert_array_equal(model.predict(as_text), source.predict(as_text))
+    with pytest.raises(wp.WhyproofError, match=r"0\.5 is not a category"):
+        model.predict([[0, 0.5]])
+
+
+@pytest.mark.parametrize("y", [Y, Y * 1.5, Y * 7 - 3, np.where(Y, "yes", "no")])
+def test_labels_threshold_scale_and_bias(y):
+    source = one_hot(y=y)
+    source.set_probability_threshold(0.9)
+    source.set_scale_and_bias(0.3, [0.7])
+    model = wp.load(source, data=X)
+    assert model.classes == tuple(source.classes_)
+    assert_array_equal(model.score(X), source.predict(X, prediction_type="RawFormulaVal"))
+    assert_array_equal(model.predict(X), source.predict(X))
+
+
+def test_tree_path_values_are_catboosts_own():
+    rows = RNG.normal(size=(300, 3))
+    source = cb.CatBoostRegressor(**{**QUIET, "depth": 3}).fit(rows, rows.prod(axis=1) + rows[:, 0])
+    expected = source.get_feature_importance(cb.Pool(rows), type="ShapValues")
+    np.testing.assert_allclose(
+        wp.Explainer(source).attribute(rows).values, expected[:, :-1], 0, 1e-9
+    )
+
+
+def test_target_statistics_are_refused():
+    with pytest.raises(wp.UnsupportedModel, match=r"CTR.*one_hot_max_size"):
+        wp.load(cb.CatBoostClassifier(**QUIET).fit(X, Y, [1]))
