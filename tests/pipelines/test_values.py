@@ -100,6 +100,7 @@ def test_every_container(dtype):
 @pytest.mark.parametrize(
     "step", [MaxAbsScaler(), SimpleImputer(), FunctionTransformer(), Binarizer()]
 )
+@pytest.mark.filterwarnings("ignore:Converting data to scipy")
 def test_sparse_rows(step, kind):
     X, y = loans()
     X = sparse.csr_array(X[[*NUMBERS, "grade"]].to_numpy())

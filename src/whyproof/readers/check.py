@@ -4,6 +4,7 @@ The readers rest on rules and private attributes that a new library version may 
 on probes turns such a change into a refusal instead of a false proof.
 """
 
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -120,10 +121,10 @@ def _source_scores(estimator: Any, X: Any, missing: float | None) -> Any:
     if hasattr(estimator, "_predictors"):  # histogram boosting, whose regressor may have a link
         return estimator._raw_predict(X)
     methods = ("decision_function", "predict_proba", "predict")
-    method = next(name for name in methods if hasattr(estimator, name))
-    scores = getattr(estimator, method)(X)
+    method = next(getattr(estimator, name) for name in methods if hasattr(estimator, name))
+    scores = method(X)
     # The copy's `predict` is about to ask for just these scores, and a forest is slow to give them.
-    setattr(estimator, method, lambda X: scores)
+    setattr(estimator, method.__name__, wraps(method)(lambda X: scores.copy()))
     return scores
 
 

@@ -1,7 +1,7 @@
 """The columns that a Pipeline derives, each a function of one original column."""
 
-from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from whyproof.readers.pipelines.forms import Form
 from whyproof.readers.pipelines.stages import Stage
 
 #: One setting per gate.
-Settings = tuple[Hashable, ...]
+Settings = tuple[Any, ...]
 
 
 class Gate(NamedTuple):

@@ -90,7 +90,8 @@ def cut_columns(
     for at in np.flatnonzero(final.tested).tolist():
         derived[int(origins[final_inputs[at]])].append(at)
     is_read = _read_columns(circuit, origins)
-    features, maps = [], {}
+    features: list[Feature] = []
+    maps: dict[int, Cells] = {}
     for at, column in enumerate(columns):
         outcomes = [signals.final(each) for each in derived.get(at, ())]
         if not is_read[at]:
@@ -139,7 +140,7 @@ def _note_use(uses: _Uses, stage: Stage, at: int, setting: Hashable) -> None:
 
 def _labels(uses: _Uses, column: RawColumn) -> list[Hashable]:
     """The candidate categories, or none if the column is one of numbers."""
-    labels = list(uses.labels)
+    labels: list[Any] = list(uses.labels)
     if not uses.encoders and not uses.readers:  # only imputers and indicators may see its labels
         labels += [] if column.text in (None, *labels) else [column.text]
         return labels if _has_text(labels) and not uses.as_number else []
