@@ -14,6 +14,9 @@ import zoo
 from whyproof.api.reasoning import ReasonCalls
 from whyproof.model.discrete import from_function
 from whyproof.model.discrete_json import read_discrete
+from whyproof.reasons.evidence import Evidence
+from whyproof.reasons.goals import Goals
+from whyproof.runtime.deadline import Deadline
 
 SETTINGS = {
     "tree": {"kind": "tree", "seed": 1},
@@ -202,6 +205,24 @@ def test_relevance_and_necessity(setting, smallest):
                 assert setting.numbered(witness.features) in reasons
             else:
                 assert setting.check_contrast(at, witness) in truth.contrasts
+
+
+def test_dominance_refutes_irrelevant_features_only():
+    refuted = 0
+    for name in [name for name in SETTINGS if not name.startswith("tree")]:
+        setting = build(name)
+        explainer = setting.explainer
+        for _, row, truth in setting.rows(25):
+            search = explainer._searcher(explainer.model.encode([row.tolist()])[0], Deadline(None))
+            evidence = Evidence(search.question, np.ones(len(row), dtype=bool))
+            goals = Goals(explainer.model, explainer._scope.allowed, evidence)
+            for contrast in truth.contrasts:
+                evidence.flip(evidence.mask(np.isin(range(len(row)), list(contrast))))
+            for k, feature in enumerate(evidence.features):
+                if goals.changes_that_pay(k, evidence.everything, 10**6) is None:
+                    assert feature in truth.irrelevant
+                    refuted += search.question.may_matter[feature]
+    assert refuted > 50
 
 
 def test_importance_follows_the_definitions(setting):

@@ -66,7 +66,9 @@ class Categories:
     missing: bool
 
     def __contains__(self, value: object) -> bool:
-        return self.missing if pd.isna(value) is True else value in self.values
+        # To scikit-learn's encoders, None is a label of its own.
+        is_label = value is None and None in self.values + self.excluded
+        return self.missing if pd.isna(value) is True and not is_label else value in self.values
 
     def to_dict(self) -> dict[str, Any]:
         """The condition as data."""

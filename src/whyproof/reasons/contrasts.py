@@ -65,11 +65,10 @@ def find_contrast(
 
 def tree_contrasts(evidence: Evidence) -> list[Mask] | None:
     """All contrasts among the candidates, smallest first, if the model is a single tree."""
-    points = getattr(evidence.question, "leaf_contrasts", lambda: None)()
+    points = evidence.question.leaf_contrasts()
     if points is None:
         return None
     row = evidence.question.row
-    points = np.reshape(points, (len(points), len(row)))
     changed = points != row
     sizes, changed = changed.sum(axis=1), changed[:, evidence.features]
     left = np.flatnonzero(sizes == changed.sum(axis=1))

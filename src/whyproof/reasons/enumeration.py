@@ -5,7 +5,7 @@ A known flipping set rules out its supersets, and a known sufficient set rules o
 it. What is left is unexplored, and once nothing is, every reason and contrast has been seen.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.family import Mask, members
@@ -23,14 +23,15 @@ class Unexplored:
         self._evidence = evidence
         self._solver = Minisat22()
         self._flipping_told = self._sufficient_told = 0
-        self.prefer(evidence.everything)
+        self._solver.set_phases(range(1, evidence.count + 1))  # so that proposals are maximal
 
-    def prefer(self, free: Mask) -> None:
-        """Where there is a choice, propose these candidates free and the others fixed."""
-        count = self._evidence.count
-        self._solver.set_phases([k + 1 if free >> k & 1 else -k - 1 for k in range(count)])
+    def restrict(self, some_free: Mask, all_fixed: Mask) -> None:
+        """From now on propose only sets that meet `some_free` and miss `all_fixed`."""
+        self._solver.add_clause([k + 1 for k in members(some_free)])
+        for k in members(all_fixed):
+            self._solver.add_clause([-k - 1])
 
-    def propose(self, assumed: Sequence[int] = ()) -> Mask | None:
+    def propose(self) -> Mask | None:
         """An unexplored set, or `None` if there is none. Raises `TimeLimit`."""
         evidence, solver = self._evidence, self._solver
         for mask in evidence.flipping.masks[self._flipping_told :]:
@@ -45,7 +46,7 @@ class Unexplored:
             solver.prop_budget(PROPAGATIONS)
             solver.conf_budget(PROPAGATIONS // 100)
             # This form releases the GIL, and leaves Python's handler of Ctrl-C in place.
-            satisfiable = solver.solve_limited(assumed, expect_interrupt=True)
+            satisfiable = solver.solve_limited(expect_interrupt=True)
         if not satisfiable:
             return None
         return sum(1 << (literal - 1) for literal in solver.get_model() if literal > 0)

@@ -12,7 +12,7 @@ import numpy as np
 from whyproof.errors import TimeLimit
 from whyproof.model.arrays import Bools, Cells, Ints
 from whyproof.reasons.family import Family, Mask, to_bools, to_mask
-from whyproof.reasons.oracle import Freed, Question
+from whyproof.reasons.oracle import Question
 
 
 class Found(NamedTuple):
@@ -107,10 +107,7 @@ class Evidence:
             return Found(sufficient, minimal=True)
         order = self.listed(open_) if order is None else order[self.bools(open_)[order]]
         free = self.bools(self.everything & ~sufficient)
-        return self.learn(self.question.free_in_order(free, order))
-
-    def learn(self, freed: Freed) -> Found:
-        """Remember all that freeing features in turn has shown, and return the sufficient set."""
+        freed = self.question.free_in_order(free, order)
         for point in freed.witnesses.values():
             self._record_pulled_back(point)
         sufficient = self.mask(~freed.free)

@@ -51,9 +51,7 @@ NO_GAINS = Gains(np.zeros(0), _NONE, _NONE, np.zeros(0), _NONE, _NONE.reshape(0,
 def gains_of(graphs: Graphs, evidence: Evidence, most_changes: int) -> Gains:
     """The gains from changing at most `most_changes` candidates, where all graphs are trees."""
     row, features = evidence.question.row, evidence.features
-    if not hasattr(evidence.question, "linear_goals"):
-        return NO_GAINS
-    weights, need = evidence.question.linear_goals()
+    weights, need, _ = evidence.question.linear_goals()
     candidate = np.full(len(row), -1, dtype=np.int64)
     candidate[features] = np.arange(len(features))
     first = np.full(len(graphs.feature), _UNREACHED, dtype=np.int64)

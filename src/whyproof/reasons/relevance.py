@@ -1,11 +1,16 @@
 """Which features are in some reason, which is the same as in some contrast.
 
-A feature is relevant exactly if some set flips with it and not without it. So every flipping set
-that meets a sufficient set in just one feature proves that feature relevant.
+A feature is relevant exactly if some set flips with it and not without it. For a single tree or a
+DAG this is read off the graph. For an ensemble three methods take turns, with ever more effort:
+guessing such sets (`pivots`), refuting that a feature can pay (`dominance`), and listing the sets
+that are still unexplored (`enumeration`), which alone would decide everything in the end. Effort
+is counted in steps, not seconds, so that every run takes the same course.
 """
 
+import operator
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 from whyproof.errors import TimeLimit
@@ -16,7 +21,15 @@ from whyproof.reasons.contrasts import tree_contrasts
 from whyproof.reasons.enumeration import Unexplored
 from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.family import Mask, members
+from whyproof.reasons.goals import Goals
 from whyproof.reasons.read_once import ReadOnce, has_dag
+
+#: One round's effort, which doubles up to `MOST_EFFORT` times: steps of a walk and nodes looked at
+#: in a refutation, both per undecided candidate, and sets listed. They take about equally long.
+STEPS, NODES, SETS = 50, 400_000, 24
+MOST_EFFORT = 64
+#: Per candidate and round: guesses, and refutations that begin again with one more flipping set.
+GUESSES, REFUTATIONS = 3, 24
 
 
 class Decisions(NamedTuple):
@@ -32,8 +45,8 @@ class RelevanceSearch:
 
     def __init__(self, model: Model, allowed: Sequence[Bools], evidence: Evidence) -> None:
         self._model, self._allowed, self._evidence = model, allowed, evidence
-        self._undecided = evidence.everything
-        self._necessary = 0
+        self._undecided = self._usable = evidence.everything
+        self._necessary = self._examined = 0
         self._proofs: dict[int, Mask] = {}
 
     def run(self) -> Decisions:
@@ -44,11 +57,13 @@ class RelevanceSearch:
                 for contrast in contrasts:
                     self._credit(contrast, contrast)
             else:
-                for k in range(evidence.count):
+                for k in members(reduce(operator.and_, evidence.sufficient.masks)):
                     if evidence.flip(1 << k) is not None:
                         self._credit(1 << k, 1 << k)
-                if self._undecided:
-                    self._read_dag() if has_dag(self._model) else self._explore()
+                if self._undecided and has_dag(self._model):
+                    self._read_dag()
+                elif self._undecided:
+                    self._search_ensemble()
             self._undecided = 0
         return Decisions(self._undecided, self._necessary, self._proofs)
 
@@ -68,18 +83,74 @@ class RelevanceSearch:
                 assert flipping is not None
                 self._credit(1 << k, flipping)
 
-    def _explore(self) -> None:
+    def _search_ensemble(self) -> None:
+        goals, effort = Goals(self._model, self._allowed, self._evidence), 1
+        while self._undecided:
+            for k in members(self._undecided):
+                self._guess(goals, k, STEPS * effort)
+            for k in members(self._undecided):
+                self._refute(goals, k, NODES * effort)
+            self._list(SETS * effort)
+            effort = min(2 * effort, MOST_EFFORT)
+
+    def _guess(self, goals: Goals, aim: int, steps: int) -> None:
         evidence = self._evidence
-        unexplored = Unexplored(evidence)
-        while self._undecided and (free := unexplored.propose()) is not None:
-            flipping = evidence.flip(free)
-            if flipping is None:
-                reason = evidence.reason_within(evidence.everything & ~free).proved()
-                for k in members(reason & self._undecided):
-                    self._credit(1 << k, evidence.flip(evidence.everything & ~reason | 1 << k))
+        for _ in range(GUESSES):
+            if not self._undecided >> aim & 1:
+                return
+            guess = goals.guess(aim, self._undecided, self._usable, steps)
+            if guess is None:
+                return
+            objection = evidence.flip(guess.free)
+            if objection is None:
+                for k, point in guess.points.items():
+                    self._credit(1 << k, evidence.record(point))
             else:
-                contrast = evidence.contrast_within(flipping).proved()
-                self._credit(contrast, contrast)
+                goals.turn_to(evidence.points[objection])
+                self._examine_new_sets()
+
+    def _refute(self, goals: Goals, aim: int, work: int) -> None:
+        for _ in range(REFUTATIONS):
+            if not self._undecided >> aim & 1:
+                return
+            changes = goals.changes_that_pay(aim, self._usable, work)
+            if changes is None:
+                self._undecided &= ~(1 << aim)
+                self._usable &= ~(1 << aim)
+            if not changes or self._evidence.flip(changes) is None:
+                return
+            self._examine_new_sets()
+
+    def _list(self, count: int) -> None:
+        """Explore sets with an undecided candidate. When none is left, those are irrelevant."""
+        evidence, told = self._evidence, 0
+        for _ in range(count):
+            self._examine_new_sets()
+            if not self._undecided:
+                return
+            if told != self._undecided:
+                told = self._undecided
+                self._unexplored.restrict(told, evidence.everything & ~self._usable)
+            if (free := self._unexplored.propose()) is None:
+                self._undecided = 0
+            else:
+                evidence.flip(free)
+
+    def _examine_new_sets(self) -> None:
+        """Show of each flipping set that it is no contrast, or that its undecided ones matter."""
+        evidence = self._evidence
+        while self._examined < len(evidence.flipping.masks):
+            flipping = evidence.flipping.masks[self._examined]
+            self._examined += 1
+            if flipping & self._undecided and not evidence.flipping.has_proper_subset(flipping):
+                for k in members(flipping & self._undecided):
+                    if evidence.flip(flipping & ~(1 << k)) is not None:
+                        break
+                    self._credit(1 << k, flipping)
+
+    @cached_property
+    def _unexplored(self) -> Unexplored:
+        return Unexplored(self._evidence)
 
 
 def smallest_relevance(evidence: Evidence, first: Mask) -> Decisions:

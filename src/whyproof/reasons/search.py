@@ -20,7 +20,7 @@ from whyproof.reasons.contrasts import Wanted, find_contrast, tree_contrasts
 from whyproof.reasons.enumeration import MinimalSets
 from whyproof.reasons.evidence import Evidence, Found
 from whyproof.reasons.family import Mask
-from whyproof.reasons.oracle import Freed, Oracle, Question
+from whyproof.reasons.oracle import Oracle, Question
 from whyproof.reasons.read_once import ReadOnce, has_dag
 from whyproof.reasons.relevance import Decisions, RelevanceSearch, smallest_relevance
 from whyproof.reasons.sufficiency import Sufficiency, from_contrasts
@@ -86,17 +86,22 @@ class Search:
         self, scope: Scope, row: Cells, deadline: Deadline, target: int | None = None
     ) -> None:
         self._scope = scope
+        self._fixed: Bools | None = None  # by the last reason
         self.question: Question = scope.oracle.question(row, scope.allowed, deadline, target)
 
     def is_sufficient(self, fixed: Bools) -> bool:
         """Whether fixing these features forces the prediction. Raises `TimeLimit`."""
-        return self.question.witness(~fixed) is None
+        evidence = self._evidence
+        free = evidence.mask(~fixed)
+        return not evidence.flipping.has_proper_subset(free) and evidence.flip(free) is None
 
     def reason(self) -> Sufficient:
         """A reason; when time is up, a sufficient set."""
-        freed = self._freed
+        nothing = np.zeros(len(self.question.row), dtype=np.bool_)
+        freed = self.question.free_in_order(nothing, self.question.support_order())
+        self._fixed = ~freed.free
         is_single = np.count_nonzero(freed.free) >= len(freed.free) - 1
-        return Sufficient(~freed.free, freed.finished, freed.finished and bool(is_single))
+        return Sufficient(self._fixed, freed.finished, freed.finished and bool(is_single))
 
     def cheapest_reason(self, prices: Longs) -> Sufficient:
         """A cheapest reason; when time is up, the best sufficient set so far."""
@@ -153,8 +158,8 @@ class Search:
     def relevance(self) -> Verdicts:
         """Which features are in some reason, as far as time allows."""
         evidence = self._evidence
-        if "_freed" in vars(self):
-            evidence.sufficient.add(evidence.mask(~self._freed.free))
+        if self._fixed is not None:
+            evidence.sufficient.add(evidence.mask(self._fixed))
         decisions = RelevanceSearch(self._scope.model, self._scope.allowed, evidence).run()
         return self._verdicts(decisions, evidence.points)
 
@@ -186,11 +191,6 @@ class Search:
     @cached_property
     def _evidence(self) -> Evidence:
         return Evidence(self.question, self.question.may_matter)
-
-    @cached_property
-    def _freed(self) -> Freed:
-        nothing = np.zeros(len(self.question.row), dtype=np.bool_)
-        return self.question.free_in_order(nothing, self.question.support_order())
 
     def _contrast_masks(self) -> Iterator[Mask]:
         every = tree_contrasts(self._evidence)
