@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import catboost as cb
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
@@ -278,3 +279,33 @@ def test_a_threshold_on_two_softmax_classes(library, threshold, rng):
     for row, before in zip(X[:5], expected, strict=False):
         example = explainer.why_not(row).example.to_numpy()
         assert (source.predict_proba(example)[0, 1] > threshold) != before
+
+
+@pytest.mark.parametrize(
+    "labels", [["Åre", "Oslo", "Bern"], ["北京", "上海", "東京"], ["x", "y", "zé"]]
+)
+def test_xgboost_labels_beyond_ascii(labels, rng):
+    X = pd.DataFrame({"c": pd.Categorical(rng.choice(labels, 99), labels)})
+    source = xgb.XGBRegressor(n_estimators=2, enable_categorical=True).fit(X, X["c"].cat.codes)
+    model = wp.load(source, data=X)
+    assert model.features[0].categories == tuple(labels)
+    assert_array_equal(model.predict(X), source.predict(X))
+
+
+def test_rankers_and_bare_models(rng):
+    X, y = noisy(rng)
+    quiet = {"iterations": 3, "verbose": 0, "allow_writing_files": False}
+    for source in (
+        xgb.XGBRanker(n_estimators=3).fit(X, y, group=[200, 200]),
+        lgb.LGBMRanker(n_estimators=3, verbose=-1).fit(X, y, group=[200, 200]),
+        cb.CatBoostRanker(**quiet).fit(X, y, group_id=np.repeat([0, 1], 200)),
+        cb.CatBoost({**quiet, "loss_function": "Poisson"}).fit(X, y),
+    ):
+        assert_array_equal(wp.load(source).predict(X), source.predict(X))
+    source = cb.CatBoost({**quiet, "loss_function": "Logloss"}).fit(X, y)
+    assert_array_equal(wp.load(source).predict(X), source.predict(X, prediction_type="Class"))
+    matrix = xgb.DMatrix(X.round(), y, missing=0)
+    booster = xgb.train({"objective": "binary:logistic"}, matrix, 3)
+    assert_array_equal(
+        wp.load(booster, missing=0).predict(X.round()), booster.predict(matrix) > 0.5
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -20,7 +21,7 @@ class Encoder:
 
     def __init__(self, features: Sequence[Feature]) -> None:
         self._features = features
-        plain = {at: each for at, each in enumerate(features) if type(each) is NumericFeature}
+        plain = {at: each for at, each in enumerate(features) if _is_plain(each)}
         self._plain = list(plain)
         self._others = [at for at in range(len(features)) if at not in plain]
         self._table = (
@@ -47,6 +48,11 @@ class Encoder:
             with suppress(BadValue):
                 return _locate_all(as_numbers("", np.concatenate(columns)), *self._table, cells)
         return False
+
+
+def _is_plain(feature: Feature) -> TypeGuard[NumericFeature]:
+    kind: Any = type(feature)
+    return kind.encode is NumericFeature.encode and kind.numbers is NumericFeature.numbers
 
 
 @kernel

@@ -1,7 +1,7 @@
 """From a library's node arrays to validated graphs, and to the cuts of their features."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -142,8 +142,9 @@ def _cut(
     if trees.single:
         cuts = last_rounding_to(cuts)
     features: list[Any] = list(blanks)
-    for at in np.flatnonzero(counts).tolist():
-        features[at] = replace(features[at], cuts=cuts[ends[at] - counts[at] : ends[at]])
+    for at, (start, end) in enumerate(pairwise([0, *ends.tolist()])):
+        if start < end:
+            features[at] = NumericFeature(**{**vars(features[at]), "cuts": cuts[start:end]})
     return tuple(features), band_cell
 
 

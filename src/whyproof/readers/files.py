@@ -16,7 +16,8 @@ _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticErro
 
 _FOREIGN = (
     "this is not a model file that whyproof reads; save the model with save_model as XGBoost "
-    "JSON or UBJ, LightGBM text, or CatBoost .cbm or JSON."
+    "JSON or UBJ, LightGBM text, or CatBoost .cbm or JSON. A discrete classifier is plain JSON "
+    "that starts with {, without comments."
 )
 
 

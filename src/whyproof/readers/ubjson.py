@@ -14,7 +14,11 @@ _NUMBERS = {ord(marker): struct.Struct(f">{code}") for marker, code in _CODES.it
 _DTYPES = {ord(marker): np.dtype(f">{code}") for marker, code in _CODES.items()}
 _COUNTS = {marker: _NUMBERS[marker] for marker in b"iUIlL"}
 _CONSTANTS = {ord("T"): True, ord("F"): False, ord("Z"): None}
-_OBJECT, _OBJECT_END, _ARRAY, _ARRAY_END, _TYPE, _COUNT, _STRING = b"{}[]$#S"
+_OBJECT, _OBJECT_END, _ARRAY, _ARRAY_END, _TYPE, _COUNT, _STRING, _LONG = b"{}[]$#SL"
+_LONG_AT = struct.Struct(">xq").unpack_from
+_TYPED_ARRAYS = {b"[$%c#L" % marker: dtype for marker, dtype in _DTYPES.items()}
+_SHORT_STRING = b"SL\0\0\0"
+_EMPTY = np.empty(0, dtype=np.int8)
 _CUT_OFF = "it ends too early"
 
 
@@ -59,11 +63,27 @@ def _count(content: bytes, at: int, item_size: int) -> tuple[int, int]:
 
 def _object(content: bytes, at: int, depth: int) -> tuple[dict[str, Any], int]:
     require(depth <= MOST_DEPTH, "it is nested too deeply")
-    members = {}
+    members: dict[str, Any] = {}
     while content[at] != _OBJECT_END:
-        count, at = _count(content, at, 1)
-        key = content[at : at + count].decode()
-        members[key], at = _value(content, at + count, depth)
+        # Nearly all of a model is members of two forms, which are read here without a call.
+        start = at + 9
+        if content[at] != _LONG or (length := _LONG_AT(content, at)[0]) < 0:
+            length, start = _count(content, at, 1)
+        at = start + length
+        key, opening = content[start:at].decode(), content[at : at + 5]
+        if (dtype := _TYPED_ARRAYS.get(opening)) is not None:
+            (count,) = _LONG_AT(content, at + 4)
+            start = at + 13
+            at = start + count * dtype.itemsize
+            if not start <= at <= len(content):
+                raise Damaged(_CUT_OFF)
+            members[key] = np.frombuffer(content, dtype, count, start) if count else _EMPTY
+        elif opening == _SHORT_STRING:
+            start = at + 10
+            at = start + _LONG_AT(content, at + 1)[0]
+            members[key] = content[start:at].decode()
+        else:
+            members[key], at = _value(content, at, depth)
     return members, at + 1
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from whyproof.errors import UnsupportedModel
 from whyproof.model.arrays import Bools, Longs
 from whyproof.model.floats import before32
 from whyproof.readers.trees import Band, Listed, Trees, require
@@ -15,8 +16,21 @@ from whyproof.readers.trees import Band, Listed, Trees, require
 Document = dict[str, Any]
 
 
-def read_trees(trees: Sequence[Document], output: Any, weights: Any, missing: float) -> Trees:
-    """The trees, scaled by their dart `weights` if any, where the number `missing` is missing."""
+def booster_of(learner: Document) -> tuple[Document, Any]:
+    """The part that holds the trees, and their dart weights or `None`."""
+    booster = learner["gradient_booster"]
+    if booster["name"] == "dart":
+        return booster["gbtree"]["model"], booster["weight_drop"]
+    if booster["name"] != "gbtree":
+        raise UnsupportedModel(
+            f"XGBoost's booster {booster['name']!r} has no trees; train with booster='gbtree'."
+        )
+    weights = booster["model"].get("weight_drop", ())
+    return booster["model"], weights if len(weights) else None
+
+
+def read_trees(trees: Sequence[Document], output: Any, missing: float) -> Trees:
+    """The trees, in which the number `missing` is missing."""
     sizes = np.array([len(tree["left_children"]) for tree in trees], dtype=np.int64)
 
     def per_node(field: str, dtype: type, optional: bool = False) -> NDArray[Any]:
@@ -31,8 +45,6 @@ def read_trees(trees: Sequence[Document], output: Any, weights: Any, missing: fl
     is_leaf = left == -1
     width = int(trees[0]["tree_param"].get("size_leaf_vector", 1))
     value = condition if width <= 1 else _vectors(trees, width, sizes, is_leaf, right)
-    if weights is not None:
-        value = (value.T * np.repeat(joined([weights], np.float32)[: len(trees)], sizes)).T
     tests = (per_node("split_type", np.int64, optional=True) == 1) & ~is_leaf
     # Listed categories go right, as does every number at -inf: there, swap the children.
     nothing_left = condition == -np.inf
