@@ -19,8 +19,7 @@ from whyproof.runtime.deadline import Deadline
 STAGES = {
     "default": {},
     "walked": {"SHARED_WORDS": -1},
-    "shifted": {"SHARED_FRAMES": 0, "PLAIN_FRAMES": 0, "SHIFTED_SLACK": float("inf")},
-    "plain": {"SHARED_FRAMES": 0, "LARGEST_SHIFTED_TABLE": -1},
+    "cut": {"SHARED_FRAMES": 0},
     "split": {"SHARED_WORDS": -1, "LARGEST_TABLE": 40, "WORDS_PER_NODE": 0},
 }
 
@@ -189,8 +188,8 @@ LEAVES = {
 
 @pytest.mark.parametrize("name", heads(False))
 @pytest.mark.parametrize("kind", LEAVES)
-def test_random_graphs_agree_with_their_sums(name, kind, stage, repeat=0):
-    rng = np.random.default_rng([stage, repeat, *(name + kind).encode()])
+def test_random_graphs_agree_with_their_sums(name, kind, stage):
+    rng = np.random.default_rng([stage, *(name + kind).encode()])
     head = heads(single=bool(rng.integers(2)))[name]
     sizes = [[4, 4, 5, 3, 3], [64, 3, 4], [5, 70, 3]][rng.integers(3)]
     trees, depth = [(1, 6), (3, 8), (6, 3), (12, 2), (24, 4)][rng.integers(5)]

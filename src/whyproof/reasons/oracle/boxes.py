@@ -33,6 +33,9 @@ entry = kernel(_nrt=False)
 inner = kernel(_nrt=False, no_cpython_wrapper=True)
 
 
+# Kernels write `x + 0` to widen a 32-bit field, so that what they call compiles for one type only.
+
+
 def record(ints: str = "", longs: str = "", flags: str = "") -> np.dtype[Any]:
     """A record type with the named 32-bit, 64-bit and boolean fields."""
     kinds = ((longs, np.int64), (ints, np.int32), (flags, np.bool_))
@@ -87,7 +90,10 @@ class Boxes:
 
     def fixed(self, box: Box) -> Bools:
         """The features that have a single cell."""
-        return np.add.reduceat(np.bitwise_count(box.view(np.uint64)), self._first_words, dtype=int) == 1
+        return (
+            np.add.reduceat(np.bitwise_count(box.view(np.uint64)), self._first_words, dtype=int)
+            == 1
+        )
 
     def around(self, point: Cells) -> Box:
         """The box that holds only `point`."""
@@ -135,7 +141,9 @@ def _trace_edges(graphs: Graphs, space: Space, above: Ints) -> None:
             if members != NO_SET:
                 for word in range((cells + 63) >> 6):
                     before = -1 if edge.bits == NONE else space.sets[edge.bits + word]
-                    space.sets[used + word] = before & (np.int64(graphs.sets[members + word]) ^ -side)
+                    space.sets[used + word] = before & (
+                        np.int64(graphs.sets[members + word]) ^ -side
+                    )
                 edge.bits = used
                 edge.missing &= space.sets[used] & 1 != 0
                 used += (cells + 63) >> 6

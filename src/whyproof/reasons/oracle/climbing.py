@@ -15,7 +15,7 @@ _MOST_SWEEPS = 8
 
 @inner
 def climb(table: Table, work: Work, frame: Longs, enough: int) -> int:
-    """Improve the point in the choices' `cell`s, within a frame, up to `enough`. Return its score."""
+    """Improve the choices' cells within a frame, up to `enough`. Return their score."""
     score, live = 0, frame[len(table.cells) :]
     for number in range(len(table.slots)):
         slot = table.slots[number]
@@ -32,7 +32,7 @@ def climb(table: Table, work: Work, frame: Longs, enough: int) -> int:
         if not column.is_tested or frame[frame[column.first] + 1] == column.end:
             continue
         for at in range(column.slot, column.slot_end):
-            _enter_losses(table, work, frame, table.listed[at])
+            _enter_moves(table, work, frame, table.listed[at])
         lowest, _ = add_up(work.cells, frame, column)
         if work.cells[lowest].level < 0:
             choice.cell, unmoved = lowest, 1
@@ -71,7 +71,7 @@ def _place(table: Table, work: Work, live: Longs, number: int) -> int:
 
 
 @inner
-def _enter_losses(table: Table, work: Work, frame: Longs, number: int) -> None:
+def _enter_moves(table: Table, work: Work, frame: Longs, number: int) -> None:
     """Enter what one tree loses in each segment of a slot, with the other features as they are."""
     slot = table.slots[number]
     tree, borders = table.trees[slot.tree], table.borders[slot.border :]

@@ -3,12 +3,13 @@
 1. Where the trees are small, one table of the whole space is built once and serves every box. Most
    questions end there within a few frames. Where they are large, single moves in the trees
    themselves find the easy witnesses.
-2. The trees are cut down to the box, which gives a smaller table with fewer cells.
-3. If that search is long, cost shifting is tried, and kept where it tightens the bound enough.
+2. The trees are cut down to the box, which gives a smaller table with fewer cells, and that is
+   searched to the end.
 
-Only counts of frames decide when one stage gives way to the next, so results never depend on time.
+Only sizes and counts of frames decide between these, so results never depend on time.
 """
 
+import sys
 from enum import Enum, auto
 
 import numpy as np
@@ -26,16 +27,11 @@ from whyproof.reasons.oracle.walks import best_moves
 from whyproof.runtime.deadline import Deadline
 
 #: About the most mask words in one table of the whole space, and in all that are kept.
-SHARED_WORDS, KEPT_WORDS = 200_000, 8_000_000
+SHARED_WORDS, KEPT_WORDS = 16_000, 8_000_000
 #: A box is split if its table would have more mask words than this, and than so many per node.
 LARGEST_TABLE, WORDS_PER_NODE = 4_000_000, 8
-#: The frames in the shared table, and in the cut one before shifting is tried.
-SHARED_FRAMES, PLAIN_FRAMES = 24, 100
-#: Shifting is kept if it leaves less than this share of the slack.
-SHIFTED_SLACK = 0.5
-#: Shifting is not tried where one frame could outlast a fraction of a second.
-LARGEST_SHIFTED_TABLE = 500_000
-STATS = {}
+#: The frames to visit in a table of the whole space, before the trees are cut.
+SHARED_FRAMES = 16
 
 
 class Unsettled(Enum):
@@ -82,7 +78,7 @@ class Ensemble:
         scoring = self.arithmetic.scoring(np.ones(len(self.model.head.start)))
         best_moves(graphs, space, scoring, box, point, self.boxes.fixed(box))
         table = build_table(graphs, space, Cut(graphs, self.boxes, scoring, box), keep_all=False)
-        Descent(*table, space.axes).start(box, point, Goal(scoring, 0, 0), 1, Deadline(None))
+        Descent(*table, Goal(scoring, 0, 0), space.axes, box).run(box, point, 1, Deadline(None))
 
 
 class Pursuit:
@@ -97,24 +93,24 @@ class Pursuit:
     def __init__(self, ensemble: Ensemble, goal: Goal, is_lasting: bool) -> None:
         self._graphs, self._boxes, self._goal = ensemble.model.graphs, ensemble.boxes, goal
         shared = ensemble.shared_table(goal.scoring) if is_lasting else None
-        self._shared = None if shared is None else Descent(*shared, self._boxes.space.axes)
+        self._shared = None if shared is None else self._descent(shared)
         self.lead: Cells | None = None
 
-    def rules_out(self, box: Box, point: Cells) -> bool:
+    def rules_out(self, box: Box, point: Cells, deadline: Deadline) -> bool:
         """Whether even the best leaves that the box reaches fall short."""
         if self._shared is not None:
-            return self._shared.rules_out(box, point, self._goal)
+            return self._shared.run(box, point, 0, deadline) == EMPTY
         return Cut(self._graphs, self._boxes, self._goal.scoring, box).most < self._goal.threshold
 
     def search(self, box: Box, start: Cells, deadline: Deadline) -> Cells | Unsettled | None:
-        """A point of the box that reaches the goal, sought first near `start`. `None` is a proof."""
+        """A point of the box that reaches the goal, first sought near `start`, or the proof."""
         goal, shared = self._goal, self._shared
         if shared is not None:
-            status = shared.start(box, start, goal, SHARED_FRAMES, deadline)
+            status = shared.run(box, start, SHARED_FRAMES, deadline)
             self.lead = shared.point if shared.visits else None
             if status in (FOUND, EMPTY):
                 return shared.point if status == FOUND else None
-            start = shared.point
+            self.lead = start = shared.point
         else:
             self.lead = start = start.copy()
             if self._walk_up(box, start, deadline):
@@ -126,27 +122,12 @@ class Pursuit:
         if cut.mask_words > max(LARGEST_TABLE, WORDS_PER_NODE * len(self._graphs.feature)):
             return Unsettled.TOO_LARGE
         deadline.check()
-        table = build_table(self._graphs, self._boxes.space, cut, keep_all=False)
-        return self._search_table(table, box, start, deadline)
-
-    def _search_table(
-        self, table: tuple[Table, int], box: Box, start: Cells, deadline: Deadline
-    ) -> Cells | None:
-        axes = self._boxes.space.axes
-        descent = Descent(*table, axes)
-        status = descent.start(box, start, self._goal, PLAIN_FRAMES, deadline)
-        if status not in (FOUND, EMPTY) and descent.size <= LARGEST_SHIFTED_TABLE:
-            shifted = Descent(*table, axes, shifts=True)
-            status = shifted.start(box, descent.point, self._goal, 1, deadline)
-            STATS.setdefault("ratio", []).append(shifted.root_slack / (descent.root_slack + 1))
-            if status in (FOUND, EMPTY) or shifted.root_slack < SHIFTED_SLACK * descent.root_slack:
-                descent = shifted
-        if status not in (FOUND, EMPTY):
-            status = descent.resume(1 << 62, deadline)
-        key = "shift" if descent._numbers[5] else "plain"
-        STATS[key] = STATS.get(key, 0) + descent.visits
-        STATS["n" + key] = STATS.get("n" + key, 0) + 1
+        descent = self._descent(build_table(self._graphs, self._boxes.space, cut, keep_all=False))
+        status = descent.run(box, start, sys.maxsize, deadline)
         return descent.point if status == FOUND else None
+
+    def _descent(self, table: tuple[Table, int]) -> Descent:
+        return Descent(*table, self._goal, self._boxes.space.axes, self._boxes.everything)
 
     def _walk_up(self, box: Box, point: Cells, deadline: Deadline) -> bool:
         """Take the best single move, in place, while there is one. Whether that is enough."""

@@ -83,11 +83,14 @@ class Arithmetic:
         )
         # Each addition errs by a roundoff of its result, and of the leaf if that is cast first.
         growth = 1.01 * (1 + roundoff) ** len(sizes)
+        #: No computed sum is farther from the exact one.
         self.errors = growth * roundoff * ((partial + sizes) * (sizes > 0)).sum(axis=0)
         self.errors += roundoff * abs(head.start) + len(sizes) * 2.0**-149 * head.single
         #: No sum, and no part of one, is larger.
         self.magnitudes = abs(head.start) + sizes.sum(axis=0) + self.errors
-        self._largest_raw = self.magnitudes.max() / head.divisor * head.scale + np.abs(head.bias).max()
+        self._largest_raw = (
+            self.magnitudes.max() / head.divisor * head.scale + np.abs(head.bias).max()
+        )
         self._step = _power_of_two_above(self.magnitudes.max()) * 2.0 ** -STEP_BITS[head.single]
         votes = graphs.value[graphs.feature == LEAF] / self._step
         share = (votes == np.rint(votes)).all(axis=1).mean() if len(votes) else 1.0
@@ -101,27 +104,33 @@ class Arithmetic:
         np.put_along_axis(spread, self._outputs, per_tree, axis=1)
         return spread
 
-    def scoring(self, weights: Floats) -> Scoring:
-        """The scores of leaves for whole-number `weights` of the sums."""
+    def scoring(self, weights: Floats, parts: Floats | None = None) -> Scoring:
+        """The scores of leaves for whole-number `weights` of the sums.
+
+        Where terms of a combination cancel, `parts` is what the weights would be if they did not.
+        """
+        parts = abs(weights) if parts is None else parts
         trees = np.flatnonzero(weights[self._outputs].any(axis=1)).astype(np.int32)
-        unit = _power_of_two_above(abs(weights) @ self.magnitudes) * 2.0**-SCORE_BITS
-        bonus = math.ceil(abs(weights) @ (self.errors + self._step) / unit) + 2
-        return Scoring(trees, weights, unit, self._step, bonus if self._has_votes else 0)
+        unit = _power_of_two_above(parts.sum() * self.magnitudes.max()) * 2.0**-SCORE_BITS
+        bonus = 0
+        if self._has_votes and (parts == abs(weights)).all():
+            bonus = math.ceil(parts @ (self.errors + self._step) / unit) + 2
+        return Scoring(trees, weights, unit, self._step, bonus)
 
     def goal(self, case: Case, counts: Floats) -> Goal:
         """The sum of the case's inequalities, each taken a whole number of times."""
         weights = counts @ case.weights
-        scoring = self.scoring(weights)
-        reach = abs(case.weights) @ self.magnitudes + self._step
-        floors = np.clip(case.floors, -2 * reach, 2 * reach)
-        # Units for the rounding in `weights @ leaf` and in the lines below.
-        spare = 4 + len(weights)
-        error = math.ceil(abs(weights) @ self.errors / scoring.unit) + spare
-        if self._has_votes:
+        scoring = self.scoring(weights, counts @ abs(case.weights))
+        beyond = 2 * (abs(case.weights) @ self.magnitudes + self._step)
+        floors = np.minimum(np.maximum(case.floors, -beyond), beyond)
+        if scoring.bonus:
             floors = (np.floor(floors / self._step) + 1) * self._step
         needed = math.floor((counts @ floors - weights @ self._model.head.start) / scoring.unit)
-        threshold = needed - (spare if self._has_votes else error)
-        return Goal(scoring, threshold, threshold if self._has_votes else needed + 2 * error)
+        spare = 4 + len(weights)  # for the rounding in `weights @ leaf` and in these lines
+        if scoring.bonus:
+            return Goal(scoring, needed - spare, needed - spare)
+        error = math.ceil(abs(weights) @ self.errors / scoring.unit) + spare
+        return Goal(scoring, needed - error, needed + 2 * error)
 
     def cases(self, judge: Judge) -> list[Case]:
         """The cases that cover a row's witnesses, the nearest to the row first."""

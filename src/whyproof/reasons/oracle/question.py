@@ -24,8 +24,6 @@ from whyproof.reasons.oracle.replay import Judge
 from whyproof.reasons.oracle.walks import best_moves, helpful_features
 from whyproof.runtime.deadline import Deadline
 
-TUNE = {"warm": 1, "order": 0}
-
 
 class Freed(NamedTuple):
     """Features that hold no witness when free, and for each one that stayed the witness why."""
@@ -81,7 +79,8 @@ class Oracle:
         box = self.boxes.around(row)
         question = Question(self, row, box, Deadline(None), None)
         question.pull_back(row, question.support_order())
-        helpful_features(self.model.graphs, self.boxes.space, box, row, self.model.graphs.value)
+        graphs = self.model.graphs
+        helpful_features(graphs, self.boxes.space, box, row, graphs.value[:, :1])
         if isinstance(self.engine, Ensemble):
             self.engine.exercise(row)
         else:
@@ -146,9 +145,9 @@ class Question:
                         if point is not None:
                             return point
                         cleared[number], strides[number] = at + 1, 1 + (finder.lead is None)
-                        if finder.lead is not None and TUNE["warm"]:
+                        if finder.lead is not None:
                             starts[number] = finder.lead
-                    elif finder.rules_out(self._box(trial)):
+                    elif finder.rules_out(self._box(trial), self.deadline):
                         cleared[number], strides[number] = at + stride, 2 * stride
                     else:
                         strides[number] = max(min(stride, len(order) - at) // 2, 1)
@@ -222,12 +221,14 @@ class Question:
             if isinstance(finder, Reach):
                 support[finder.tested_in(self._own)] = 1
             else:
-                graphs, space, scoring = self._oracle.model.graphs, self._boxes.space, finder.scoring
-                if TUNE["order"] & 2 and len(scoring.weights) > 2:
-                    scoring = self._oracle.arithmetic.scoring(np.minimum(scoring.weights, 0))
+                graphs, space, scoring = (
+                    self._oracle.model.graphs,
+                    self._boxes.space,
+                    finder.scoring,
+                )
                 is_fixed = np.zeros(len(self.row), dtype=np.bool_)
                 moves = best_moves(graphs, space, scoring, self._domain, self.row, is_fixed)
-                support = [moves.wishes, moves.gains][TUNE["order"] & 1]
+                support = moves.wishes
         return support.argsort(kind="stable").astype(np.int32)
 
     def _merits(self) -> Floats:

@@ -47,7 +47,7 @@ class Reach:
         points = self.witnesses(box, most=1)
         return points[0] if len(points) else None
 
-    def rules_out(self, box: Box) -> bool:
+    def rules_out(self, box: Box, _deadline: Deadline) -> bool:
         """Whether the box holds no witness."""
         return len(self.witnesses(box, most=1)) == 0
 
@@ -59,7 +59,7 @@ class Reach:
         return points
 
     def tested_in(self, box: Box) -> Ints:
-        """The features tested on the way to the box's first witness, or anywhere in the box."""
+        """The features tested on the path of a box that holds a single point."""
         _, came, _ = self._explore(box, 1)
         return self._graphs.feature[came[came >= 0] >> 1]
 

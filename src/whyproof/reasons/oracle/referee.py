@@ -45,9 +45,9 @@ class Referee:
         """A promising point of the last box searched, or `None` if a first bound ruled it out."""
         return self._first.lead
 
-    def rules_out(self, box: Box) -> bool:
+    def rules_out(self, box: Box, deadline: Deadline) -> bool:
         """Whether a quick bound proves that the box holds no witness."""
-        return self._first.rules_out(box, self._judge.row)
+        return self._first.rules_out(box, self._judge.row, deadline)
 
     def find(self, box: Box, start: Cells, deadline: Deadline) -> Cells | None:
         """A witness in the box, sought first near `start`. `None` is a proof."""
@@ -96,7 +96,11 @@ class Referee:
 
     def _split(self, box: Box, near_miss: Cells | None) -> list[Box]:
         """Two parts of the box, or none if it surely holds no witness."""
-        model, arithmetic, boxes = self._ensemble.model, self._ensemble.arithmetic, self._ensemble.boxes
+        model, arithmetic, boxes = (
+            self._ensemble.model,
+            self._ensemble.arithmetic,
+            self._ensemble.boxes,
+        )
         graphs, head = model.graphs, model.head
         cut = Cut(graphs, boxes, arithmetic.scoring(np.ones(len(head.start))), box)
         values = graphs.value[cut.forks["node"]]
@@ -133,7 +137,9 @@ class Referee:
         changes = values - np.repeat(graphs.value[reached], sizes, axis=0)
         outputs = np.repeat(graphs.output, sizes)[:, None] + np.arange(values.shape[1])
         weights = self.case.weights
-        gains = np.maximum(changes * weights.max(axis=0)[outputs], changes * weights.min(axis=0)[outputs])
+        gains = np.maximum(
+            changes * weights.max(axis=0)[outputs], changes * weights.min(axis=0)[outputs]
+        )
         helps = np.maximum(gains, 0).sum(axis=1) * (cut.forks["right"] == NONE)
         if not helps.any():
             return None

@@ -20,11 +20,11 @@ from whyproof.reasons.oracle.boxes import NONE, Records, Space, entry, inner, re
 from whyproof.reasons.oracle.cutting import Cut
 
 #: A tree's first leaf, its words in a set of all leaves, and its slots.
-TREE = record("leaf word words slot slot_end")
+TREE = record("leaf leaves word words slot slot_end")
 #: Segment `s` runs from cell `borders[border + s]` up to the next border, and word `w` of its mask
-#: is `masks[mask + w * (segments + 1) + s]`. The extra mask holds the leaves with a need here,
-#: which are numbered through all slots from `need` on.
-SLOT = record("tree feature border segments need", "mask")
+#: is `masks[mask + w * (segments + 1) + s]`. The extra mask holds the leaves with a need here.
+#: `word` counts the words of all earlier slots.
+SLOT = record("tree feature border segments word", "mask")
 #: A leaf's score, and where its slots start in `Table.needs`. They end where the next leaf's start.
 LEAF_RECORD = record("need", "score")
 #: Per feature, while a tree is built: its slot, and the segments that the current `leaf` accepts.
@@ -98,7 +98,7 @@ def _fill(
         tree.leaf, tree.word, tree.words, tree.slot = leaves, words, (count + 63) >> 6, slots
         _mark_borders(graphs, axes, forks[first:end], table.columns, table.cells, marks)
         slots, borders = _make_slots(table, marks, places, spans, slots, borders)
-        tree.slot_end = slots
+        tree.leaves, tree.slot_end = count, slots
         for number in range(tree.slot, slots):
             table.slots[number].tree, table.slots[number].mask = trees, masks
             for _ in range(tree.words * (table.slots[number].segments + 1)):
@@ -170,7 +170,7 @@ def _make_slots(
             feature = places[cell].feature
             if cell == table.columns[feature].first:
                 table.slots[slots].feature, table.slots[slots].border = feature, borders
-                table.slots[slots].need, spans[feature].slot = 0, slots
+                spans[feature].slot = slots
                 slots += 1
             slot = table.slots[slots - 1]
             places[cell].segment = slot.segments = borders - slot.border
@@ -191,7 +191,7 @@ def _add_leaf(
     spans: Records,
     places: Records,
 ) -> None:
-    """Enter the segments that fail a leaf: outright for sets and missing, else where they change."""
+    """Enter the segments that fail a leaf: for sets and missing each one, else the changes."""
     leaf, score, word, bit = first_leaf + rank, forks[at].most, rank >> 6, 1 << (rank & 63)
     needs = table.leaves[leaf].need + 0
     while forks[at].parent != NONE:
@@ -206,7 +206,7 @@ def _add_leaf(
             span.leaf, span.low, span.high = leaf, 1, slot.segments
             table.needs[needs] = span.slot
             table.masks[mask + slot.segments] |= bit
-            needs, slot.need = needs + 1, slot.need + 1
+            needs += 1
         has_sets = axes[slot.feature].has_sets
         for segment in range(slot.segments if has_sets else 1):
             cell = table.cells[table.borders[slot.border + segment]] if segment else MISSING
@@ -227,11 +227,11 @@ def _add_leaf(
 
 @inner
 def _finish_slots(axes: Records, table: Table, slots: int) -> None:
-    """Turn failures into masks, number the needs, and list the slots by column."""
-    needs = 0
+    """Turn failures into masks, count the words, and list the slots by column."""
+    words = 0
     for number in range(slots):
         slot = table.slots[number]
-        slot.need, needs = needs, needs + slot.need
+        slot.word, words = words, words + table.trees[slot.tree].words
         table.columns[slot.feature].slot_end += 1
         for word in range(table.trees[slot.tree].words):
             mask, failing = slot.mask + word * (slot.segments + 1), 0

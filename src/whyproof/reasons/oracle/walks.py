@@ -80,7 +80,9 @@ def _enter_moves(
                 gain = _weigh(graphs, scoring.weights, tree, below + 0) - own
                 wish = max(wish, gain)
                 if gain != 0:
-                    _enter_gain(space, edge, changes[64 * space.axes[feature].word + feature :], gain)
+                    _enter_gain(
+                        space, edge, changes[64 * space.axes[feature].word + feature :], gain
+                    )
             wishes[feature] += wish
     return total
 
