@@ -9,6 +9,7 @@ import pytest
 import brute
 import diagrams
 import zoo
+from whyproof.attribution.graphwise import passes
 from whyproof.attribution.graphwise import solver as solver_module
 from whyproof.attribution.graphwise.solver import GraphSolver
 from whyproof.attribution.orderings import Orders, Precedence, Rates, Symmetric, Tiers
@@ -135,6 +136,14 @@ def test_too_many_groups_that_a_path_repeats_are_refused():
     solver = GraphSolver(problem(model, uniform(model), pairs), exact=False)
     with pytest.raises(WhyproofError, match=r"17 groups .* keep to 16"):
         solver.attribute(model.encode([[0] * 34]), Symmetric().bind(list("abcdefghijklmnopq")), 1)
+
+
+def test_fractions_that_would_not_fit_in_memory_are_refused(monkeypatch):
+    monkeypatch.setattr(passes, "MAX_BITS", 10_000)
+    model = read_discrete(diagrams.counter(20, lambda ones: ones % 2))
+    solver = GraphSolver(problem(model, uniform(model)), exact=True)
+    with pytest.raises(WhyproofError, match="too much memory; leave exact out"):
+        solver.seconds(1, Symmetric().bind(model.feature_names))
 
 
 @pytest.mark.parametrize("exact", [True, False])

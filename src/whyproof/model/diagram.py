@@ -69,7 +69,7 @@ class Diagram:
         pairs, of_branch = np.unique(parents << 32 | self.child, return_inverse=True)
         return Edges(pairs >> 32, pairs & 0xFFFFFFFF, of_branch)
 
-    @cached_property
+    @property
     def branch_values(self) -> Longs:
         """Per entry of `child`: the number of its value."""
         return np.arange(len(self.child)) - np.repeat(self.first[:-1], np.diff(self.first))
@@ -139,18 +139,21 @@ class Diagram:
 
     def _cell_sets(self, edges: Longs) -> tuple[list[int], Words]:
         """Where the cells of each of these edges start in a table of distinct bitsets."""
-        bits = [0] * len(self.all_edges.parent)
-        branches = zip(self.all_edges.of_branch.tolist(), self.branch_values.tolist(), strict=True)
-        for edge, value in branches:
-            bits[edge] |= 2 << value
-        cell_counts = np.diff(self.first)[self.all_edges.parent[edges]] + 2
+        cell_counts = np.diff(self.first)[self.all_edges.parent] + 2
+        first_word = np.append(0, (-(-cell_counts // 64)).cumsum())
+        words, cells = np.zeros(first_word[-1], dtype="<u8"), self.branch_values + 1
+        bits = np.uint64(1) << (cells & 63).astype(np.uint64)
+        np.add.at(words, first_word[self.all_edges.of_branch] + (cells >> 6), bits)
+        every_set, bounds = words.tobytes(), (8 * first_word).tolist()
         table = bytearray()
-        start_of: dict[tuple[int, int], int] = {}
+        start_of: dict[bytes, int] = {}
         starts = []
-        for edge, words in zip(edges.tolist(), (-(-cell_counts // 64)).tolist(), strict=True):
-            starts.append(start_of.setdefault((bits[edge], words), len(table) // 8))
-            if starts[-1] == len(table) // 8:
-                table += bits[edge].to_bytes(8 * words, "little")
+        for edge in edges.tolist():
+            bitset = every_set[bounds[edge] : bounds[edge + 1]]
+            if bitset not in start_of:
+                start_of[bitset] = len(table) // 8
+                table += bitset
+            starts.append(start_of[bitset])
         return starts, np.frombuffer(table, dtype="<u8").astype(np.uint64)
 
 

@@ -250,9 +250,9 @@ def _topological_order(nodes: dict[str, _Node], root: str) -> list[str]:
     def enter(name: str) -> None:
         if name not in nodes:
             source = f"node {stack[-1]!r} leads to" if stack else '"root" is'
-            close = get_close_matches(name, nodes, n=1)
+            close = get_close_matches(name[:100], nodes, n=1)
             remedy = f"did you mean {close[0]!r}?" if close else 'add it to "nodes".'
-            raise WhyproofError(f"{source} the unknown node {name!r}; {remedy}")
+            raise WhyproofError(f"{source} the unknown node {name[:100]!r}; {remedy}")
         if name in path:
             raise WhyproofError(
                 f"node {stack[-1]!r} leads back to {name!r}, a cycle through "
@@ -288,8 +288,9 @@ def _diagram(
             label.append(class_number.setdefault(leaf_class, len(class_number)))
         else:
             label.append(-1)
-            spare, size = targets[min(targets)], len(features[feature].categories)
-            child += [number[targets.get(value, spare)] for value in range(size)]
+            child += [number[targets[min(targets)]]] * len(features[feature].categories)
+            for value, target in targets.items():
+                child[first[-1] + value] = number[target]
         first.append(len(child))
     tested = [nodes[name].feature for name in order]
     arrays = [np.array(each, dtype=np.int32) for each in (tested, first, child, label)]

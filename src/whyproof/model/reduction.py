@@ -17,7 +17,7 @@ from whyproof.model.diagram import Diagram
 from whyproof.model.graphs import LEAF
 
 #: The most branches of a diagram: its inner nodes, each times the values of its feature.
-MAX_BRANCHES = 20_000_000
+MAX_BRANCHES = 10_000_000
 
 Codes = NDArray[np.integer]
 

@@ -17,9 +17,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whyproof.attribution.graphwise.circuit import Circuit
+from whyproof.errors import WhyproofError
 from whyproof.model.arrays import Bools, Longs
 
 Numbers = NDArray[Any]
+
+#: The most bits that the edges of a circuit may take for one row, stand-in and point: 1 GB.
+MAX_BITS = 2**33
 
 
 class Units(NamedTuple):
@@ -130,9 +134,14 @@ class Passes:
         when_known, when_unknown, leaves, one = self._whole_units
         if not self.exact:
             return self._whole_units
+        one *= denominator**self.height
+        if len(when_known) * max(leaves.shape[1], 1) * one.bit_length() > MAX_BITS:
+            raise WhyproofError(
+                f"exact values of this model need numbers of {one.bit_length():,} bits on each of "
+                f"{len(when_known):,} edges, which is too much memory; leave exact out."
+            )
         skipped = self._heights[self.circuit.parent] - self._heights[self.circuit.child] - 1
         padding = np.array([denominator**power for power in range(self.height)], object)[skipped]
-        one *= denominator**self.height
         # V is an average of leaves, and a derivative is the difference of two such averages.
         fits = 2 * one * np.abs(leaves).max(initial=1) * stand_in_count < 2**63
         arrays = when_known * padding, when_unknown * padding, leaves

@@ -21,13 +21,14 @@ from whyproof.runtime.threads import run_tasks
 MAX_REPEATED_GROUPS = 16
 #: How many numbers, of 64 bits, the edges of a circuit take in one run of the passes.
 BLOCK_SIZE = 2**20
-#: A run has at least this many numbers per edge, however large the circuit.
+#: A run has at least this many of them per edge, however large the circuit.
 LEAST_LANES = 16
 
 # Rough costs in seconds, for refusing hopeless work.
 PER_LAYER = 1e-4
 PER_EDGE_SETUP = 3e-5
 PER_WORD = 1.5e-8
+PER_WORD_PRODUCT = 1e-9
 PER_BIG_INTEGER = 2e-7
 
 
@@ -95,11 +96,13 @@ class GraphSolver:
             values = self._attribute_rows(job, cells[rows]) * (common // job.denominator)
             totals[rows, job.passes.players, job.passes.circuit.outputs] += values
 
-        tasks = [
-            (job, rows) for job in jobs for rows in _slices(len(cells), self._rows_a_task(job))
-        ]
-        # Tasks of one job write to different rows. Python's integers gain nothing from threads.
+        # Python's integers gain nothing from threads. Threads write to different rows, while one
+        # thread takes the points in parts, so that the work on a single row shows progress.
         in_parallel = len(jobs) == 1 and jobs[0].units.leaves.dtype != object
+        parts = jobs if in_parallel else [part for job in jobs for part in _parts(job)]
+        tasks = [
+            (job, rows) for job in parts for rows in _slices(len(cells), self._rows_a_task(job))
+        ]
         run_tasks(add_rows, tasks, n_jobs if in_parallel else 1, "Attributing")
         return self._divided(totals, common)
 
@@ -128,7 +131,7 @@ class GraphSolver:
         job, edges = self._job(passes, plan), len(passes.circuit.share)
         lanes = rows * len(self._counts) * job.table.known.shape[1]
         runs = math.ceil(lanes / _lanes(passes, job.units))
-        per_number = PER_WORD * _words(job.units)
+        per_number = PER_WORD * _words(job.units) + PER_WORD_PRODUCT * _words(job.units) ** 2
         per_number += PER_BIG_INTEGER * (job.units.leaves.dtype == object)
         once = runs * passes.height * PER_LAYER
         once += lanes * edges * max(job.units.leaves.shape[1], 1) * per_number
@@ -225,6 +228,12 @@ def _settle(table: _Table, repeated: Numbers, certain: int) -> Iterator[_Table]:
         yield _Table(known[:, counts], unknown[:, counts], weights[:, counts])
 
 
+def _parts(job: _Job) -> list[_Job]:
+    """The job, split by its points into what fits in a run."""
+    spans = _slices(job.table.known.shape[1], _lanes(job.passes, job.units))
+    return [job._replace(table=_Table(*(each[:, span] for each in job.table))) for span in spans]
+
+
 def _words(units: Units) -> int:
     """The size of a number of the passes."""
     return 1 + units.one.bit_length() // 64
@@ -232,8 +241,8 @@ def _words(units: Units) -> int:
 
 def _lanes(passes: Passes, units: Units) -> int:
     """How many combinations of a row, a stand-in and a point fit in a run."""
-    per_lane = max(len(passes.circuit.share), 1) * max(units.leaves.shape[1], 1) * _words(units)
-    return max(BLOCK_SIZE // per_lane, LEAST_LANES)
+    per_lane = max(len(passes.circuit.share), 1) * max(units.leaves.shape[1], 1)
+    return max(max(BLOCK_SIZE // per_lane, LEAST_LANES) // _words(units), 1)
 
 
 def _slices(count: int, size: int) -> list[slice]:
