@@ -231,6 +231,17 @@ def test_arrays_frozen_steps_and_an_empty_column():
         assert conforming(source, X).feature_names == ("x0", "x1", "x2", "x3")
 
 
+@pytest.mark.parametrize("unknown", ["error", "ignore"])
+def test_an_encoded_column_that_is_always_missing(unknown):
+    X, y = loans()
+    X["grade"] = np.nan
+    steps = by_type("passthrough", OneHotEncoder(handle_unknown=unknown))
+    source = fitted(X, y, steps, final("forest"))
+    conforming(source, X)
+    contrast = wp.Explainer(source, X).why_not(X.iloc[0])
+    assert source.predict(contrast.example) == contrast.prediction
+
+
 def test_dates_and_truth_values_as_categories():
     X, y = loans()
     X["purpose"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(X.purpose.str.len(), "D")

@@ -54,6 +54,14 @@ def test_thresholds_that_rows_hit_exactly(kind):
                 np.testing.assert_array_equal(wp.load(wrapper).predict(N), wrapper.predict(N))
 
 
+def test_two_classes_under_a_softmax():
+    estimator = final("xgboost", objective="multi:softprob", num_class=2).fit(N, y)
+    hit = float(np.median(estimator.predict_proba(N[:99])[:, 1]))
+    assert_predicts_alike(FixedThresholdClassifier(estimator, threshold=hit), N)
+    with pytest.raises(wp.UnsupportedModel, match="probability of the second class"):
+        wp.load(FixedThresholdClassifier(estimator, pos_label=0))
+
+
 def test_a_forest_thresholded_on_its_first_class():
     labels = np.array(["accept", "reject"])[1 - y]
     forest = RandomForestClassifier(10, random_state=0)

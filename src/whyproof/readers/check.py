@@ -140,6 +140,8 @@ def _compare_predictions(model: Model, sums: Floats, predictions: Any) -> None:
         _compare(model, "prediction", head.linked(sums), predictions, exact=False)
     else:
         labels = pd.Index(model.classes, tupleize_cols=False).to_numpy()[head.decide(sums)]
+        if np.shape(predictions) == (len(labels), 2):  # XGBoost's two classes under a softmax
+            predictions = predictions.argmax(axis=1)
         _compare(model, "class", labels, predictions, exact=True)
 
 

@@ -14,7 +14,8 @@ from whyproof.runtime.jit import kernel
 
 #: Probes are drawn in pairs, one for each side of a node.
 MOST_PAIRS, FEWEST_PAIRS = 128, 8
-#: Wide models get fewer probes, down to the fewest, to keep to this many values.
+#: Wide models get fewer probes, down to the fewest, to keep to this many values. In them,
+#: features that no node tests keep one value.
 _MOST_VALUES = 2**16
 #: The share of probes that take a branch by a missing value, where one goes that way.
 _MISSING_SHARE = 0.15
@@ -41,15 +42,21 @@ def draw_probes(model: Model, seed: int = 0) -> Probes:
 
     choices = np.flatnonzero(allowed)
     firsts = choices.searchsorted(starts)
-    draws = random.integers(2**31, size=(2 * pairs, len(features)))
-    cells = (choices[firsts[:-1] + (draws * np.diff(firsts) >> 31)] - starts[:-1]).astype(np.int32)
-    upper = draws & 1 == 1
-    if len(nodes := np.flatnonzero(graphs.feature != LEAF)):
+    cells = np.tile((choices[firsts[1:] - 1] - starts[:-1]).astype(np.int32), (2 * pairs, 1))
+    upper = np.zeros(cells.shape, dtype=np.bool_)
+    nodes = np.flatnonzero(graphs.feature != LEAF)
+    is_tested = np.bincount(graphs.feature[nodes], minlength=len(features)) > 0
+    varied = np.flatnonzero(is_tested | (len(features) <= _MOST_VALUES // (2 * MOST_PAIRS)))
+    draws = random.integers(2**31, size=(2 * pairs, len(varied)))
+    picks = firsts[varied] + (draws * np.diff(firsts)[varied] >> 31)
+    cells[:, varied], upper[:, varied] = choices[picks] - starts[varied], draws & 1
+    if len(nodes):
         targets = np.resize(random.choice(nodes, min(pairs, len(nodes)), replace=False), pairs)
         roots = graphs.starts[graphs.starts.searchsorted(targets, "right") - 1]
         luck = random.random(2 * pairs)
         _steer(graphs, roots.repeat(2), targets.repeat(2), allowed, starts, luck, cells, upper)
-    numbers = ends.take(2 * (cells + starts[:-1]) + upper)
+    numbers = np.tile(ends[starts[:-1] + cells[0], 0], (2 * pairs, 1))
+    numbers[:, varied] = ends.take(2 * (cells[:, varied] + starts[varied]) + upper[:, varied])
     chosen = {at: [each[cell] for cell in cells[:, at].tolist()] for at, each in labels.items()}
     return Probes(cells, numbers, chosen)
 

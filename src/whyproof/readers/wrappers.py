@@ -50,10 +50,10 @@ def _with_threshold(model: Model, wrapper: Any) -> Model:
     head = model.head
     if len(head.start) == 1:
         response = _response(head, model.kind, method, is_first)
-    elif head.link != Link.IDENTITY:
+    elif head.link != Link.IDENTITY and (is_first or method != "predict_proba"):
         raise UnsupportedModel(
-            f"{name} cannot be represented exactly for two classes under a multiclass "
-            "objective; train with a binary objective."
+            f"{name} under a multiclass objective is read only for the probability of the second "
+            "class; train with a binary objective."
         )
     elif is_first:
         return _on_first_votes(model, threshold)

@@ -23,7 +23,8 @@ from whyproof.readers.pipelines.final import Final
 from whyproof.readers.pipelines.forms import FLOAT64, before_rounding, rounded
 from whyproof.readers.pipelines.label_stages import Indicate, Lookup, is_number
 from whyproof.readers.pipelines.signals import Signals
-from whyproof.readers.pipelines.stages import Admit, Join, Stage, Values, Wrap, split
+from whyproof.readers.pipelines.stages import Admit, Join, Stage, Wrap
+from whyproof.readers.pipelines.values import Values, split
 
 
 class RawColumn(NamedTuple):
@@ -247,7 +248,7 @@ def _label_feature(
             kept.append(at)
         if twin is not None or label is None:
             twins[label] = at if twin is None else twin
-    if len(kept) == 1:
+    if len(kept) == 1 and refused[MISSING]:
         raise UnsupportedModel(f"the Pipeline's steps agree on no value of column {column.name!r}.")
     cell_of = {REFUSED: REFUSED} | {at: cell for cell, at in enumerate([*kept, unknown])}
     feature = RawLabels(

@@ -22,14 +22,8 @@ from whyproof.readers.pipelines.forms import (
     before_rounding,
     rounded,
 )
-from whyproof.readers.pipelines.stages import (
-    Stage,
-    Values,
-    as_numbers,
-    column_runs,
-    flattened,
-    is_absent,
-)
+from whyproof.readers.pipelines.stages import Stage
+from whyproof.readers.pipelines.values import Values, as_numbers, column_runs, flattened, is_absent
 from whyproof.readers.sklearn_parts import library_of
 
 #: LightGBM's threshold just below zero. Of the tiny numbers, only this one can fall left of it.

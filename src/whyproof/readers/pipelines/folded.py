@@ -30,7 +30,7 @@ from whyproof.readers.pipelines.forms import (
     rounded,
 )
 from whyproof.readers.pipelines.signals import Signals
-from whyproof.readers.pipelines.stages import ABSENT, Values
+from whyproof.readers.pipelines.values import ABSENT, Values
 
 #: Rows times wires that go through the circuit at once.
 _CHUNK = 2**23
@@ -158,8 +158,7 @@ class FoldedModel(Model):
     def score(self, X: Any) -> Floats:
         """The additive output, for rows of any type."""
         model, cells = self._encoded(X)
-        scores = self.head.raw(model.sums(cells))[:, self.head.score_sums]
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return model.score_cells(cells)
 
     def _encoded(self, X: Any) -> tuple[Model, Cells]:
         rows, _, inner_cells = self.layout.read(X)

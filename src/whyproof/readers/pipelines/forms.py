@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from whyproof.model.arrays import Floats
+from whyproof.model.floats import floor32, last_rounding_to, last_where
 
 FLOAT64 = np.dtype(np.float64)
 OBJECT = np.dtype(object)
@@ -61,12 +62,20 @@ def before_rounding(cuts: Floats, dtype: Any) -> Floats:
     """For each cut, the last float64 that a cast to a float type leaves at or below it."""
     if dtype == FLOAT64:
         return cuts
-    nearest = cuts.astype(dtype)
-    below = np.where(nearest > cuts, np.nextafter(nearest, -np.inf), nearest)
-    beyond = 2.0 ** np.finfo(dtype).maxexp  # where infinity stands, as far as rounding goes
-    ends = np.array([below, np.nextafter(below, np.inf)], dtype=np.float64)
-    middle = ends.clip(-beyond, beyond).mean(axis=0)
-    return np.where(middle.astype(dtype) <= below, middle, np.nextafter(middle, -np.inf))
+    if dtype == np.float32:
+        return last_rounding_to(floor32(cuts))
+    low, high = np.full_like(cuts, -np.inf), np.full_like(cuts, np.inf)
+    return last_where(lambda values: rounded(values, dtype) <= cuts, low, high)
+
+
+def compared_as(number: Any, forms: Sequence[Form]) -> float:
+    """A constant as NumPy compares a table with it: a Python float takes the table's precision."""
+    return float(np.result_type(precision(forms[0].dtype), number).type(number))
+
+
+def is_sparse(forms: Sequence[Form]) -> bool:
+    """Whether the table of these columns is a sparse matrix."""
+    return forms[0].container.is_sparse
 
 
 def validated_dtype(forms: Sequence[Form], wanted: Any) -> Any:

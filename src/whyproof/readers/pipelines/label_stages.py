@@ -13,19 +13,19 @@ from whyproof.model.arrays import Bools, Floats, Longs
 from whyproof.readers.pipelines.forms import (
     Container,
     Form,
+    compared_as,
+    is_sparse,
     precision,
 )
-from whyproof.readers.pipelines.stages import (
-    Stage,
+from whyproof.readers.pipelines.stages import Stage
+from whyproof.readers.pipelines.values import (
     Values,
     around,
     column_runs,
-    compared_as,
     everywhere,
     flags,
     flattened,
     is_nan,
-    is_sparse,
 )
 
 

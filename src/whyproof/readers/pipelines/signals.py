@@ -9,7 +9,7 @@ import pandas as pd
 from whyproof.model.arrays import Bools, Longs
 from whyproof.readers.pipelines.circuit import Circuit, Gate, Settings
 from whyproof.readers.pipelines.label_stages import Dummies
-from whyproof.readers.pipelines.stages import Values, as_numbers, split
+from whyproof.readers.pipelines.values import Values, as_numbers, split
 
 
 class Signals:

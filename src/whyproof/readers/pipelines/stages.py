@@ -1,8 +1,7 @@
 """What a Pipeline does to numbers, as functions of one column at a time.
 
 A stage maps each of its input columns to one output column. Its methods take the values of many
-columns in one flat array, with `at` giving each value's column. Numbers travel as float64,
-whatever their type in the Pipeline, and labels as objects.
+columns at once, as `values` lays them out.
 """
 
 from collections.abc import Hashable, Sequence
@@ -22,16 +21,25 @@ from whyproof.readers.pipelines.forms import (
     Form,
     array_dtype,
     before_rounding,
+    compared_as,
+    is_sparse,
     precision,
     product_dtype,
     rounded,
     validated_dtype,
 )
-
-Values = NDArray[Any]
-
-#: An absent entry of a sparse matrix. Stages keep stored zeros positive, to tell the two apart.
-ABSENT = -0.0
+from whyproof.readers.pipelines.values import (
+    ABSENT,
+    Values,
+    around,
+    as_numbers,
+    column_runs,
+    everywhere,
+    flags,
+    flattened,
+    is_absent,
+    is_nan,
+)
 
 _INVERSE: dict[Any, Any] = {
     np.add: np.subtract,
@@ -341,71 +349,3 @@ class Wrap(Stage):
     def bind(self, forms: Sequence[Form]) -> tuple[Hashable, Sequence[Form]]:
         """Only the container changes."""
         return None, [Form(self.frame, form.dtype) for form in forms]
-
-
-def is_sparse(forms: Sequence[Form]) -> bool:
-    """Whether the table of these columns is a sparse matrix."""
-    return forms[0].container.is_sparse
-
-
-def is_absent(values: Floats) -> Bools:
-    """Which entries of a sparse table are absent."""
-    return (values == 0) & np.signbit(values)
-
-
-def is_nan(values: Values) -> Bools:
-    """Which values are NaN. To scikit-learn, `None` is not."""
-    if values.dtype != object:
-        return np.isnan(values)
-    return np.array([isinstance(v, float | np.floating) and v != v for v in values], dtype=bool)
-
-
-def as_numbers(values: Values) -> Floats:
-    """The values as float64, with NaN for text that is no number."""
-    if values.dtype != object:
-        return values
-    return np.fromiter(map(_as_number, values), dtype=np.float64, count=len(values))
-
-
-def _as_number(value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError):
-        return np.nan
-
-
-def compared_as(number: Any, forms: Sequence[Form]) -> float:
-    """A constant as NumPy compares a table with it: a Python float takes the table's precision."""
-    return float(np.result_type(precision(forms[0].dtype), number).type(number))
-
-
-def flags(chosen: Bools, sparse: bool) -> Floats:
-    """Ones, and zeros that are absent if the table is sparse."""
-    return np.where(chosen, 1.0, ABSENT if sparse else 0.0)
-
-
-def around(points: Floats) -> Floats:
-    """The cuts that give each point a cell of its own."""
-    return np.concatenate([np.nextafter(points, -np.inf), points])
-
-
-def everywhere(cuts: Any, width: int) -> tuple[Floats, Longs]:
-    """The same cuts on every column."""
-    return np.tile(np.array(cuts, dtype=np.float64), width), np.arange(width).repeat(len(cuts))
-
-
-def flattened(columns: Sequence[Floats]) -> tuple[Floats, Longs]:
-    """One array of numbers per column as one flat array, and each number's column."""
-    at = np.arange(len(columns)).repeat([len(column) for column in columns])
-    return np.concatenate([[], *columns], dtype=np.float64), at
-
-
-def split(flat: Values, ends: Longs) -> list[Values]:
-    """The stretches of an array between neighbouring `ends`."""
-    return [flat[start:end] for start, end in pairwise(ends.tolist())]
-
-
-def column_runs(at: Longs) -> list[tuple[int, slice]]:
-    """Each column in `at`, with the stretch that it takes up."""
-    starts = np.flatnonzero(np.diff(at, prepend=-1)).tolist()
-    return [(int(at[start]), slice(start, end)) for start, end in pairwise([*starts, len(at)])]
