@@ -9,12 +9,12 @@ import sys
 import dask
 import pytest
 from distributed import Client, LocalCluster
-from loans import fitted, loans, with_ids
 
 import whyproof as wp
+from loans import fitted, loans, with_ids
 from whyproof.batch import Batch
 from whyproof.batch.parts import Parts
-from whyproof.cli.main import main
+from whyproof.cli.main import run
 
 X = with_ids(loans(48, seed=1))
 
@@ -80,7 +80,7 @@ def test_the_command_takes_an_address(client, tmp_path, monkeypatch):
     X.to_csv("data.csv", index=False)
     for more in ["here.jsonl"], ["there.jsonl", "--scheduler", client.scheduler.address]:
         with pytest.raises(SystemExit, match="0"):
-            main(["why", "model.json", "data.csv", "--limit", "5", "--out", *more])
+            run(["why", "model.json", "data.csv", "--limit", "5", "--out", *more])
     assert (tmp_path / "there.jsonl").read_bytes() == (tmp_path / "here.jsonl").read_bytes()
 
 

@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from loans import NAMES, fitted, loans, read_numbers, read_text, with_ids
 
 import whyproof as wp
+from loans import NAMES, fitted, loans, read_numbers, read_text, with_ids
 from whyproof.batch import Batch, output
 from whyproof.batch.parts import open_parts
 from whyproof.batch.reasons import WhyJob

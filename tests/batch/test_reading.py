@@ -10,9 +10,9 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from loans import NAMES, REGIONS, loans, with_ids
 from pyarrow import parquet
 
+from loans import NAMES, REGIONS, loans, with_ids
 from whyproof import WhyproofError
 from whyproof.batch import FileOptions
 from whyproof.batch.reading import delimited, table, text

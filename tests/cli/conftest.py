@@ -1,9 +1,9 @@
 from typing import NamedTuple
 
 import pytest
-from loans import fitted, loans, with_ids
 
-from whyproof.cli.main import main
+from loans import fitted, loans, with_ids
+from whyproof.cli import main
 
 
 class Result(NamedTuple):
@@ -30,7 +30,7 @@ def run(folder, capsys):
 
     def run(words, *more, status=0):
         with pytest.raises(SystemExit) as stop:
-            main([*words.split(), *more])
+            main.run([*words.split(), *more])
         result = Result(stop.value.code, *capsys.readouterr())
         assert result.status == status, result.err
         return result

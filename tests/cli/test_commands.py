@@ -8,13 +8,15 @@ import pandas as pd
 import pytest
 import skops.io
 from lightgbm import LGBMClassifier
-from loans import NAMES, fitted, loans, read_numbers, read_text, risk
+from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 import whyproof as wp
+from loans import NAMES, fitted, loans, read_numbers, read_text, risk
 
 X, TRAIN = loans(12, seed=1), loans().astype({"open loans": "Int64"})
 NUMBERS = ["age", "income"]
@@ -194,3 +196,30 @@ def test_a_pickled_black_box_needs_trust_and_gets_attribution_only(run):
     )
     why = "why box.joblib data.csv --row 0 --trust-pickle --train train.csv"
     assert "PCA" in run(why, status=2).err
+
+
+def test_options_for_reading_reach_every_file(run):
+    tree = DecisionTreeClassifier(random_state=0)
+    skops.io.dump(tree.fit(pd.DataFrame({"ж": [1, 2000]}), [0, 1]), "tree.skops")
+    Path("amounts.csv").write_text("ж;id\n1.234;7\n", encoding="cp1251")
+    why = "why tree.skops amounts.csv --train amounts.csv --row 0 --json --encoding cp1251"
+    assert "--decimal" in run(why, status=2).err
+    for mark, prediction in ("comma", 1), ("point", 0):
+        assert json.loads(run(why, "--decimal", mark).out)["prediction"] == prediction
+    with pd.ExcelWriter("book.xlsx") as book:
+        TRAIN.to_excel(book, sheet_name="old")
+        X.to_excel(book, sheet_name="new")
+    sheets = run("why model.json book.xlsx --sheet new --train book.xlsx --train-sheet old --row 1")
+    assert sheets.out == run("why model.json data.csv --train train.csv --row 1").out
+
+
+def test_a_pipeline_is_explained_in_its_own_columns(run):
+    encoder = make_column_transformer((OneHotEncoder(), ["region"]), ("passthrough", NUMBERS))
+    pipeline = make_pipeline(encoder, DecisionTreeClassifier(max_depth=4, random_state=0))
+    labels = np.where(risk(TRAIN) > 1.2, "=reject", "accept")
+    skops.io.dump(pipeline.fit(TRAIN.astype({"region": object}), labels), "pipeline.skops")
+    run("why pipeline.skops data.csv --train train.csv --out codes.csv")
+    predictions = pipeline.predict(X.astype({"region": object}))
+    assert read_text("codes.csv")["prediction"].tolist() == [
+        label.replace("=", "'=") for label in predictions
+    ]

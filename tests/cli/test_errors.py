@@ -1,6 +1,7 @@
 import re
 
 import pytest
+
 from loans import read_text
 
 WHY = "why model.json data.csv --row 0"

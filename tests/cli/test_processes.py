@@ -7,6 +7,7 @@ import sys
 import time
 
 import pytest
+
 from loans import loans, with_ids
 
 COMMAND = [sys.executable, "-m", "whyproof.cli"]

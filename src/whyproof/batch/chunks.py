@@ -16,6 +16,7 @@ from whyproof.batch.reading.table import Table, naming
 from whyproof.errors import WhyproofError, listing
 from whyproof.model.features import Feature
 from whyproof.model.rows import Layout, Rows
+from whyproof.runtime.progress import Progress
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,11 @@ class FileRows:
     @cached_property
     def count(self) -> int:
         """The number of rows. It checks them all, so that no long run fails near its end."""
-        count = sum(len(rows) for rows, _ in self._table.chunks(stop=self.limit))
+        count = 0
+        with Progress("Checking rows", self.limit) as progress:
+            for rows, _ in self._table.chunks(stop=self.limit):
+                count += len(rows)
+                progress.advance(len(rows))
         if count == 0:
             raise self._table.no_rows()
         return count
@@ -108,10 +113,9 @@ class FileRows:
     def _ids(self, cells: pa.Table) -> pa.Table | None:
         if self._id_at is None:
             return None
-        ids = cells[self._id_at]
-        is_text = pa.types.is_struct(ids.type) or pa.types.is_large_string(ids.type)
-        name = self._table.header.names[self._id_at].strip()
-        return pa.table({name: text_of(ids) if is_text else ids})
+        ids, name = cells[self._id_at], self._table.header.names[self._id_at].strip()
+        with naming(self.path):  # Parquet's numbers and dates keep their type
+            return pa.table({name: ids if pa.types.is_primitive(ids.type) else text_of(ids)})
 
 
 class MemoryRows:

@@ -32,7 +32,7 @@ class _Work(distributed.WorkerPlugin):
 
     def setup(self, worker: distributed.Worker) -> None:
         """Leave the parallel work to the worker's own threads."""
-        self.explainer.n_jobs = 1
+        self.explainer.n_jobs = 1  # type: ignore[assignment]
 
 
 def run_on_cluster(

@@ -50,13 +50,13 @@ def _pieces(value: Any) -> Iterator[bytes]:
     elif isinstance(value, np.ndarray) and value.dtype != object:
         yield f"{value.dtype}{value.shape}".encode()
         yield value.tobytes()
-    elif isinstance(value, np.ndarray | pd.api.extensions.ExtensionArray | pd.Index | pd.Series):
+    elif isinstance(value, np.ndarray | pd.api.extensions.ExtensionArray | pd.Index):
         yield repr(np.asarray(value, dtype=object).tolist()).encode()
     elif isinstance(value, pd.DataFrame):
-        yield from _pieces(list(value.items()))
+        yield from _pieces({name: column.to_numpy() for name, column in value.items()})
     elif is_dataclass(value):
         yield from _pieces(_fields(value))
-    elif isinstance(value, Mapping):
+    elif isinstance(value, Mapping | pd.Series):
         yield from _pieces(list(value.items()))
     elif isinstance(value, set | frozenset):
         yield from _pieces(sorted(map(repr, value)))

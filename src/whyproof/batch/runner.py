@@ -1,12 +1,13 @@
 """A job on many rows: in chunks, on this machine or a cluster, and able to resume."""
 
+import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import closing, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, replace
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 import pyarrow as pa
@@ -25,7 +26,7 @@ from whyproof.batch.output import check_outputs, check_report, write_tables, wri
 from whyproof.batch.parts import Parts, open_parts
 from whyproof.batch.reasons import WhyJob
 from whyproof.errors import WhyproofError
-from whyproof.runtime.progress import Progress
+from whyproof.runtime.progress import PATIENCE, Progress
 
 Out = str | PathLike[str] | None
 
@@ -43,7 +44,7 @@ class Outcome:
     notes
         What a user should know about how the rows were read.
     frame
-        The output, if no file was named for it.
+        Attributions or reasons, if no file was named for them.
     audit
         For an audit: that of all the rows.
     """
@@ -156,7 +157,7 @@ class Batch:
             model = self._explainer._structure("an audit")
             chunks = with_given(chunks, given, model, self._rows, size)
         starts = range(0, max(count, 1), size)
-        store = (
+        store: AbstractContextManager[Parts | dict[int, pa.Table]] = (
             nullcontext({})
             if anchor is None
             else open_parts(anchor, self._manifest(job, given, size), self._resume)
@@ -209,8 +210,10 @@ class Batch:
             from whyproof.batch.cluster import run_on_cluster
 
             results = run_on_cluster(self._client, self._explainer, job, pending)
-        bar = nullcontext() if total is None else Progress("Rows", total)
-        with bar as progress, closing(results):
+        with (
+            closing(results),
+            nullcontext() if total is None else _ChunkProgress("Rows", total) as progress,
+        ):
             for chunk, table in results:
                 parts[chunk.start] = table
                 if progress is not None:
@@ -225,13 +228,35 @@ class Batch:
         report: Path | None,
     ) -> Outcome:
         lines = (table.replace_schema_metadata() for table in tables())
-        if out is None:
-            outcome = replace(outcome, frame=pa.concat_tables(lines).to_pandas())
-        else:
+        if out is not None:
             write_tables(out, lines)
+        elif not isinstance(job, AuditJob):
+            outcome = replace(outcome, frame=pa.concat_tables(lines).to_pandas())
         result = job.conclude(self._explainer, tables())
         if isinstance(result, Audit):
             outcome = replace(outcome, audit=result)
             if report is not None:
                 result.to_html(report)
         return replace(outcome, summary=str(result))
+
+
+class _ChunkProgress(Progress):
+    """A bar that appears on time even while the first chunk is still being computed."""
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        self._timer = threading.Timer(PATIENCE, super().advance, [0])
+        self._timer.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stop_timer()
+        super().__exit__(*error)
+
+    def advance(self, steps: float = 1) -> None:
+        self._stop_timer()
+        super().advance(steps)
+
+    def _stop_timer(self) -> None:
+        self._timer.cancel()
+        self._timer.join()

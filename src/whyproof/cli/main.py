@@ -1,5 +1,6 @@
 """The entry point. Nothing heavy is imported until a command runs."""
 
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -40,7 +41,18 @@ def _global_options(
     pass
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def main() -> None:
+    """Run the process's command."""
+    # Collecting garbage among freshly imported modules, during the imports and again at exit,
+    # would take a third of a short run.
+    gc.set_threshold(100_000)
+    try:
+        run(sys.argv[1:])
+    finally:
+        gc.freeze()
+
+
+def run(arguments: Sequence[str]) -> None:
     """Run a command, and exit with its status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -50,7 +50,7 @@ class DelimitedGrid:
         """The rows below the first `skip`."""
         with open_text(self._path, self._encoding) as text:
             line = 1 + len(list(islice(self._records(text), skip)))
-            while piece := text.read(PIECE):
+            while piece := text.read(PIECE * min(1 + width // 256, 16)):  # columns cost per piece
                 piece += text.readline()
                 limit = len(piece) + PIECE
                 while (parsed := self._parse(piece, width)) is None:

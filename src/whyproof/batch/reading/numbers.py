@@ -14,6 +14,9 @@ from whyproof.model.arrays import Floats
 #: What programs write for a missing value, in lower case.
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none")
 
+#: Cells searched at a time for the decimal mark.
+EVIDENCE_CELLS = 20_000
+
 _SPACES = "[ '\u2019\u00a0\u202f\u2009]"
 #: A number with one mark and three digits after it, such as 1.234, reads under both marks.
 _AMBIGUOUS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
@@ -29,17 +32,17 @@ def _number_pattern(mark: str | None) -> str:
 
 def settled_mark(columns: Iterable[pa.Array]) -> str | None:
     """The decimal mark of the first number, row by row, that can be read in only one way."""
-    evidence = []
-    for at, column in enumerate(columns):
-        text = _typed_text(column)
-        if text is None or not (_holds(text, ".") or _holds(text, ",")):
-            continue
-        text = _tidy(text)
-        point, comma = (_matches(text, _number_pattern(mark)) for mark in ".,")
+    texts = (text for text in map(_typed_text, columns) if text is not None)
+    marked = [text for text in texts if _holds(text, ".") or _holds(text, ",")]
+    step = EVIDENCE_CELLS // max(len(marked), 1) + 1
+    for start in range(0, len(marked[0]) if marked else 0, step):
+        cells = _tidy(pa.concat_arrays([text[start : start + step] for text in marked]))
+        point, comma = (
+            _matches(cells, _number_pattern(mark)).reshape(len(marked), -1).T for mark in ".,"
+        )
         if (telling := point != comma).any():
-            row = int(telling.argmax())
-            evidence.append((row, at, "." if point[row] else ","))
-    return min(evidence)[2] if evidence else None
+            return "." if point[telling][0] else ","
+    return None
 
 
 def parse_numbers(

@@ -21,6 +21,8 @@ from whyproof.model.rows import Column, Rows
 
 #: Cells converted at a time.
 BLOCK_CELLS = 1_000_000
+#: Past this many columns a block grows, up to eightfold, as each column has a fixed cost.
+WIDE = 256
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt(summe|ergebnis)?:?", re.IGNORECASE)
 
@@ -79,7 +81,8 @@ class Table:
         self, size: int = 1, start: int = 0, stop: int | None = None
     ) -> Iterator[tuple[Rows, pa.Table]]:
         """The rows from `start` to `stop` with their cells, some multiple of `size` at a time."""
-        size *= max(1, BLOCK_CELLS // (len(self.header.names) * size))
+        width = min(len(self.header.names), WIDE + len(self.header.names) // 8)
+        size *= max(1, BLOCK_CELLS // (width * size))
         with naming(self.path):
             for cells in regrouped(_window(self._blocks(), start, stop), size):
                 yield self._rows(cells, start), cells
