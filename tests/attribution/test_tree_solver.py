@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import brute
+import whyproof as wp
+import zoo
 from whyproof.attribution.orderings import Orders, Precedence, Rates, Symmetric, Tiers
 from whyproof.attribution.problem import Covers, Marginals, Problem, Sample
 from whyproof.attribution.trees import methods, solver
@@ -195,7 +197,7 @@ def test_values_are_the_average_over_all_orders(kind, outputs, seed):
     stand_in = random_stand_in(rng, kind, sizes)
     model = as_model(trees, sizes, sums, width)
     found = TreeSolver(Problem(model, stand_in, player_of, count))
-    rows = random_rows(rng, sizes, [1, 65, 300, 1500][seed])
+    rows = random_rows(rng, sizes, [4, 65, 300, 1500][seed])
     at = rng.integers(len(rows))
     game = brute.grouped(true_game(trees, stand_in, rows[at], sums, width), groups)
     table = {known: game(known) for known in brute.subsets(count)}
@@ -206,7 +208,36 @@ def test_values_are_the_average_over_all_orders(kind, outputs, seed):
     for plan, orders in plans_and_orders(rng, count):
         values = found.attribute(rows, plan, 1)
         assert_close(values[at], brute.shapley(table.get, orders))
+        assert_close(found.attribute(rows[-3:], plan, 1), values[-3:])
         assert_close(found.base + values.sum(axis=1), scores(model, rows))
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+@pytest.mark.parametrize("categorical", [False, True])
+def test_tree_path_values_equal_those_of_xgboost(classes, categorical):
+    xgboost = pytest.importorskip("xgboost")
+    case = zoo.case("xgboost", 0, classes, features=8, categorical=categorical, trees=10, depth=6)
+    matrix = xgboost.DMatrix(case.X, enable_categorical=True)
+    theirs = np.moveaxis(case.source.get_booster().predict(matrix, pred_contribs=True), -1, 1)
+    ours = wp.Explainer(case.source).attribute(case.X)
+    np.testing.assert_allclose(ours.values, theirs[:, :-1], atol=3e-6)
+    np.testing.assert_allclose(ours.base_values, theirs[:, -1], atol=3e-6)
+
+
+def test_a_failed_task_ends_the_others(monkeypatch):
+    rng = np.random.default_rng(8)
+    sizes = [6] * 4
+    monkeypatch.setattr(methods, "BATCH_NODES", 1)
+    monkeypatch.setattr(solver, "THREAD_SECONDS", 0)
+    found = solver_of(as_model([random_tree(rng, sizes, 4, 1) for _ in range(30)], sizes), Covers())
+
+    def fail_once(_, at, *rest):
+        if at == 2:
+            raise MemoryError
+
+    monkeypatch.setattr(methods.Walking, "add_values", fail_once)
+    with pytest.raises(MemoryError):
+        found.attribute(random_rows(rng, sizes, 10), symmetric(4), 4)
 
 
 def chain(rng, levels, features):
@@ -220,7 +251,7 @@ def chain(rng, levels, features):
 
 
 def chain_values(tree, row, chances):
-    """Shapley values of a chain, leaf by leaf, with `chances[f]` of going left where f is unknown."""
+    """Shapley values of a chain, leaf by leaf. An unknown f goes left with `chances[f]`."""
     points, weights = np.polynomial.legendre.leggauss(100)
     points, values, path = (points + 1) / 2, np.zeros(len(row)), []
 
@@ -274,7 +305,8 @@ def test_a_path_whose_probability_underflows():
     found = solver_of(as_model([tree], [3] * 4), Covers())
     for plan, orders in plans_and_orders(rng, 4):
         expected = brute.shapley(true_game([tree], Covers(), row), orders)
-        assert_close(found.attribute(row[None], plan, 1)[0], expected)
+        for copies in (1, 10):
+            assert_close(found.attribute(np.tile(row, (copies, 1)), plan, 1)[0], expected)
 
 
 def test_the_halves_of_a_large_background_average_to_the_whole():
@@ -295,16 +327,16 @@ def test_many_nodes_and_many_columns(kind):
     rng = np.random.default_rng(3)
     sizes, used = [4] * 90_000, [0, 40_000, 70_000, 89_999]
     tests = [{**random_test(rng, [4]), "feature": used[at % 4]} for at in range(16)]
-    small = random_tree(rng, sizes, 6, 1, tests)
-    tree = small
+    tree = random_tree(rng, sizes, 6, 1, tests)
     for test in tests[6:]:  # 131,071 nodes
         tree = {**test, "left": tree, "right": tree, "cover": 1.0}
-    rows = random_rows(rng, sizes, 3)
+    rows = random_rows(rng, sizes, 5)
     stand_in = {"covers": Covers(), "marginals": Marginals([np.arange(4)] * len(sizes))}
     model = as_model([tree], sizes)
     found = solver_of(model, stand_in.get(kind, Sample(rows[::-1].copy())))
     values = found.attribute(rows, symmetric(len(sizes)), 1)
     assert_close(found.base + values.sum(axis=1), scores(model, rows))
+    assert_close(found.attribute(rows[:1], symmetric(len(sizes)), 1), values[:1])
     assert not np.delete(values, used, axis=1).any()
 
 
@@ -316,9 +348,10 @@ def test_a_feature_that_agrees_with_the_baseline_gets_exactly_zero():
     marginals = Marginals([np.bincount([cell], minlength=5) for cell in baseline[0]])
     for stand_in in (Sample(baseline), marginals):
         for plan, _ in plans_and_orders(rng, 6):
-            values = solver_of(model, stand_in).attribute(rows, plan, 1)[:, :, 0]
-            assert values[rows != baseline].any()
-            assert not values[rows == baseline].any()
+            for some in (rows, rows[:3]):
+                values = solver_of(model, stand_in).attribute(some, plan, 1)[:, :, 0]
+                assert values[some != baseline].any()
+                assert not values[some == baseline].any()
 
 
 @pytest.mark.parametrize("kind", STAND_INS)
@@ -345,7 +378,8 @@ def test_results_do_not_depend_on_threads_or_on_the_split_into_tasks(kind, monke
     expected = solver_of(model, stand_in).attribute(rows, symmetric(8), 1)
     monkeypatch.setattr(methods, "BATCH_NODES", 40)
     monkeypatch.setattr(methods, "SUMMARY_BYTES", 4000)
-    for name, value in {"TASK_ROWS": 256, "TASK_POINTS": 2, "THREAD_SECONDS": 0}.items():
+    limits = {"TASK_ROWS": 256, "TASK_POINTS": 2, "THREAD_SECONDS": 0, "TABLE_BYTES": 1000}
+    for name, value in limits.items():
         monkeypatch.setattr(solver, name, value)
     found = solver_of(model, stand_in)
     with ThreadPoolExecutor(3) as pool:

@@ -10,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from whyproof.attribution.trees.forest import NONE, Forest
-from whyproof.attribution.trees.lanes import LANES, aligned, block_count
+from whyproof.attribution.trees.lanes import LANES, aligned, block_count, inlined, unsigned
 from whyproof.model.arrays import Bools, Cells, Floats, Ints
 from whyproof.model.graphs import LEAF
 from whyproof.runtime.jit import kernel
 
 #: A batch ends once it has this many players, or a quadrature with a point per player grows huge.
 MOST_PLAYERS = 1024
+#: The players that are transposed together, so that they stay in the first-level cache.
+_TILE = 32
 
 
 class Batch(NamedTuple):
@@ -125,7 +127,7 @@ def _transpose(cells: Cells, features: Ints, columns: Cells) -> None:
         for place, feature in enumerate(features):
             line = columns[place, block]
             for lane in range(len(rows)):
-                line[lane] = rows[lane, np.uint32(feature)]
+                line[lane] = rows[lane, unsigned(feature)]
             for lane in range(len(rows), LANES):
                 line[lane] = 0
 
@@ -137,7 +139,7 @@ def blank_results(batch: Batch, columns: Cells) -> Floats:
     return results
 
 
-@kernel(inline="always")
+@inlined
 def result_line(forest: Forest, batch: Batch, player: int, node: int) -> int:
     """The line of the results for a player and the first score column of the node's tree."""
     return batch.player_place[player] * batch.outputs + forest.output[node] - batch.first_output
@@ -148,9 +150,11 @@ def add_results(batch: Batch, results: Floats, values: Floats) -> None:
     """Add a batch's results to the values of its rows: shape (rows, players, score columns)."""
     for block in range(results.shape[1]):
         rows = values[block * LANES : (block + 1) * LANES]
-        for place, player in enumerate(batch.players):
+        for first in range(0, len(batch.players), _TILE):
+            players, lines = batch.players[first : first + _TILE], results[first * batch.outputs :]
             for offset in range(batch.outputs):
-                line = results[place * batch.outputs + offset, block]
-                target = rows[:, player, batch.first_output + offset]
+                output = unsigned(batch.first_output + offset)
                 for lane in range(len(rows)):
-                    target[lane] += line[lane]
+                    for at in range(len(players)):
+                        line = unsigned(at * batch.outputs + offset)
+                        rows[lane, unsigned(players[at]), output] += lines[line, block, lane]

@@ -6,10 +6,17 @@ background patterns whose failures are all known, provided that the row's own ar
 O(coalitions * entries of the summary), whatever the number of background rows.
 """
 
-import numpy as np
-
 from whyproof.attribution.trees.forest import NONE, Forest
-from whyproof.attribution.trees.lanes import ALL, load, lowest_bit, spread, store, where
+from whyproof.attribution.trees.lanes import (
+    ALL,
+    inlined,
+    load,
+    lowest_bit,
+    spread,
+    store,
+    subroutine,
+    where,
+)
 from whyproof.attribution.trees.pieces import Summary
 from whyproof.attribution.trees.shares import Shares
 from whyproof.model.arrays import Cells, Floats, Ints, Longs
@@ -34,18 +41,18 @@ def expect_by_shares(
     """
     for block in range(len(known)):
         for root in roots:
-            store(reach[0, 0], spread(1.0))
+            store(reach, 0, spread(1.0))
             for node in range(root, forest.end[root]):
-                level = forest.level[node]
-                here = load(reach[level, int(node != root and node != forest.parent[node] + 1)])
+                place = 2 * forest.level[node]
+                here = load(reach, place + (node != root and node != forest.parent[node] + 1))
                 if forest.player[node] == LEAF:
                     _add_leaf(forest, node, here, scores[block])
                     continue
                 is_known = known[block, forest.player[node]]
                 left = 1.0 if goes_left(graphs, node, row[forest.feature[node]]) else 0.0
                 right_share = shares.branch[forest.right[node]]
-                store(reach[level + 1, 0], here * where(is_known, left, shares.branch[node + 1]))
-                store(reach[level + 1, 1], here * where(is_known, 1 - left, right_share))
+                store(reach, place + 2, here * where(is_known, left, shares.branch[node + 1]))
+                store(reach, place + 3, here * where(is_known, 1 - left, right_share))
 
 
 @kernel(_nrt=False)
@@ -77,7 +84,7 @@ def expect_by_summary(
             _add_leaf(forest, leaf, reach, scores[block])
 
 
-@kernel(_nrt=False)
+@subroutine
 def _find_failures(
     graphs: Graphs, forest: Forest, leaf: int, row: Cells, players: Ints, failed: Longs
 ) -> None:
@@ -92,7 +99,7 @@ def _find_failures(
         branch, node = node, forest.parent[node]
 
 
-@kernel(inline="always")
+@inlined
 def _all_of(flip: int, slots: Longs, players: Ints, known: Longs) -> int:
     """The lanes in which a set of slots is all known, or with `flip` set, all unknown."""
     lanes = ALL
@@ -104,8 +111,8 @@ def _all_of(flip: int, slots: Longs, players: Ints, known: Longs) -> int:
     return lanes
 
 
-@kernel(inline="always")
+@inlined
 def _add_leaf(forest: Forest, leaf: int, reach: Floats, scores: Floats) -> None:
     for offset in range(forest.value.shape[1]):
-        line = scores[np.int64(forest.output[leaf]) + offset]
-        store(line, load(line) + forest.value[leaf, offset] * reach)
+        column = forest.output[leaf] + offset
+        store(scores, column, load(scores, column) + forest.value[leaf, offset] * reach)

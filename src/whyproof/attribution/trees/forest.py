@@ -8,7 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from whyproof.attribution.problem import Problem
-from whyproof.attribution.trees.lanes import LANES, between, bit_at, load
+from whyproof.attribution.trees.lanes import (
+    LANES,
+    between,
+    bit_at,
+    inlined,
+    load,
+    subroutine,
+    widened,
+)
 from whyproof.model.arrays import Bools, Cells, Floats, Ints, Words
 from whyproof.model.graphs import LEAF, NO_SET
 from whyproof.runtime.jit import kernel
@@ -111,22 +119,22 @@ def _trace_paths(forest: Forest, last_branch: Ints) -> None:
             done, above = above, forest.parent[above]
 
 
-@kernel(_nrt=False, forceinline=True)
-def lanes_going_left(forest: Forest, node: int, cells: Cells) -> int:
-    """The mask of the `cells`, a line of the node's feature, that take its left branch."""
+@inlined
+def lanes_going_left(forest: Forest, node: int, column: Cells, block: int) -> int:
+    """The lanes that take the node's left branch, in a block of the column of its feature."""
     members = forest.members[node]
     if members == NO_SET:
-        return between(load(cells), 1 - forest.missing_left[node], forest.cut[node])
+        return between(load(column, block), 1 - forest.missing_left[node], forest.cut[node])
     if forest.cell_count[forest.feature[node]] <= 64:
-        return bit_at(forest.sets[members], load(cells))
-    mask = 0
+        return bit_at(forest.sets[members], load(column, block))
+    mask, cells = 0, column[block]
     for lane in range(LANES):
-        word = np.int64(forest.sets[members + (cells[lane] >> 6)])
+        word = widened(forest.sets[members + (cells[lane] >> 6)])
         mask |= (word >> (cells[lane] & 63) & 1) << lane
     return mask
 
 
-@kernel(_nrt=False)
+@subroutine
 def number_tests(forest: Forest, root: int, most: int, tests: Ints, test_of: Ints) -> int:
     """Count the distinct tests of a subtree, giving up at `most + 1`.
 
@@ -148,7 +156,7 @@ def number_tests(forest: Forest, root: int, most: int, tests: Ints, test_of: Int
     return count
 
 
-@kernel(inline="always")
+@inlined
 def _test_alike(forest: Forest, node: int, other: int) -> bool:
     if forest.feature[node] != forest.feature[other]:
         return False

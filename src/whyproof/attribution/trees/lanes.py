@@ -5,18 +5,21 @@ registers between loops, and cannot use the bits of an integer as a mask. So the
 their vectors themselves. These are LLVM's generic vectors, which it maps to whatever the machine
 has: 8 AVX-512 registers, 16 of AVX2, or 32 of NEON.
 
-`+`, `-` and `*` take two vectors, or a vector and a scalar. A mask is an int64. A `line` is a
-contiguous array of at least `LANES` numbers. The functions work only inside kernels.
+`+`, `-` and `*` take two vectors, or a vector and a scalar. A mask is an int64. The intrinsics
+work only inside kernels.
 """
 
 import operator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
+
+from whyproof.runtime.jit import kernel
 
 LANES = 64
 #: The mask of every lane.
@@ -25,6 +28,16 @@ ALL = -1
 _CACHE_LINE = 64
 _MASK = ir.IntType(LANES)
 _INDEX = ir.IntType(32)
+
+#: For functions that only kernels call. An entry from Python, which would unpack dozens of arrays,
+#: takes long to compile. `inlined` ones also pass no vectors or arguments through memory.
+subroutine = kernel(_nrt=False, no_cpython_wrapper=True)
+inlined = kernel(_nrt=False, no_cpython_wrapper=True, forceinline=True)
+
+#: An index that needs no check for being negative, and an integer of the width that Python's have
+#: in kernels, so that what it is passed to compiles once.
+unsigned = cast(Callable[[Any], int], np.uint32)
+widened = cast(Callable[[Any], int], np.int64)
 
 
 def block_count(count: int) -> int:
@@ -73,14 +86,11 @@ def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[A
     return [_as_vector(context, builder, *pair, signature.return_type.dtype) for pair in pairs]
 
 
-def _address(context: Any, builder: Any, line: Any, array_type: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, line).data
-    return builder.bitcast(data, context.get_value_type(Vector(array_type.dtype)).as_pointer())
-
-
-def _read(context: Any, builder: Any, line: Any, array_type: Any) -> Any:
-    address = _address(context, builder, line, array_type)
-    return builder.load(address, align=array_type.dtype.bitwidth // 8)
+def _address(context: Any, builder: Any, array_type: Any, values: Any) -> Any:
+    """Of vector number `values[1]` in the array `values[0]`."""
+    data = context.make_array(array_type)(context, builder, values[0]).data
+    first = builder.bitcast(data, context.get_value_type(Vector(array_type.dtype)).as_pointer())
+    return builder.gep(first, [values[1]], inbounds=True)
 
 
 def _define_operator(function: Any, instruction: str) -> None:
@@ -116,29 +126,31 @@ def spread(_: Any, number: Any) -> Any:
 
 
 @intrinsic
-def load(_: Any, line: Any) -> Any:
-    """The numbers of a line."""
+def load(_: Any, array: Any, number: Any) -> Any:
+    """The vector with this number, counting from the start of a contiguous array."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _read(context, builder, values[0], line)
+        address = _address(context, builder, array, values)
+        return builder.load(address, align=array.dtype.bitwidth // 8)
 
-    return (Vector(line.dtype)(line), generate) if line.layout == "C" else None
+    return (Vector(array.dtype)(array, types.int64), generate) if array.layout == "C" else None
 
 
 @intrinsic
-def store(_: Any, line: Any, vector: Any) -> Any:
-    """Write a vector to a line."""
+def store(_: Any, array: Any, number: Any, vector: Any) -> Any:
+    """Write a vector where `load` would read it."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, values[0], line)
-        builder.store(values[1], address, align=line.dtype.bitwidth // 8)
+        address = _address(context, builder, array, values)
+        builder.store(values[2], address, align=array.dtype.bitwidth // 8)
 
-    return (types.void(line, Vector(line.dtype)), generate) if line.layout == "C" else None
+    signature = types.void(array, types.int64, Vector(array.dtype))
+    return (signature, generate) if array.layout == "C" else None
 
 
 @intrinsic
 def flat(_: Any, lines: Any) -> Any:
-    """A contiguous array as one long line. Numba's own `ravel` costs a call and may allocate."""
+    """A contiguous array in one dimension. Numba's own `ravel` costs a call and may allocate."""
     result = lines.copy(ndim=1)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:

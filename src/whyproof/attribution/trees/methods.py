@@ -8,19 +8,22 @@ import numpy as np
 from whyproof.attribution.problem import Covers, Marginals, Problem, Quadrature, Sample
 from whyproof.attribution.trees.batches import Batch, split_into_batches, to_columns
 from whyproof.attribution.trees.coalitions import expect_by_shares, expect_by_summary
+from whyproof.attribution.trees.families import Kinds, sort_into_kinds
 from whyproof.attribution.trees.forest import Forest
 from whyproof.attribution.trees.lanes import LANES, aligned, block_count
-from whyproof.attribution.trees.pairs import Kinds, pair_batch, sort_into_kinds
+from whyproof.attribution.trees.pairs import pair_batch
 from whyproof.attribution.trees.pieces import Summary, cut_into_pieces, summarise
 from whyproof.attribution.trees.shares import build_shares
-from whyproof.attribution.trees.walk import Points, walk_batch
+from whyproof.attribution.trees.single import walk_rows
+from whyproof.attribution.trees.steps import Points
+from whyproof.attribution.trees.walk import walk_batch
 from whyproof.model.arrays import Cells, Floats, Ints, Longs
 from whyproof.model.graphs import LEAF
 
 #: The nodes of a batch.
 BATCH_NODES = 2**14
-#: A batch is smaller where its nodes times the background's rows would pass this.
-BATCH_PAIRINGS = 2**27
+#: A batch is smaller where its nodes times the background's rows, or patterns, would pass these.
+BATCH_ROWS, BATCH_PATTERNS = 2**27, 2**24
 #: Summaries of the background are kept up to this many bytes; the rest are made when needed.
 SUMMARY_BYTES = 2**28
 
@@ -64,6 +67,10 @@ class Walking:
         """See `Method`."""
         walk_batch(self._forest, self._shares, self.batches[at], table, columns, results)
 
+    def add_few(self, at: int, table: Any, cells: Cells, values: Floats) -> None:
+        """Add straight to the values of a few rows."""
+        walk_rows(self._graphs, self._forest, self._shares, self.batches[at], table, cells, values)
+
     def add_scores(self, at: int, row: Cells, known: Longs, scores: Floats) -> None:
         """See `Method`."""
         batch = self.batches[at]
@@ -81,8 +88,8 @@ class Walking:
 
     def seconds(self, at: int, rows: int, points: int) -> float:
         """See `Method`."""
-        steps = self.batches[at].nodes * (points + 2) * (1 + self._forest.value.shape[1])
-        return 2e-9 * block_count(rows) * steps
+        steps = self.batches[at].nodes / 2 * self._forest.value.shape[1]
+        return 7e-9 * block_count(rows) * steps * (points + 2)
 
 
 class Pairing:
@@ -91,7 +98,8 @@ class Pairing:
     def __init__(self, problem: Problem, stand_in: Sample, forest: Forest, roots: Ints) -> None:
         self._graphs, self._forest, self._sample = problem.model.graphs, forest, stand_in.cells
         self._rows = len(stand_in.cells)
-        most_nodes = max(1, min(BATCH_NODES, BATCH_PAIRINGS // self._rows))
+        patterns = min(self._rows, 2 ** int(forest.most_degree.max(initial=0)))
+        most_nodes = max(1, min(BATCH_NODES, BATCH_ROWS // self._rows, BATCH_PATTERNS // patterns))
         pieces = cut_into_pieces(forest, roots)
         self.batches = split_into_batches(forest, pieces, problem.player_of, most_nodes)
         self._summaries: dict[int, Summary] = {}

@@ -5,13 +5,8 @@ mixture reaches the leaf if all of A are known and none of B: never if they over
 with probability `prod(p over A) * prod(1 - p over B)`. The derivative is a gain for each player of
 A and a loss for each player of B.
 
-Both sides come grouped by pattern (see `pieces`), and the rows' patterns are the lanes. Players
-with equal columns in the quadrature are of one *kind*: there is one kind for the Shapley value,
-and one per tier. Background patterns with equally many players of each kind form a *family*, which
-shares the sums over the points, so a pair itself costs one addition per player of A.
-
-A factor can be zero just where its derivative is wanted. So products leave out the zeros and count
-them: a derivative is such a product over the factor, if no other factor is zero.
+Both sides come grouped by pattern (see `pieces`), and the rows' patterns are the lanes. The sums
+over the points are shared (see `families`), so a pair itself costs one addition per player of A.
 
 The cost is O((rows + background) * pieces * players of a piece), plus per leaf the product of the
 two numbers of distinct patterns, each at most 2 ** (players on the path).
@@ -21,8 +16,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whyproof.attribution.problem import Quadrature
 from whyproof.attribution.trees.batches import Batch, result_line
+from whyproof.attribution.trees.families import (
+    END,
+    Factors,
+    Kinds,
+    Leaf,
+    find_families,
+    list_kinds,
+    new_leaf,
+)
 from whyproof.attribution.trees.forest import Forest
 from whyproof.attribution.trees.lanes import (
     ALL,
@@ -30,18 +33,18 @@ from whyproof.attribution.trees.lanes import (
     aligned,
     block_count,
     flat,
+    inlined,
     load,
     lowest_bit,
     spread,
     store,
+    subroutine,
+    unsigned,
     where,
 )
 from whyproof.attribution.trees.patterns import (
-    EXACT_BITS,
-    Grouping,
+    Indices,
     add_by_group,
-    merge_equal_patterns,
-    new_grouping,
 )
 from whyproof.attribution.trees.pieces import (
     PIECE_BITS,
@@ -51,78 +54,9 @@ from whyproof.attribution.trees.pieces import (
     enter_piece,
     new_cursor,
 )
-from whyproof.attribution.trees.shares import NEGLIGIBLE
 from whyproof.model.arrays import Cells, Floats, Ints, Longs
 from whyproof.model.graphs import LEAF
 from whyproof.runtime.jit import kernel
-
-_END = -1
-
-
-class Factors(NamedTuple):
-    """The values of `p`, or of `1 - p`, in shape (kinds, points).
-
-    Attributes
-    ----------
-    value, is_zero
-        The value, with one in place of zero; and 1 where it was zero, else 0.
-    weight
-        The point's weight over `value`.
-    """
-
-    value: Floats
-    is_zero: Longs
-    weight: Floats
-
-
-class Kinds(NamedTuple):
-    """A quadrature by kind. `kind_of` gives the kind of each of the batch's players."""
-
-    kind_of: Ints
-    known: Factors
-    unknown: Factors
-
-
-def sort_into_kinds(quadrature: Quadrature) -> Kinds:
-    """The quadrature, with each distinct column once."""
-    columns = np.ascontiguousarray(np.concatenate(quadrature).T)
-    as_bytes = columns.view(f"V{columns.shape[1] * columns.itemsize}")[:, 0]
-    _, first, kind_of = np.unique(as_bytes, return_index=True, return_inverse=True)
-    known, unknown, weights = np.split(columns[first], 3, axis=1)
-
-    def factors(values: Floats) -> Factors:
-        is_zero = values < NEGLIGIBLE
-        nonzero = np.where(is_zero, 1.0, values)
-        return Factors(nonzero, is_zero.astype(np.int64), weights / nonzero)
-
-    return Kinds(kind_of.astype(np.int32), factors(known), factors(unknown))
-
-
-class Leaf(NamedTuple):
-    """What is found once per leaf.
-
-    Attributes
-    ----------
-    kinds, place_of
-        The distinct kinds on the path, and each slot's place among them.
-    digit
-        Per slot: what it adds to the key of a family.
-    families
-        The background's patterns, grouped by that key.
-    first, following
-        Per family and per pattern: the families as linked lists.
-    product, zeros
-        Per family and point: the product of the factors that are not zero, and how many are.
-    """
-
-    kinds: Ints
-    place_of: Ints
-    digit: Longs
-    families: Grouping
-    first: Ints
-    following: Ints
-    product: Floats
-    zeros: Longs
 
 
 class Block(NamedTuple):
@@ -134,8 +68,10 @@ class Block(NamedTuple):
         Per point: the product over B without its zeros, and masks by the number of those.
     mass
         Per point: the weighted products over A, summed over the patterns that do not overlap B.
-    change, is_ready
-        Per kind on the path: the gain or the loss of one player, and whether it is up to date.
+    change, family_of
+        Per kind on the path: the gain or the loss of one player, and the family that a gain is for.
+    failed, values
+        Per slot: the mask of the patterns that fail there, and the gains so far.
     """
 
     product: Floats
@@ -143,7 +79,9 @@ class Block(NamedTuple):
     any_zero: Longs
     mass: Floats
     change: Floats
-    is_ready: Ints
+    family_of: Ints
+    failed: Longs
+    values: Floats
 
 
 class Totals(NamedTuple):
@@ -175,23 +113,16 @@ def pair_batch(
 ) -> None:
     """Add the values of a batch of pieces to `results`."""
     slots, points = batch.degree, kinds.known.value.shape[1]
-    patterns = int(np.diff(summary.starts).max())
-    families = min(patterns, (slots + 1) ** min(len(kinds.known.value), 32))
-    families = families if slots <= EXACT_BITS else patterns
-    leaf = Leaf(
-        *np.empty((2, slots), dtype=np.int32),
-        np.empty(slots, dtype=np.int64),
-        new_grouping(slots, patterns),
-        *np.empty((2, patterns), dtype=np.int32),
-        np.empty((families, points)),
-        np.empty((families, points), dtype=np.int64),
-    )
+    leaf = new_leaf(slots, int(np.diff(summary.starts).max()), kinds)
     block = Block(
         aligned(points, LANES),
-        *np.empty((2, points), dtype=np.int64),
+        np.empty(points, dtype=np.int64),
+        np.empty(points, dtype=np.int64),
         aligned(points, LANES),
         aligned(slots, LANES),
         np.empty(slots, dtype=np.int32),
+        np.empty(slots, dtype=np.int64),
+        aligned(slots, LANES),
     )
     players, width, blocks = slots + PIECE_BITS, forest.value.shape[1], block_count(rows) | 1
     totals = Totals(
@@ -232,28 +163,18 @@ def _pair_pieces(
                 continue
             groups = enter_leaf(forest, root, node, piece_groups, cursor)
             slots = cursor.players[: forest.degree[node]]
-            kind_count = _list_kinds(batch, kinds, slots, leaf)
-            families = _find_families(kinds.known, len(slots), kind_count, failures, leaf)
-            for at in range((groups + LANES - 1) // LANES):
-                lanes = ALL if groups - at * LANES >= LANES else (1 << groups - at * LANES) - 1
-                failed = cursor.leaf.bitsets[: len(slots), at]
-                _multiply_unknown(kinds.unknown, leaf, failed, block)
-                for slot in range(len(slots)):
-                    store(totals.leaf[slot, at], spread(0.0))
-                for family in range(families):
-                    _add_gains(
-                        kinds.known,
-                        leaf,
-                        family,
-                        failures,
-                        weights,
-                        failed,
-                        lanes,
-                        block,
-                        totals,
-                        at,
-                    )
-                _add_losses(kinds.unknown, leaf, kind_count, failed, block, totals, at)
+            _pair_leaf(
+                batch,
+                kinds,
+                slots,
+                groups,
+                cursor.leaf.bitsets,
+                failures,
+                weights,
+                leaf,
+                block,
+                totals,
+            )
             group_of = cursor.leaf.group_of[:piece_groups]
             players = _add_to_piece(forest.value[node], slots, group_of, players, totals)
         for at in range(players):
@@ -265,7 +186,38 @@ def _pair_pieces(
                     add_by_group(target, 1.0, source, cursor.piece.group_of[:rows])
 
 
-@kernel(_nrt=False)
+@subroutine
+def _pair_leaf(
+    batch: Batch,
+    kinds: Kinds,
+    slots: Ints,
+    groups: int,
+    bitsets: Longs,
+    failures: Longs,
+    weights: Floats,
+    leaf: Leaf,
+    block: Block,
+    totals: Totals,
+) -> None:
+    """Pair the rows' groups, which fail as `bitsets` say, with the background's `failures`."""
+    kind_count = list_kinds(batch, kinds, slots, leaf)
+    families = find_families(kinds.known, len(slots), kind_count, failures, leaf)
+    for at in range((groups + LANES - 1) // LANES):
+        lanes = ALL if groups - at * LANES >= LANES else (1 << groups - at * LANES) - 1
+        failed = block.failed[: len(slots)]
+        for slot in range(len(slots)):
+            failed[slot], block.family_of[slot] = bitsets[slot, at], END
+            store(block.values, slot, spread(0.0))
+        _multiply_unknown(kinds.unknown, leaf, failed, block)
+        for family in range(families):
+            _add_gains(kinds.known, leaf, family, failures, weights, lanes, block)
+        _find_losses(kinds.unknown, leaf, kind_count, block)
+        for slot in range(len(slots)):
+            loss, gain = load(block.change, leaf.place_of[slot]), load(block.values, slot)
+            store(totals.leaf[slot], at, where(failed[slot], 0.0 - loss, gain))
+
+
+@subroutine
 def _has_value(forest: Forest, leaf: int) -> bool:
     count = 0
     for value in forest.value[leaf]:
@@ -273,98 +225,40 @@ def _has_value(forest: Forest, leaf: int) -> bool:
     return count > 0
 
 
-@kernel(_nrt=False)
-def _list_kinds(batch: Batch, kinds: Kinds, players: Ints, leaf: Leaf) -> int:
-    count = 0
-    for slot, player in enumerate(players):
-        leaf.kinds[count] = kinds.kind_of[batch.player_place[player]]
-        place = 0
-        while leaf.kinds[place] != leaf.kinds[count]:
-            place += 1
-        leaf.place_of[slot] = place
-        count += place == count
-    return count
-
-
-@kernel(_nrt=False)
-def _find_families(known: Factors, slots: int, kinds: int, failures: Longs, leaf: Leaf) -> int:
-    """Sort a leaf's background patterns into families, multiply their factors, and count them."""
-    for word in range((slots + 63) >> 6):
-        # Each kind's count is one digit of the key, which so needs no more bits than the pattern.
-        digit = 1
-        for place in range(kinds):
-            base = 1
-            for slot in range(word * 64, min(slots, word * 64 + 64)):
-                if leaf.place_of[slot] == place:
-                    leaf.digit[slot] = digit
-                    base += 1
-            digit *= base
-        for entry in range(len(failures)):
-            key, bits = 0, failures[entry, word]
-            while bits:
-                key += leaf.digit[word * 64 + lowest_bit(bits)]
-                bits &= bits - 1
-            leaf.families.patterns[word, entry] = key
-    count = merge_equal_patterns(slots, len(failures), leaf.families)
-    for family in range(count):
-        leaf.first[family] = _END
-    for entry in range(len(failures)):
-        family = leaf.families.group_of[entry]
-        leaf.following[entry], leaf.first[family] = leaf.first[family], entry
-    for family in range(count):
-        product, zeros = leaf.product[family], leaf.zeros[family]
-        for point in range(len(product)):
-            product[point], zeros[point] = 1.0, 0
-        for word in range(failures.shape[1]):
-            bits = failures[leaf.first[family], word]
-            while bits:
-                kind = leaf.kinds[leaf.place_of[word * 64 + lowest_bit(bits)]]
-                bits &= bits - 1
-                for point in range(len(product)):
-                    product[point] *= known.value[kind, point]
-                    zeros[point] += known.is_zero[kind, point]
-    return count
-
-
-@kernel(_nrt=False, forceinline=True)
+@inlined
 def _multiply_unknown(unknown: Factors, leaf: Leaf, failed: Longs, block: Block) -> None:
     for point in range(len(block.product)):
         product, any_zero, two_zeros = spread(1.0), 0, 0
         for slot in range(len(failed)):
-            kind = np.uint32(leaf.kinds[np.uint32(leaf.place_of[slot])])
+            kind = unsigned(leaf.kinds[unsigned(leaf.place_of[slot])])
             if unknown.is_zero[kind, point]:
                 two_zeros |= any_zero & failed[slot]
                 any_zero |= failed[slot]
             elif unknown.value[kind, point] != 1:
                 product = where(failed[slot], product * unknown.value[kind, point], product)
-        store(block.product[point], product)
-        store(block.mass[point], spread(0.0))
+        store(block.product, point, product)
+        store(block.mass, point, spread(0.0))
         block.any_zero[point], block.one_zero[point] = any_zero, any_zero & ~two_zeros
 
 
-@kernel(_nrt=False, forceinline=True)
+@inlined
 def _add_gains(
     known: Factors,
     leaf: Leaf,
     family: int,
     failures: Longs,
     weights: Floats,
-    failed: Longs,
     lanes: int,
     block: Block,
-    totals: Totals,
-    at: int,
 ) -> None:
     """Pair the block with a family of background patterns."""
-    for place in range(len(failed)):
-        block.is_ready[place] = False
     entry, paired, mass = leaf.first[family], False, spread(0.0)
-    while entry != _END:
+    while entry != END:
         disjoint = lanes
         for word in range(failures.shape[1]):
             bits = failures[entry, word]
             while bits:
-                disjoint &= ~failed[word * 64 + lowest_bit(bits)]
+                disjoint &= ~block.failed[unsigned(word * 64 + lowest_bit(bits))]
                 bits &= bits - 1
         if disjoint:
             paired, weight = True, where(disjoint, weights[entry], 0.0)
@@ -372,50 +266,47 @@ def _add_gains(
             for word in range(failures.shape[1]):
                 bits = failures[entry, word]
                 while bits:
-                    slot = word * 64 + lowest_bit(bits)
+                    slot = unsigned(word * 64 + lowest_bit(bits))
                     bits &= bits - 1
-                    place = np.uint32(leaf.place_of[slot])
-                    if not block.is_ready[place]:
+                    place = unsigned(leaf.place_of[slot])
+                    if block.family_of[place] != family:
                         _find_gain(known, leaf, family, place, block)
-                    line = totals.leaf[slot, at]
-                    store(line, load(line) + weight * load(block.change[place]))
+                    gain = weight * load(block.change, place)
+                    store(block.values, slot, load(block.values, slot) + gain)
         entry = leaf.following[entry]
     for point in range(len(block.mass) if paired else 0):
         if leaf.zeros[family, point] == 0:
-            store(block.mass[point], load(block.mass[point]) + leaf.product[family, point] * mass)
+            store(block.mass, point, load(block.mass, point) + leaf.product[family, point] * mass)
 
 
-@kernel(_nrt=False, forceinline=True)
+@inlined
 def _find_gain(known: Factors, leaf: Leaf, family: int, place: int, block: Block) -> None:
     kind, gain = leaf.kinds[place], spread(0.0)
     for point in range(len(block.product)):
         if leaf.zeros[family, point] == known.is_zero[kind, point] and known.weight[kind, point]:
             factor = known.weight[kind, point] * leaf.product[family, point]
-            gain = where(~block.any_zero[point], gain + factor * load(block.product[point]), gain)
-    store(block.change[place], gain)
-    block.is_ready[place] = True
+            gain = where(~block.any_zero[point], gain + factor * load(block.product, point), gain)
+    store(block.change, place, gain)
+    block.family_of[place] = family
 
 
-@kernel(_nrt=False, forceinline=True)
-def _add_losses(
-    unknown: Factors, leaf: Leaf, kinds: int, failed: Longs, block: Block, totals: Totals, at: int
-) -> None:
+@inlined
+def _find_losses(unknown: Factors, leaf: Leaf, kinds: int, block: Block) -> None:
     for place in range(kinds):
         kind, loss = leaf.kinds[place], spread(0.0)
         for point in range(len(block.product)):
             if unknown.weight[kind, point]:
                 is_zero = unknown.is_zero[kind, point]
                 lanes = block.one_zero[point] if is_zero else ~block.any_zero[point]
-                term = load(block.product[point]) * load(block.mass[point])
+                term = load(block.product, point) * load(block.mass, point)
                 loss = where(lanes, loss + unknown.weight[kind, point] * term, loss)
-        store(block.change[place], loss)
-    for slot in range(len(failed)):
-        line, loss = totals.leaf[slot, at], load(block.change[leaf.place_of[slot]])
-        store(line, where(failed[slot], 0.0 - loss, load(line)))
+        store(block.change, place, loss)
 
 
-@kernel(_nrt=False)
-def _add_to_piece(value: Floats, slots: Ints, group_of: Ints, players: int, totals: Totals) -> int:
+@subroutine
+def _add_to_piece(
+    value: Floats, slots: Ints, group_of: Indices, players: int, totals: Totals
+) -> int:
     """Add a leaf's results to those of its piece, and count the piece's players so far."""
     for slot, player in enumerate(slots):
         totals.players[players] = player
@@ -430,6 +321,6 @@ def _add_to_piece(value: Floats, slots: Ints, group_of: Ints, players: int, tota
             if not totals.is_used[at, offset]:
                 totals.is_used[at, offset] = True
                 for block in range((len(group_of) + LANES - 1) // LANES):
-                    store(target[block], spread(0.0))
+                    store(target, block, spread(0.0))
             add_by_group(flat(target), value[offset], flat(totals.leaf[slot]), group_of)
     return players

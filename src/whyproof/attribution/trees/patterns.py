@@ -18,10 +18,11 @@ from whyproof.attribution.trees.lanes import (
     load,
     spread,
     store,
+    subroutine,
+    unsigned,
     where,
 )
 from whyproof.model.arrays import Floats, Longs
-from whyproof.runtime.jit import kernel
 
 #: Unsigned, which spares each look-up the check for a negative index.
 Indices = NDArray[np.uint32]
@@ -63,7 +64,7 @@ def new_grouping(bits: int, rows: int) -> Grouping:
     )
 
 
-@kernel(_nrt=False)
+@subroutine
 def group_rows(bitsets: Longs, bits: int, rows: int, grouping: Grouping) -> int:
     """Group the rows by the first `bits` bitsets, and count the groups. Some may be empty."""
     patterns = grouping.patterns
@@ -72,7 +73,7 @@ def group_rows(bitsets: Longs, bits: int, rows: int, grouping: Grouping) -> int:
             pattern = spread(0)
             for bit in range(word * 64, min(bits, word * 64 + 64)):
                 pattern = where(bitsets[bit, block], pattern + (1 << (bit & 63)), pattern)
-            store(patterns[word, block * LANES :], pattern)
+            store(patterns[word], block, pattern)
     if bits <= EXACT_BITS and 1 << bits <= max(LANES, rows // 8):
         groups = 1 << bits  # so few are possible that finding the real ones would not pay
         for row in range(rows):
@@ -83,12 +84,12 @@ def group_rows(bitsets: Longs, bits: int, rows: int, grouping: Grouping) -> int:
         groups = merge_equal_patterns(bits, rows, grouping)
     for block in range((groups + LANES - 1) // LANES):
         for bit in range(bits):
-            words = load(patterns[bit >> 6, block * LANES :])
+            words = load(patterns[bit >> 6], block)
             grouping.bitsets[bit, block] = bit_at(words, bit)
     return groups
 
 
-@kernel(_nrt=False)
+@subroutine
 def merge_equal_patterns(bits: int, rows: int, grouping: Grouping) -> int:
     """Turn the rows' patterns into groups, and count these.
 
@@ -111,13 +112,13 @@ def merge_equal_patterns(bits: int, rows: int, grouping: Grouping) -> int:
         if not is_known:
             for word in range(words):
                 patterns[word, groups] = patterns[word, row]
-            recent[place] = group = np.uint32(groups)
+            recent[place] = group = unsigned(groups)
             groups += 1
         grouping.group_of[row] = group
     return groups
 
 
-@kernel(_nrt=False)
+@subroutine
 def add_by_group(target: Floats, factor: float, results: Floats, group_of: Indices) -> None:
     """Add to each row's entry of `target` a multiple of its group's result."""
     for row in range(len(group_of)):

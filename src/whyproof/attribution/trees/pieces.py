@@ -14,7 +14,7 @@ import numpy as np
 
 from whyproof.attribution.trees.batches import Batch
 from whyproof.attribution.trees.forest import NONE, Forest, lanes_going_left, number_tests
-from whyproof.attribution.trees.lanes import ALL, LANES, block_count
+from whyproof.attribution.trees.lanes import ALL, LANES, block_count, subroutine, widened
 from whyproof.attribution.trees.patterns import EXACT_BITS, Grouping, group_rows, new_grouping
 from whyproof.model.arrays import Cells, Floats, Ints, Longs
 from whyproof.model.graphs import LEAF
@@ -116,7 +116,7 @@ def new_cursor(batch: Batch, rows: int) -> Cursor:
     )
 
 
-@kernel(_nrt=False)
+@subroutine
 def enter_piece(
     forest: Forest, places: Ints, columns: Cells, rows: int, root: int, cursor: Cursor
 ) -> tuple[int, int]:
@@ -140,11 +140,11 @@ def enter_piece(
         node = cursor.tests[test]
         column = columns[places[forest.feature[node]]]
         for block in range(blocks):
-            cursor.bitsets[degree + test, block] = lanes_going_left(forest, node, column[block])
+            cursor.bitsets[degree + test, block] = lanes_going_left(forest, node, column, block)
     return tests, group_rows(cursor.bitsets, degree + tests, rows, cursor.piece)
 
 
-@kernel(_nrt=False)
+@subroutine
 def _follow_path(
     forest: Forest, places: Ints, columns: Cells, blocks: int, root: int, cursor: Cursor
 ) -> None:
@@ -161,11 +161,11 @@ def _follow_path(
         column, prior = columns[places[forest.feature[node]]], forest.prior[node]
         for block in range(blocks):
             alive = ALL if prior == NONE else cursor.passing[forest.level[prior], block]
-            taken = lanes_going_left(forest, node, column[block]) ^ flip
+            taken = lanes_going_left(forest, node, column, block) ^ flip
             cursor.passing[level + 1, block] = alive & taken
 
 
-@kernel(_nrt=False)
+@subroutine
 def enter_leaf(forest: Forest, root: int, leaf: int, groups: int, cursor: Cursor) -> int:
     """Group the `groups` of the piece at `root` by their failures at a leaf, and count these."""
     blocks, above = (groups + LANES - 1) // LANES, forest.degree[root]
@@ -181,7 +181,7 @@ def enter_leaf(forest: Forest, root: int, leaf: int, groups: int, cursor: Cursor
         for block in range(blocks):
             cursor.bitsets[slot, block] |= goes_left[block] ^ flip
         branch = node
-    return group_rows(cursor.bitsets, np.int64(forest.degree[leaf]), groups, cursor.leaf)
+    return group_rows(cursor.bitsets, widened(forest.degree[leaf]), groups, cursor.leaf)
 
 
 def summarise(forest: Forest, batch: Batch, places: Ints, columns: Cells, rows: int) -> Summary:

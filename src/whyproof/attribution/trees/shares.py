@@ -11,6 +11,7 @@ import numpy as np
 
 from whyproof.attribution.problem import Covers, Marginals
 from whyproof.attribution.trees.forest import NONE, Forest
+from whyproof.attribution.trees.lanes import subroutine, widened
 from whyproof.model.arrays import Floats, Longs
 from whyproof.model.features import MISSING
 from whyproof.model.graphs import LEAF, NO_SET, Graphs, goes_left
@@ -57,7 +58,7 @@ def _normalise(forest: Forest, weights: Floats, shares: Shares) -> None:
         if forest.player[node] == LEAF:
             continue
         total = weights[node + 1] + weights[forest.right[node]]
-        for child in (node + 1, np.int64(forest.right[node])):
+        for child in (node + 1, widened(forest.right[node])):
             shares.branch[child] = weights[child] / total if total > 0 else 0.5
             shares.reach[child] = shares.reach[node] * shares.branch[child]
         prior = forest.prior[node]
@@ -89,7 +90,7 @@ def _weigh_cells(
             weights[branch] += below[high + 1] - below[low]
 
 
-@kernel(_nrt=False)
+@subroutine
 def _cut_range(forest: Forest, branch: int) -> tuple[int, int, bool]:
     """The cells that the cuts down to a branch leave of its feature, and whether a set is met."""
     feature = forest.feature[forest.parent[branch]]
@@ -107,7 +108,7 @@ def _cut_range(forest: Forest, branch: int) -> tuple[int, int, bool]:
     return low, high, has_set
 
 
-@kernel(_nrt=False)
+@subroutine
 def _admits(graphs: Graphs, forest: Forest, branch: int, cell: int) -> bool:
     """Whether a cell of the branch's feature passes all of its tests down to the branch."""
     feature = forest.feature[forest.parent[branch]]

@@ -1,16 +1,19 @@
 """Attribution for sums of trees under any ordering.
 
 The trees are split into batches (`batches`), and a method (`methods`) finds the gradient that a
-plan's quadrature asks for: `walk` for independent stand-ins, `pairs` for a background. This module
-cuts that work into short tasks, each of one batch, a range of its points and a range of rows.
+plan's quadrature asks for: `walk` for independent stand-ins (`single` for a few rows), `pairs` for
+a background. This module cuts that work into short tasks, each of one batch, a range of its points
+and a range of rows.
 
 The tasks depend only on the input, and add to the values in a fixed order, so results are the same
-to the last bit for any number of threads. A task needs a few tens of megabytes at most.
+to the last bit for any number of threads. A row's values do depend, by rounding, on how many rows
+come with it. Tasks and caches are bounded in size, so memory does not grow with the rows.
 """
 
+import math
 from collections.abc import Iterator
-from functools import cached_property
-from threading import Event
+from functools import cached_property, partial
+from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,8 +35,12 @@ TASK_SECONDS = 0.2
 TASK_NUMBERS = 2**21
 #: Work that is estimated to take fewer seconds than this is not worth starting threads.
 THREAD_SECONDS = 0.003
+#: With at most so many rows, and points per batch, trees are walked one row at a time.
+FEW_ROWS, FEW_POINTS = 3, 32
 #: The plans whose tables are kept.
 KEPT_PLANS = 4
+#: About the most bytes of one plan's tables that exist at a time.
+TABLE_BYTES = 2**26
 
 
 class Part(NamedTuple):
@@ -45,12 +52,12 @@ class Part(NamedTuple):
 
 
 class Task(NamedTuple):
-    """A part on some rows. It adds to the values after the task `before` it, and sets `done`."""
+    """A part on some rows. It adds to the values once the task `before` it is finished."""
 
     part: Part
     rows: slice
-    before: Event | None
-    done: Event
+    before: "Lock | None"
+    unfinished: Lock
 
 
 class TreeSolver:
@@ -83,24 +90,15 @@ class TreeSolver:
     def attribute(self, cells: Cells, plan: Plan, n_jobs: int | None) -> Floats:
         """The values of the rows: shape (rows, players, k)."""
         values = np.zeros((len(cells), self._problem.player_count, len(self._constant)))
-
-        def work(task: Task) -> None:
-            try:
-                rows = np.require(cells[task.rows], np.int32, ["C", "W"])
-                batch = self._method.batches[task.part.batch]
-                columns = to_columns(rows, batch.features)
-                results = blank_results(batch, columns)
-                self._method.add_values(*task.part[:2], columns, len(rows), results)
-                if task.before is not None:
-                    task.before.wait()
-                add_results(batch, results, values[task.rows])
-            finally:
-                task.done.set()
-
-        is_brief = self.seconds(len(cells), plan) < THREAD_SECONDS
-        run_tasks(
-            work, list(self._tasks(len(cells), plan)), 1 if is_brief else n_jobs, "Attributing"
-        )
+        cells = np.require(cells, np.int32, ["C", "W"])
+        work = partial(self._run, cells, values)
+        for parts in self._waves(plan) if len(cells) else ():
+            if isinstance(self._method, Walking) and self._is_tiny(len(cells), parts):
+                for at, table, _ in parts:
+                    self._method.add_few(at, table, cells, values)
+                continue
+            threads = 1 if self._seconds(len(cells), parts) < THREAD_SECONDS else n_jobs
+            run_tasks(work, self._tasks(len(cells), parts), threads, "Attributing")
         return values
 
     def coalition_values(self, row: Cells, known: Bools) -> Floats:
@@ -119,12 +117,20 @@ class TreeSolver:
 
     def seconds(self, rows: int, plan: Plan) -> float:
         """About how long `attribute` takes on one core, to within a small factor."""
+        return sum(self._seconds(rows, parts) for parts in self._waves(plan))
+
+    def _is_tiny(self, rows: int, parts: list[Part]) -> bool:
+        """Whether vectors of rows would not pay, and the work is too short to need tasks."""
+        points = sum(part.points for part in parts)
+        return rows <= FEW_ROWS and points <= FEW_POINTS * len(self._method.batches)
+
+    def _seconds(self, rows: int, parts: list[Part]) -> float:
         whole, rest = divmod(rows, TASK_ROWS)
         estimate = self._method.seconds
-        return sum(
-            whole * estimate(at, TASK_ROWS, points) + estimate(at, rest, points)
-            for at, _, points in self._parts_of(plan)
-        )
+        total = sum(estimate(at, rest, points) for at, _, points in parts)
+        if whole:
+            total += whole * sum(estimate(at, TASK_ROWS, points) for at, _, points in parts)
+        return total
 
     def _plus_leaves(self, scores: Floats, leaves: Any, reach: Floats) -> Floats:
         value = self._forest.value
@@ -132,30 +138,47 @@ class TreeSolver:
         terms = value[leaves] * reach[:, None]
         return scores + np.bincount(columns.ravel(), terms.ravel(), len(scores))
 
-    def _parts_of(self, plan: Plan) -> list[Part]:
-        parts = self._parts.get(plan)
-        if parts is None:
-            parts = []
-            for at, batch in enumerate(self._method.batches):
-                quadrature = plan.quadrature(batch.players, batch.degree)
-                for first in range(0, len(quadrature.points), TASK_POINTS):
-                    some = Quadrature(*(each[first : first + TASK_POINTS] for each in quadrature))
-                    parts.append(Part(at, self._method.table(some), len(some.points)))
-            self._parts = dict([*self._parts.items(), (plan, parts)][-KEPT_PLANS:])
-        return parts
-
-    def _tasks(self, rows: int, plan: Plan) -> Iterator[Task]:
-        parts = self._parts_of(plan)
-        if not parts or not rows:
+    def _waves(self, plan: Plan) -> Iterator[list[Part]]:
+        """All the parts, in lists whose tables fit in memory together. A single list is kept."""
+        if (kept := self._parts.get(plan)) is not None:
+            yield kept
             return
-        size = min(self._most_rows(part, rows) for part in parts)
-        ranges = -(-rows // size)
-        size = block_count(-(-rows // ranges)) * LANES
-        last: dict[int, Event] = {}
+        parts: list[Part] = []
+        tables: dict[tuple[bytes, int], list[tuple[Any, int]]] = {}
+        size, is_whole = 0, True
+        for at, batch in enumerate(self._method.batches):
+            key = batch.players.tobytes(), batch.degree
+            if key not in tables:
+                if size > TABLE_BYTES:
+                    yield parts
+                    parts, tables, size, is_whole = [], {}, 0, False
+                quadrature = plan.quadrature(batch.players, batch.degree)
+                tables[key] = self._tables(quadrature)
+                size += sum(each.nbytes for each in quadrature)
+            parts += [Part(at, *table) for table in tables[key]]
+        if is_whole:
+            self._parts = dict([*self._parts.items(), (plan, parts)][-KEPT_PLANS:])
+        yield parts
+
+    def _tables(self, quadrature: Quadrature) -> list[tuple[Any, int]]:
+        """The method's table for each range of points, with the number of these."""
+        ranges = [
+            Quadrature(*(each[first : first + TASK_POINTS] for each in quadrature))
+            for first in range(0, len(quadrature.points), TASK_POINTS)
+        ]
+        return [(self._method.table(each), len(each.points)) for each in ranges]
+
+    def _tasks(self, rows: int, parts: list[Part]) -> list[Task]:
+        most = min((self._most_rows(part, rows) for part in parts), default=rows)
+        size = block_count(math.ceil(rows / math.ceil(rows / most))) * LANES
+        tasks = []
+        last: dict[int, Lock] = {}
         for part in parts:
             for first in range(0, rows, size):
-                before, last[first] = last.get(first), Event()
-                yield Task(part, slice(first, first + size), before, last[first])
+                before, last[first] = last.get(first), Lock()
+                last[first].acquire()
+                tasks.append(Task(part, slice(first, first + size), before, last[first]))
+        return tasks
 
     def _most_rows(self, part: Part, rows: int) -> int:
         batch, size = self._method.batches[part.batch], TASK_ROWS
@@ -165,3 +188,16 @@ class TreeSolver:
         ):
             size //= 2
         return size
+
+    def _run(self, cells: Cells, values: Floats, task: Task) -> None:
+        try:
+            at, table, _ = task.part
+            batch, rows = self._method.batches[at], cells[task.rows]
+            columns = to_columns(rows, batch.features)
+            results = blank_results(batch, columns)
+            self._method.add_values(at, table, columns, len(rows), results)
+            if task.before is not None:
+                task.before.acquire()  # tasks start in order, so that one is under way
+            add_results(batch, results, values[task.rows])
+        finally:
+            task.unfinished.release()

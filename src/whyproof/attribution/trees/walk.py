@@ -14,67 +14,59 @@ leaves into each node's `mean`. As `da/dp = z / f**2`, a node adds to its player
 All but the last factor are products of probabilities, so rounding errors do not grow with depth,
 and a test that makes no difference to a row gives it exactly zero.
 
-The cost is O(rows * nodes * points), at about ten vector operations per node, point and block of
+The cost is O(rows * nodes * points), at about seven vector operations per node, point and block of
 rows. A tree with few distinct tests, such as an oblivious one, is walked once per pattern of their
 outcomes instead of once per row.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from whyproof.attribution.trees.batches import Batch, result_line
-from whyproof.attribution.trees.forest import NONE, Forest, lanes_going_left, number_tests
-from whyproof.attribution.trees.lanes import ALL, LANES, aligned, flat, load, spread, store, where
+from whyproof.attribution.trees.forest import Forest, lanes_going_left, number_tests
+from whyproof.attribution.trees.lanes import (
+    ALL,
+    LANES,
+    aligned,
+    flat,
+    inlined,
+    load,
+    spread,
+    store,
+    subroutine,
+    unsigned,
+    where,
+)
 from whyproof.attribution.trees.patterns import Grouping, add_by_group, group_rows, new_grouping
 from whyproof.attribution.trees.shares import Shares
+from whyproof.attribution.trees.steps import (
+    Points,
+    Program,
+    find_active_points,
+    find_factors,
+    list_steps,
+    new_program,
+)
 from whyproof.model.arrays import Cells, Floats, Ints, Longs
-from whyproof.model.graphs import LEAF
 from whyproof.runtime.jit import kernel
 
 #: Trees with more distinct tests than this are walked row by row.
-MOST_TESTS = 16
+MOST_TESTS = 14
 #: Points per walk: enough to spread the work per node, few enough for the first-level cache.
 MOST_POINTS = 6
-#: Fewer points are taken per walk where the stack would pass this many bytes.
-STACK_BYTES = 2**25
-
-
-class Points(NamedTuple):
-    """A quadrature in shape (the batch's players, points)."""
-
-    known: Floats
-    unknown: Floats
-    weight: Floats
+#: The vectors of one place on the stack: the tilt, then per point the reach or, later, the mean.
+_FRAME = 1 + MOST_POINTS
 
 
 class Stack(NamedTuple):
-    """The state of a walk.
+    """The state of a walk, per place (see `STEP`).
 
-    Attributes
-    ----------
-    tilt
-        Per level and lane.
-    reach, mean
-        Per level, side (left or right), score column (`mean` only), point and lane.
-    posterior, slope
-        Per level and point: `a`, and the point's weight times `da/dp`.
-    passing
-        Per node of the tree: the lanes that pass every test of its parent's player down to it.
-    line
-        Per node of the tree: the line of the results that it adds to.
-    active
-        The points that have weight on a player of the tree.
+    `passing` holds the lanes that pass every test of the parent's player down to the place.
     """
 
-    tilt: Floats
-    reach: Floats
-    mean: Floats
-    posterior: Floats
-    slope: Floats
+    frames: Floats
     passing: Longs
-    line: Ints
-    active: Ints
 
 
 class Shortcut(NamedTuple):
@@ -87,7 +79,7 @@ class Shortcut(NamedTuple):
     outcomes
         Per test: the bitset of the rows that go left.
     results
-        Per test and score column: the results of the groups.
+        Per test: the results of the groups.
     """
 
     tests: Ints
@@ -101,28 +93,18 @@ def walk_batch(
     forest: Forest, shares: Shares, batch: Batch, points: Points, columns: Cells, results: Floats
 ) -> None:
     """Add the values of a batch of whole trees to `results`."""
-    levels, width, blocks = batch.depth + 1, forest.value.shape[1], columns.shape[1]
-    bytes_per_point = levels * 2 * (1 + width) * LANES * 8
-    at_once = max(1, min(MOST_POINTS, points.known.shape[1], STACK_BYTES // bytes_per_point))
-    stack = Stack(
-        aligned(levels, LANES),
-        aligned(levels, 2, at_once, LANES),
-        aligned(levels, 2, width, at_once, LANES),
-        np.empty((levels, at_once)),
-        np.empty((levels, at_once)),
-        np.empty(batch.largest, dtype=np.int64),
-        np.empty(batch.largest, dtype=np.int32),
-        np.empty(points.known.shape[1], dtype=np.int32),
-    )
+    places, blocks = 2 * batch.depth + 2, columns.shape[1]
+    stack = Stack(aligned(places * _FRAME, LANES), np.full(places, ALL, dtype=np.int64))
     most_tests = min(MOST_TESTS, (blocks * LANES // 2).bit_length() - 1)
     shortcut = Shortcut(
         np.empty(most_tests, dtype=np.int32),
         np.empty(batch.largest, dtype=np.int32),
         np.empty((most_tests, blocks), dtype=np.int64),
         new_grouping(most_tests, blocks * LANES),
-        aligned(most_tests * width, blocks, LANES),
+        aligned(most_tests, blocks, LANES),
     )
-    _walk_trees(forest, shares, batch, points, columns, stack, shortcut, results)
+    program, active = new_program(batch, MOST_POINTS), np.empty(points.known.shape[1], np.int32)
+    _walk_trees(forest, shares, batch, points, active, columns, program, stack, shortcut, results)
 
 
 @kernel(_nrt=False)
@@ -131,187 +113,143 @@ def _walk_trees(
     shares: Shares,
     batch: Batch,
     points: Points,
+    active: Ints,
     columns: Cells,
+    program: Program,
     stack: Stack,
     shortcut: Shortcut,
     results: Floats,
 ) -> None:
-    width, most_tests = forest.value.shape[1], len(shortcut.tests)
     for root in batch.roots:
-        active = _active_points(forest, batch, root, points, stack.active)
-        tests = number_tests(forest, root, most_tests, shortcut.tests, shortcut.test_of)
-        by_pattern = tests <= most_tests and forest.end[root] - root > 2 * tests + 1
+        count = find_active_points(forest, batch, root, points, active)
+        walks = (count + MOST_POINTS - 1) // MOST_POINTS
+        tests = number_tests(forest, root, len(shortcut.tests), shortcut.tests, shortcut.test_of)
+        by_pattern = tests <= len(shortcut.tests) and forest.end[root] - root > 3
         blocks, target = columns.shape[1], results
         if by_pattern:
             blocks = _group_by_outcomes(forest, batch, columns, tests, shortcut)
             target = shortcut.results
-        for node in range(root, forest.end[root]):
-            if forest.player[node] != LEAF:
-                line = result_line(forest, batch, forest.player[node], node)
-                stack.line[node - root] = (
-                    shortcut.test_of[node - root] * width if by_pattern else line
+        outcomes = shortcut.grouping.bitsets[: tests if by_pattern else 0]
+        for offset in range(forest.value.shape[1]):
+            steps, length = list_steps(forest, shares, batch, root, offset, program)
+            if by_pattern:
+                _redirect(root, program.steps[:steps], tests, blocks, shortcut)
+            for walk in range(walks):
+                chosen = active[count * walk // walks : count * (walk + 1) // walks]
+                find_factors(forest, shares, batch, points, chosen, steps, program)
+                _walk(
+                    forest, program, length, len(chosen), columns, outcomes, blocks, stack, target
                 )
-        for block in range(blocks):
-            for node in range(root, forest.end[root]):
-                if forest.player[node] == LEAF:
-                    continue
-                if by_pattern:
-                    left = shortcut.grouping.bitsets[shortcut.test_of[node - root], block]
-                else:
-                    cells = columns[batch.feature_place[forest.feature[node]], block]
-                    left = lanes_going_left(forest, node, cells)
-                prior = forest.prior[node]
-                alive = ALL if prior == NONE else stack.passing[prior - root]
-                stack.passing[node + 1 - root] = alive & left
-                stack.passing[forest.right[node] - root] = alive & ~left
-            for first in range(0, active, stack.slope.shape[1]):
-                chosen = stack.active[first : min(active, first + stack.slope.shape[1])]
-                _walk(forest, shares, batch, points, root, chosen, stack, target, block)
-        if by_pattern:
-            _hand_out(forest, batch, tests, shortcut, results)
+            for test in range(len(outcomes)):
+                node = shortcut.tests[test]
+                line = flat(results[result_line(forest, batch, forest.player[node], node) + offset])
+                add_by_group(line, 1.0, flat(target[test]), shortcut.grouping.group_of)
 
 
-@kernel(_nrt=False)
-def _active_points(forest: Forest, batch: Batch, root: int, points: Points, active: Ints) -> int:
-    count = 0
-    for point in range(len(active)):
-        for node in range(root, forest.end[root]):
-            player = forest.player[node]
-            if player != LEAF and points.weight[batch.player_place[player], point] != 0:
-                active[count] = point
-                count += 1
-                break
-    return count
-
-
-@kernel(_nrt=False)
+@subroutine
 def _group_by_outcomes(
     forest: Forest, batch: Batch, columns: Cells, tests: int, shortcut: Shortcut
 ) -> int:
-    """Group the rows, clear the groups' results, and count the blocks that the groups fill."""
+    """Group the rows, and count the blocks that the groups fill."""
     for test in range(tests):
         node = shortcut.tests[test]
         column = columns[batch.feature_place[forest.feature[node]]]
         for block in range(len(column)):
-            shortcut.outcomes[test, block] = lanes_going_left(forest, node, column[block])
+            shortcut.outcomes[test, block] = lanes_going_left(forest, node, column, block)
     groups = group_rows(shortcut.outcomes, tests, columns.shape[1] * LANES, shortcut.grouping)
-    blocks = (groups + LANES - 1) // LANES
-    for line in range(tests * forest.value.shape[1]):
-        for block in range(blocks):
-            store(shortcut.results[line, block], spread(0.0))
-    return blocks
+    return (groups + LANES - 1) // LANES
 
 
-@kernel(_nrt=False)
-def _hand_out(
-    forest: Forest, batch: Batch, tests: int, shortcut: Shortcut, results: Floats
-) -> None:
-    width = forest.value.shape[1]
+@subroutine
+def _redirect(root: int, steps: Any, tests: int, blocks: int, shortcut: Shortcut) -> None:
+    """Let the steps read the groups' outcomes and add to the groups' results, from zero."""
+    for number in range(len(steps)):
+        step = steps[number]
+        step["source"] = step["target"] = shortcut.test_of[step["node"] - root]
     for test in range(tests):
-        node = shortcut.tests[test]
-        line = result_line(forest, batch, forest.player[node], node)
-        for offset in range(width):
-            source = flat(shortcut.results[test * width + offset])
-            add_by_group(flat(results[line + offset]), 1.0, source, shortcut.grouping.group_of)
+        for block in range(blocks):
+            store(shortcut.results[test], block, spread(0.0))
 
 
-@kernel(_nrt=False)
+@subroutine
 def _walk(
     forest: Forest,
-    shares: Shares,
-    batch: Batch,
-    points: Points,
-    root: int,
-    chosen: Ints,
+    program: Program,
+    length: int,
+    points: int,
+    columns: Cells,
+    outcomes: Longs,
+    blocks: int,
     stack: Stack,
     results: Floats,
-    block: int,
 ) -> None:
-    """One walk, for one block of rows and the `chosen` points."""
-    for point in range(len(chosen)):
-        store(stack.reach[0, 0, point], spread(1.0))
-    for node in range(root, forest.end[root]):
-        level = np.uint32(forest.level[node])
-        side = np.uint32(node != root and node != forest.parent[node] + 1)
-        if forest.player[node] != LEAF:
-            place = batch.player_place[forest.player[node]]
-            _weigh_points(points, place, shares.before[node], chosen, level, stack)
-            _descend(forest, shares, root, node, level, side, len(chosen), stack)
-            continue
-        for offset in range(forest.value.shape[1]):
-            store(stack.mean[level, side, offset, 0], spread(forest.value[node, offset]))
-        done = node
-        while side:
-            done = forest.parent[done]
-            level = np.uint32(level - 1)
-            side = np.uint32(done != root and done != forest.parent[done] + 1)
-            for offset in range(forest.value.shape[1]):
-                line = results[np.uint32(stack.line[done - root] + offset), block]
-                _ascend(forest, shares, done, level, side, offset, len(chosen), stack, line)
+    """Run the program on each block. Tests read `outcomes` if there are any, else `columns`."""
+    frames, passing = stack
+    for block in range(blocks):
+        for point in range(points):
+            store(frames, 1 + point, spread(1.0))
+        for at in range(length):
+            number = unsigned(max(program.order[at], ~program.order[at]))
+            step, factors = program.steps[number], program.factors[number]
+            if program.order[at] < 0:
+                change = _ascend(step, factors, points, frames)
+            else:
+                if len(outcomes):
+                    left = outcomes[step["source"], block]
+                else:
+                    left = lanes_going_left(forest, step["node"], columns[step["source"]], block)
+                alive, goes_near = passing[step["prior"]], left ^ step["flip"]
+                passing[step["near"]], passing[step["far"]] = alive & goes_near, alive & ~goes_near
+                tilt = where(goes_near, step["far_share"], -step["near_share"])
+                if alive != ALL:
+                    tilt = where(alive, tilt, 0.0)
+                if step["inner_children"]:
+                    _descend(step, factors, points, tilt, frames)
+                    continue
+                change = _turn(step, factors, points, tilt, frames)
+            line = results[step["target"]]
+            store(line, block, load(line, block) + change)
 
 
-@kernel(_nrt=False, forceinline=True)
-def _weigh_points(
-    points: Points, place: int, before: float, chosen: Ints, level: int, stack: Stack
-) -> None:
-    for at in range(len(chosen)):
-        entry = np.uint32(place), np.uint32(chosen[at])
-        inverse = 1 / (points.known[entry] + points.unknown[entry] * before)
-        # Where no unknown value comes this far, the player is known whatever p is.
-        stack.posterior[level, at] = points.known[entry] * inverse if before else 1.0
-        stack.slope[level, at] = (
-            points.weight[entry] * before * inverse * inverse if before else 0.0
-        )
+@inlined
+def _descend(step: Any, factors: Floats, points: int, tilt: Any, frames: Floats) -> None:
+    """Keep a node's tilt, and find the reach of its inner children."""
+    here, near, far = step["here"] * _FRAME, step["near"] * _FRAME, step["far"] * _FRAME
+    near_share, far_share = step["near_share"], step["far_share"]
+    store(frames, here, tilt)
+    for point in range(points):
+        chance = near_share + factors[point, 0] * tilt
+        store(frames, near + 1 + point, chance * load(frames, here + 1 + point))
+    if step["inner_children"] == 2:
+        for point in range(points):
+            chance = far_share - factors[point, 0] * tilt
+            store(frames, far + 1 + point, chance * load(frames, here + 1 + point))
 
 
-@kernel(_nrt=False, forceinline=True)
-def _descend(
-    forest: Forest,
-    shares: Shares,
-    root: int,
-    node: int,
-    level: int,
-    side: int,
-    count: int,
-    stack: Stack,
-) -> None:
-    """Find a node's tilt, and the reach of its children that are no leaves."""
-    left, right = node + 1, forest.right[node]
-    left_share, right_share = shares.branch[left], shares.branch[right]
-    tilt = where(stack.passing[right - root], -left_share, 0.0)
-    tilt = where(stack.passing[left - root], spread(right_share), tilt)
-    store(stack.tilt[level], tilt)
-    if forest.player[left] != LEAF:
-        for point in range(count):
-            chance = left_share + stack.posterior[level, point] * tilt
-            store(stack.reach[level + 1, 0, point], chance * load(stack.reach[level, side, point]))
-    if forest.player[right] != LEAF:
-        for point in range(count):
-            chance = right_share - stack.posterior[level, point] * tilt
-            store(stack.reach[level + 1, 1, point], chance * load(stack.reach[level, side, point]))
+@inlined
+def _turn(step: Any, factors: Floats, points: int, tilt: Any, frames: Floats) -> Any:
+    """At a node with two leaves: replace its reach by its mean, and return its contribution."""
+    here, gap = step["here"] * _FRAME + 1, step["near_value"] - step["far_value"]
+    plain_mean, total = step["far_value"] + step["near_share"] * gap, spread(0.0)
+    for point in range(points):
+        total = total + factors[point, 1] * gap * load(frames, here + point)
+        store(frames, here + point, plain_mean + factors[point, 0] * gap * tilt)
+    return tilt * total
 
 
-@kernel(_nrt=False, forceinline=True)
-def _ascend(
-    forest: Forest,
-    shares: Shares,
-    node: int,
-    level: int,
-    side: int,
-    offset: int,
-    count: int,
-    stack: Stack,
-    line: Floats,
-) -> None:
-    """Find a node's mean, and add its part of the gradient to `line`."""
-    # A leaf's mean is the same at all points, and is stored for the first only.
-    left_step = np.uint32(forest.player[node + 1] != LEAF)
-    right_step = np.uint32(forest.player[forest.right[node]] != LEAF)
-    left_share, tilt, total = shares.branch[node + 1], load(stack.tilt[level]), spread(0.0)
-    for point in range(count):
-        right = load(stack.mean[level + 1, 1, offset, point * right_step])
-        gap = load(stack.mean[level + 1, 0, offset, point * left_step]) - right
-        chance = left_share + stack.posterior[level, point] * tilt
-        store(stack.mean[level, side, offset, point], right + chance * gap)
-        total = total + stack.slope[level, point] * gap * load(stack.reach[level, side, point])
-    store(line, load(line) + tilt * total)
+@inlined
+def _ascend(step: Any, factors: Floats, points: int, frames: Floats) -> Any:
+    """The same at any other node, once its inner children have their means."""
+    here, near, far = step["here"] * _FRAME, step["near"] * _FRAME, step["far"] * _FRAME
+    near_share, far_value, is_fork = (
+        step["near_share"],
+        step["far_value"],
+        step["inner_children"] > 1,
+    )
+    tilt, total = load(frames, here), spread(0.0)
+    for point in range(points):
+        far_mean = load(frames, far + 1 + point) if is_fork else spread(far_value)
+        gap = load(frames, near + 1 + point) - far_mean
+        total = total + factors[point, 1] * gap * load(frames, here + 1 + point)
+        store(frames, here + 1 + point, far_mean + (near_share + factors[point, 0] * tilt) * gap)
+    return tilt * total
