@@ -58,6 +58,15 @@ def test_results_are_immutable_picklable_plain_data_and_state_their_domain(loans
     assert contrast.example.income[0] > 0
 
 
+def test_float_columns_of_whole_numbers_get_whole_examples_but_keep_their_domain(loans):
+    explainer = wp.Explainer(loans.model, loans.data.to_frame().astype(np.float32))
+    assert str(explainer.domain) == "every feature: any number"
+    changes = [each.changes for each in explainer.contrasts(np.float32([28000.1, 3]))]
+    assert sorted(changes, key=str) == [{"defaults": (3, 1)}, {"income": (28000.1, 31251)}]
+    narrow = wp.Explainer(explainer.model, explainer.data, domain={"defaults": (1.2, 9)})
+    assert narrow.why_not(ROW, keep=["income"]).changes == {"defaults": (3, 1.5)}
+
+
 def test_users_text_stays_text():
     name, label = "<b>\x1b[2J", "a, b"
     model = wp.from_function(

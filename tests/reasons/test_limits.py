@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
 
 import diagrams
 import whyproof as wp
@@ -166,6 +166,32 @@ def test_ctrl_c_stops_an_endless_enumeration():
     timer.start()
     with pytest.raises(KeyboardInterrupt):
         list(reasons)
+
+
+def test_sets_of_more_than_64_features():
+    """In a sum of stumps on bits, the best features to change are those that hurt most alone."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2, (600, 80)).astype(float)
+    source = GradientBoostingRegressor(
+        n_estimators=400, max_depth=1, max_features=2, random_state=0
+    )
+    source.fit(X, X @ rng.uniform(1, 2, 80))
+    row = np.ones(80)
+    losses = source.predict([row]) - source.predict(row - np.eye(80))
+    assert (losses > 0).sum() > 64
+    tolerance = np.sort(losses)[-3:].sum() - 1e-3
+    explainer = wp.Explainer(
+        source, domain={f"x{k}": [0, 1] for k in range(80)}, tolerance=tolerance
+    )
+    assert explainer.why_not(row, within=2) is None
+    costs = rng.uniform(1, 1.2, 80)
+    triples = np.array(list(itertools.combinations(range(80), 3)))
+    triples = triples[losses[triples].sum(axis=1) > tolerance]
+    best = explainer.why_not(row, costs=dict(zip(explainer.feature_names, costs, strict=True)))
+    assert best.optimal
+    assert best.features == tuple(f"x{k}" for k in triples[costs[triples].sum(axis=1).argmin()])
+    relevant = explainer.relevance(row).relevant
+    assert relevant == tuple(f"x{k}" for k in np.flatnonzero(losses > 0))
 
 
 def test_ninety_thousand_columns():

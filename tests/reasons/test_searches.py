@@ -15,7 +15,7 @@ from whyproof.api.reasoning import ReasonCalls
 from whyproof.model.discrete import from_function
 from whyproof.model.discrete_json import read_discrete
 from whyproof.reasons.evidence import Evidence
-from whyproof.reasons.goals import Goals
+from whyproof.reasons.relevance.goals import Goals
 from whyproof.runtime.deadline import Deadline
 
 SETTINGS = {

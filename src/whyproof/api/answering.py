@@ -50,23 +50,24 @@ class Subject:
         """The row's own."""
         return self._predict(self.cells)
 
-    def reason(self, found: Sufficient) -> Reason:
+    def reason(self, found: Sufficient, sought_optimal: bool = False) -> Reason:
         """The result for a sufficient set."""
         names = self._names(found.features)
         rule = Deferred(partial(self._rule, found.features))
-        return Reason(self.statement, names, self.prediction, found.minimal, found.optimal, rule)
+        flags = found.minimal, found.optimal, sought_optimal
+        return Reason(self.statement, names, self.prediction, *flags, rule)
 
-    def contrast(self, question: Question, found: Flip) -> Contrast:
+    def contrast(self, question: Question, found: Flip, sought_optimal: bool = False) -> Contrast:
         """The result for a witness, brought as near to the row as will do."""
         point = self._nearest(question, found.point)
         changed = point != self.cells
         changes = tuple(
-            (options.shown_own, options.value_in(int(point[feature])))
+            (_as_typed(options), options.value_in(int(point[feature])))
             for feature, options in self._options(changed).items()
         )
         names, prediction = self._names(changed), self._predict(point)
-        flags, example = (found.minimal, found.optimal), Deferred(partial(self._frame, point))
-        text = outcome_text(prediction)
+        flags = found.minimal, found.optimal, sought_optimal
+        text, example = outcome_text(prediction), Deferred(partial(self._frame, point))
         return Contrast(self.statement, names, prediction, *flags, changes, text, example)
 
     def example(self, question: Question, point: Cells) -> pd.DataFrame:
@@ -138,3 +139,9 @@ class Subject:
         if model.classes is None:
             return float(model.predict_cells(point[None])[0])
         return plain(model.classes[model.head.decide(model.sums(point[None]))[0]])
+
+
+def _as_typed(options: Options) -> Any:
+    """The row's value, without the digits that widening a float32 adds."""
+    is_single = isinstance(options.own, np.float32) and not options.is_whole
+    return float(str(options.own)) if is_single else options.shown_own

@@ -38,11 +38,6 @@ class Rule(Mapping[str, Condition]):
     """Conditions, one per feature, that together force a prediction over the domain.
 
     `value in rule[name]` tests a condition exactly. In print, bounds are rounded inwards.
-
-    Attributes
-    ----------
-    widest
-        Whether it is proved that no condition can grow.
     """
 
     def __init__(self, conditions: Mapping[str, Condition], outcome: str, widest: bool) -> None:
@@ -92,6 +87,7 @@ class Reason(_Answer):
     prediction: Any
     minimal: bool
     optimal: bool
+    _sought_optimal: bool = field(compare=False)
     _rule: Deferred[Rule] = field(compare=False)
 
     @property
@@ -115,8 +111,9 @@ class Reason(_Answer):
         )
 
     def __repr__(self) -> str:
-        unproved = "minimal" if not self.minimal else None if self.rule.widest else "widest"
-        return repr(self.rule) + _caveat(unproved)
+        best = self.optimal or not self._sought_optimal
+        caveat = _caveat(minimal=self.minimal, optimal=best, widest=self.rule.widest)
+        return repr(self.rule) + caveat
 
 
 @dataclass(frozen=True, repr=False)
@@ -139,6 +136,7 @@ class Contrast(_Answer):
     prediction: Any
     minimal: bool
     optimal: bool
+    _sought_optimal: bool = field(compare=False)
     _changes: tuple[tuple[Any, Any], ...] = field(compare=False)
     _outcome: str = field(compare=False)
     _example: Deferred[pd.DataFrame] = field(compare=False)
@@ -169,7 +167,7 @@ class Contrast(_Answer):
         )
 
     def __repr__(self) -> str:
-        caveat = _caveat(None if self.minimal else "minimal")
+        caveat = _caveat(minimal=self.minimal, optimal=self.optimal or not self._sought_optimal)
         return change_text(self.changes, self._outcome) + caveat
 
 
@@ -228,7 +226,8 @@ def _abridged(names: tuple[str, ...], most: int = 100) -> str:
     return feature_set(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
 
 
-def _caveat(unproved: str | None) -> str:
+def _caveat(**proved: bool) -> str:
+    unproved = " or ".join(quality for quality, holds in proved.items() if not holds)
     return f"  [valid, but time ran out before it was proved {unproved}]" if unproved else ""
 
 

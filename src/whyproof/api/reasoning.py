@@ -1,9 +1,8 @@
 """The Explainer's calls for proved answers: why a prediction, and what would change it."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, partial
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,18 +14,13 @@ from whyproof.api.base import ExplainerBase
 from whyproof.errors import WhyproofError, listing, unknown_name
 from whyproof.model.arrays import Bools, Cells, Longs
 from whyproof.model.domain import DomainStatement
-from whyproof.model.floats import as_fraction
 from whyproof.reasons.contrasts import Wanted
+from whyproof.reasons.costs import exact_cost, prices_of
 from whyproof.reasons.oracle import Oracle
 from whyproof.reasons.search import MEASURES, Scope, Search
 from whyproof.runtime.deadline import Deadline
 
 Item = TypeVar("Item")
-
-#: Costs are added as integers whose total stays below this.
-COST_UNITS = 2**61
-#: Costs that do not fit those integers exactly keep at least this precision, or are refused.
-COST_PRECISION = 10**9
 
 
 class ReasonCalls(ExplainerBase):
@@ -62,7 +56,8 @@ class ReasonCalls(ExplainerBase):
         """
         subject, prices = self._subject(row), self._prices(smallest, costs)
         search = subject.start_search()
-        return subject.reason(search.reason() if prices is None else search.cheapest_reason(prices))
+        found = search.reason() if prices is None else search.cheapest_reason(prices)
+        return subject.reason(found, prices is not None)
 
     def why_not(
         self,
@@ -103,7 +98,9 @@ class ReasonCalls(ExplainerBase):
             raise WhyproofError(f"within is {within!r}; give a count of features, or None.")
         search = subject.start_search(target=self._target(target, subject.prediction))
         found = search.contrast(Wanted(kept, prices, None if within is None else int(within)))
-        return None if found is None else subject.contrast(search.question, found)
+        return (
+            None if found is None else subject.contrast(search.question, found, prices is not None)
+        )
 
     def counterexample(self, row: Any, features: Iterable[str]) -> pd.DataFrame | None:
         """An example with another prediction that agrees with the row on `features`.
@@ -234,26 +231,8 @@ class ReasonCalls(ExplainerBase):
             return np.ones(len(self.feature_names), dtype=np.int64) if smallest else None
         if not isinstance(costs, Mapping | pd.Series):
             raise WhyproofError("costs must be a dict from feature to cost, such as {'age': 5}.")
-        given = {}
-        for name, cost in costs.items():
-            if not (isinstance(cost, Real) and 0 <= cost < math.inf):
-                raise WhyproofError(
-                    f"the cost of {name!r} is {cost!r}; give a finite number of at least 0, and "
-                    "use keep for a feature that may not change."
-                )
-            given[self._position(name, "costs")] = as_fraction(cost)
-        unlisted = len(self.feature_names) - len(given)
-        scale = math.lcm(*(cost.denominator for cost in given.values()))
-        if scale * (total := sum(given.values()) + unlisted) > COST_UNITS:
-            scale = COST_UNITS / total
-            if min([*filter(None, given.values()), *[1][:unlisted]]) * scale < COST_PRECISION:
-                raise WhyproofError(
-                    "costs span too many orders of magnitude to be added exactly; bring them "
-                    "closer together, and use keep for a feature that may not change."
-                )
-        prices = np.full(len(self.feature_names), round(scale) if unlisted else 0, dtype=np.int64)
-        prices[list(given)] = [round(cost * scale) for cost in given.values()]
-        return prices
+        given = {self._position(name, "costs"): exact_cost(name, c) for name, c in costs.items()}
+        return prices_of(given, len(self.feature_names))
 
 
 def _each_in_time(items: Iterator[Item], deadline: Deadline) -> Iterator[Item]:

@@ -25,13 +25,18 @@ _TYPE_ENDS = {-(2**63), _LARGEST_WHOLE}
 
 @dataclass(frozen=True, eq=False)
 class Range:
-    """The numbers from `low` to `high`, only the whole ones if `whole`, and perhaps missing."""
+    """The numbers from `low` to `high`, only the whole ones if `whole`, and perhaps missing.
+
+    `looks_whole` says that the data has only whole numbers, whatever its type. That narrows no
+    proof, but examples prefer such numbers.
+    """
 
     feature: NumericFeature
     low: float
     high: float
     whole: bool
     missing: bool
+    looks_whole: bool = False
 
     @cached_property
     def ends(self) -> tuple[Floats, Floats]:
@@ -177,6 +182,10 @@ def _like(values: Values, column: Column) -> Values:
     if dtype.kind in "iu":
         low, high = np.iinfo(dtype).min, min(np.iinfo(dtype).max, _LARGEST_WHOLE)
         return replace(values, low=max(values.low, low), high=min(values.high, high), whole=True)
+    if dtype.kind == "f":
+        numbers = values.feature.numbers(column)
+        if not any((part > np.floor(part)).any() for part in (numbers[:64], numbers)):
+            return replace(values, looks_whole=True)
     return values
 
 

@@ -44,12 +44,10 @@ def smallest_reason_with(evidence: Evidence, size: int, candidate: int, held: bo
 
 
 def _next_sufficient(evidence: Evidence, walk: Walk) -> Mask | None:
-    while (fixed := walk.propose(evidence.flipping)) is not None:
-        flipping = evidence.flip(evidence.everything & ~fixed)
-        if flipping is None:
-            break
-        evidence.contrast_within(flipping)
-    return fixed
+    while True:  # proving each flipping set minimal would cost more than it saves
+        fixed = walk.propose(evidence.flipping)
+        if fixed is None or evidence.flip(evidence.everything & ~fixed) is None:
+            return fixed
 
 
 def cheaper_contrasts(evidence: Evidence, walk: Walk, prices: Sequence[int]) -> Iterator[Found]:

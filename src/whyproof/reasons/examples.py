@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import product
 
 from whyproof.errors import TimeLimit
 from whyproof.model.arrays import Cells, Longs
@@ -20,8 +21,8 @@ def nearest_witness(
 ) -> Cells:
     """A witness in `box`, which holds the witness `point` and frees the features of `options`.
 
-    No value of it can come nearer to the row's unless another moves away, and it has a missing
-    value only if every witness in the box has. When time is up, the best so far is returned.
+    No value of it can come nearer to the row's unless another moves away, and it uses a last
+    resort, such as a missing value, only if it must. When time is up, the best so far is returned.
     """
     with suppress(TimeLimit):
         for nearer in _approach(question, list(box), options, point):
@@ -33,13 +34,14 @@ def _approach(
     question: Question, box: Box, options: Mapping[int, Options], point: Cells
 ) -> Iterator[Cells]:
     ways = {feature: each.nearest_first for feature, each in options.items()}
-    gaps = [feature for feature, way in ways.items() if len(way) > 1 and way[-1] == MISSING]
-    for feature in gaps:
-        trial = [*box[:feature], only(ways[feature][:-1], box[feature]), *box[feature + 1 :]]
-        real = point if point[feature] != MISSING else question.witness_in(trial)
-        if real is not None:
-            box, point, ways[feature] = trial, real, ways[feature][:-1]
-            yield point
+    for rank, feature in product(range(2), ways):
+        avoided, way = options[feature].last_resorts[rank], ways[feature]
+        if avoided[way].any():
+            trial = [*box[:feature], box[feature] & ~avoided, *box[feature + 1 :]]
+            better = question.witness_in(trial) if avoided[point[feature]] else point
+            if better is not None:
+                box, point, ways[feature] = trial, better, way[~avoided[way]]
+                yield point
     # Without balancing, the first feature would hardly move, and the last go to an extreme.
     low, high = 0.0, 1.0
     for _ in range(BALANCING_STEPS if len(ways) > 1 else 0):

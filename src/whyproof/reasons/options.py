@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -80,15 +80,25 @@ class Options:
         cells = cells[(cells != self.cell) & (cells != MISSING)]
         distance = np.zeros(len(cells))
         if self.is_numeric:
-            least, greatest = (each[cells - 1] for each in self.ends)
-            with np.errstate(over="ignore"):
+            least, greatest = (each[cells - 1] for each in self._natural_ends)
+            with np.errstate(over="ignore", invalid="ignore"):
                 distance = np.maximum(least - self._origin, self._origin - greatest)
-        elif isinstance(self.own, int | float | np.number) and self.cell != MISSING:
+        elif isinstance(self.own, Real) and self.cell != MISSING:
             labels = [self.value_in(cell) for cell in cells.tolist()]
-            if all(isinstance(label, int | float) for label in labels):
-                distance = np.abs(np.array(labels, dtype=np.float64) - self.own)
+            if all(isinstance(label, Real) for label in labels):
+                distance = np.abs(np.array(labels, dtype=np.float64) - float(self.own))
         cells = np.append(self.cell, cells[np.argsort(distance, kind="stable")])
         return np.append(cells, MISSING) if self.values.missing and self.cell != MISSING else cells
+
+    @cached_property
+    def last_resorts(self) -> tuple[Bools, Bools]:
+        """Cells that an example avoids: missing, then fractions where the data is all whole."""
+        missing, fractions = np.zeros((2, len(self.cells)), dtype=np.bool_)
+        missing[MISSING] = self.values.missing
+        if isinstance(self.values, Range) and self.values.looks_whole:
+            fractions[1:] = np.ceil(self.ends[0]) > np.floor(self.ends[1])
+        missing[self.cell] = fractions[self.cell] = False
+        return missing, fractions
 
     def value_in(self, cell: int) -> Any:
         """The value of a cell to put in an example: near the row's own, and short to write."""
@@ -101,7 +111,7 @@ class Options:
             if self.is_numeric:
                 return min(inside, key=lambda value: abs(float(value) - self._origin))
             return inside[0]
-        least, greatest = (float(each[cell - 1]) for each in self.ends)
+        least, greatest = (float(each[cell - 1]) for each in self._natural_ends)
         if self._origin < least:
             value = short_end(self.values.feature, least, greatest)
         elif self._origin > greatest:
@@ -119,6 +129,15 @@ class Options:
         return int(own) if self.is_whole and isinstance(own, float) and own.is_integer() else own
 
     @cached_property
+    def _natural_ends(self) -> tuple[Floats, Floats]:
+        """`ends`, but whole where the data is all whole and the cell has such a number."""
+        least, greatest = self.ends
+        if not (isinstance(self.values, Range) and self.values.looks_whole):
+            return least, greatest
+        keep = self.last_resorts[1][1:]
+        return np.where(keep, least, np.ceil(least)), np.where(keep, greatest, np.floor(greatest))
+
+    @cached_property
     def _origin(self) -> float:
         """Where distances are measured from: for a missing value, the middle of the cuts."""
         if self.cell != MISSING:
@@ -127,4 +146,5 @@ class Options:
         assert isinstance(feature, NumericFeature)
         cuts = learnt_cuts(feature)
         middle = float(cuts[len(cuts) // 2]) if len(cuts) else 0.0
-        return float(math.floor(middle)) if self.is_whole else middle
+        is_whole = isinstance(self.values, Range) and (self.values.whole or self.values.looks_whole)
+        return float(math.floor(middle)) if is_whole else middle

@@ -22,7 +22,7 @@ from whyproof.reasons.evidence import Evidence, Found
 from whyproof.reasons.family import Mask
 from whyproof.reasons.oracle import Oracle, Question
 from whyproof.reasons.read_once import ReadOnce, has_dag
-from whyproof.reasons.relevance import Decisions, RelevanceSearch, smallest_relevance
+from whyproof.reasons.relevance.deciding import Decisions, RelevanceSearch, smallest_relevance
 from whyproof.reasons.sufficiency import Sufficiency, from_contrasts
 from whyproof.runtime.deadline import Deadline
 
@@ -72,6 +72,11 @@ class Scope:
     model: Model
     oracle: Oracle
     allowed: Sequence[Bools]
+
+    @cached_property
+    def tested(self) -> Bools:
+        """Per feature: whether some node tests it."""
+        return np.isin(np.arange(len(self.allowed)), self.model.graphs.feature)
 
     @cached_property
     def without_missing(self) -> "Scope":
@@ -128,7 +133,10 @@ class Search:
 
     def contrast(self, wanted: Wanted) -> Flip | None:
         """A contrast, if possible one that needs no missing value. `None` is a proof."""
-        evidence = Evidence(self.question, self.question.may_matter & ~wanted.keep)
+        # Working out what may matter takes longer than finding just any contrast.
+        is_plain = wanted.prices is None and wanted.within is None
+        candidates = self._scope.tested if is_plain else self.question.may_matter
+        evidence = Evidence(self.question, candidates & ~wanted.keep)
         found = find_contrast(self._scope.model, self._scope.allowed, evidence, wanted)
         if found is None:
             return None

@@ -77,6 +77,7 @@ class Formulas:
 
     def any_fixed(self, mask: Mask) -> int:
         """True if some member is fixed."""
+        self.table.deadline.check()
         result = FALSE
         for level in sorted((self._level[k] for k in members(mask)), reverse=True):
             result = self.table.number((level, result, TRUE))

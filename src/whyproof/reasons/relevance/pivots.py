@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from whyproof.model.arrays import Bools, Cells, Floats, Longs
-from whyproof.reasons.climber import Climber, best_cell, climb, move
 from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.family import Mask, members, to_bools, to_mask
+from whyproof.reasons.relevance.climber import Climber, best_cell, climb, move
 from whyproof.runtime.jit import kernel
 
 #: Tries per free feature to shake the point off a local maximum before it is offered.

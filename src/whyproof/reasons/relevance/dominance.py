@@ -14,9 +14,9 @@ import numpy as np
 from whyproof.model.arrays import Bools, Floats, Longs, Words
 from whyproof.model.features import MISSING
 from whyproof.model.graphs import LEAF, NO_SET, goes_left
-from whyproof.reasons.climber import Climber, best_cell
 from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.family import Mask, to_bools
+from whyproof.reasons.relevance.climber import Climber, best_cell
 from whyproof.runtime.jit import kernel
 
 #: Parts of the domain that may wait to be examined.

@@ -21,8 +21,8 @@ from whyproof.reasons.contrasts import tree_contrasts
 from whyproof.reasons.enumeration import Unexplored
 from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.family import Mask, members
-from whyproof.reasons.goals import Goals
 from whyproof.reasons.read_once import ReadOnce, has_dag
+from whyproof.reasons.relevance.goals import Goals
 
 #: One round's effort, which doubles up to `MOST_EFFORT` times: steps of a walk and nodes looked at
 #: in a refutation, both per undecided candidate, and sets listed. They take about equally long.

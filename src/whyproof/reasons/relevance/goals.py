@@ -8,11 +8,11 @@ from whyproof.model.arrays import Bools, Cells, Floats
 from whyproof.model.graphs import LEAF, Graphs
 from whyproof.model.head import Rule
 from whyproof.model.model import Model
-from whyproof.reasons.climber import Climber, make_climber
-from whyproof.reasons.dominance import Dominance
 from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.family import Mask
-from whyproof.reasons.pivots import Guess, PivotSearch
+from whyproof.reasons.relevance.climber import Climber, make_climber
+from whyproof.reasons.relevance.dominance import Dominance
+from whyproof.reasons.relevance.pivots import Guess, PivotSearch
 
 #: Trees and cells that a walk may visit, roughly, between two looks at the clock.
 WORK_PER_WALK = 1_000_000

@@ -1,0 +1,1 @@
+"""Deciding which features are in some reason."""
