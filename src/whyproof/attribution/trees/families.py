@@ -14,8 +14,9 @@ import numpy as np
 
 from whyproof.attribution.problem import Quadrature
 from whyproof.attribution.trees.batches import Batch
-from whyproof.attribution.trees.lanes import lowest_bit, subroutine
+from whyproof.attribution.trees.lanes import block_count, lowest_bit, subroutine
 from whyproof.attribution.trees.patterns import Grouping, merge_equal_patterns, new_grouping
+from whyproof.attribution.trees.pieces import Summary
 from whyproof.attribution.trees.shares import NEGLIGIBLE
 from whyproof.model.arrays import Floats, Ints, Longs
 
@@ -67,6 +68,8 @@ class Leaf(NamedTuple):
 
     Attributes
     ----------
+    failures, weights
+        The leaf's entries of the background's `Summary`, less some that pair with no row.
     kinds, place_of
         The distinct kinds on the path, and each slot's place among them.
     digit
@@ -79,6 +82,8 @@ class Leaf(NamedTuple):
         Per family and point: the product of the factors that are not zero, and how many are.
     """
 
+    failures: Longs
+    weights: Floats
     kinds: Ints
     place_of: Ints
     digit: Longs
@@ -93,6 +98,8 @@ def new_leaf(slots: int, patterns: int, kinds: Kinds) -> Leaf:
     """Room for a leaf with so many players on its path, and so many background patterns."""
     shape = patterns, kinds.known.value.shape[1]  # only the first few lines are ever touched
     return Leaf(
+        np.empty((patterns, block_count(slots)), dtype=np.int64),
+        np.empty(patterns),
         np.empty(slots, dtype=np.int32),
         np.empty(slots, dtype=np.int32),
         np.empty(slots, dtype=np.int64),
@@ -102,6 +109,25 @@ def new_leaf(slots: int, patterns: int, kinds: Kinds) -> Leaf:
         np.empty(shape),
         np.empty(shape, dtype=np.int64),
     )
+
+
+@subroutine
+def take_entries(summary: Summary, number: int, row_patterns: Longs, leaf: Leaf) -> int:
+    """Copy and count the entries of a leaf, but for those that fail where every row fails.
+
+    That leaves few of them when the rows are few. `row_patterns` holds the first word of each.
+    """
+    always_failed = row_patterns[0]
+    for pattern in row_patterns:
+        always_failed &= pattern
+    count = 0
+    for entry in range(summary.starts[number], summary.starts[number + 1]):
+        leaf.failures[count, 0] = summary.failures[entry, 0]
+        for word in range(1, leaf.failures.shape[1]):
+            leaf.failures[count, word] = summary.failures[entry, word]
+        leaf.weights[count] = summary.weights[entry]
+        count += (summary.failures[entry, 0] & always_failed) == 0
+    return count
 
 
 @subroutine

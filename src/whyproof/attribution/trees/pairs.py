@@ -25,6 +25,7 @@ from whyproof.attribution.trees.families import (
     find_families,
     list_kinds,
     new_leaf,
+    take_entries,
 )
 from whyproof.attribution.trees.forest import Forest
 from whyproof.attribution.trees.lanes import (
@@ -149,31 +150,23 @@ def _pair_pieces(
     totals: Totals,
     results: Floats,
 ) -> None:
-    number = 0
+    number = -1  # of the leaf, in the summary
     for root in batch.roots:
         _, piece_groups = enter_piece(forest, batch.feature_place, columns, rows, root, cursor)
         players = 0
         for node in range(root, forest.end[root]):
             if forest.player[node] != LEAF:
                 continue
-            entries = slice(summary.starts[number], summary.starts[number + 1])
-            failures, weights = summary.failures[entries], summary.weights[entries]
             number += 1
             if not _has_value(forest, node):
                 continue
             groups = enter_leaf(forest, root, node, piece_groups, cursor)
+            entries = take_entries(summary, number, cursor.leaf.patterns[0][:groups], leaf)
+            if entries == 0:
+                continue
             slots = cursor.players[: forest.degree[node]]
             _pair_leaf(
-                batch,
-                kinds,
-                slots,
-                groups,
-                cursor.leaf.bitsets,
-                failures,
-                weights,
-                leaf,
-                block,
-                totals,
+                batch, kinds, slots, groups, cursor.leaf.bitsets, entries, leaf, block, totals
             )
             group_of = cursor.leaf.group_of[:piece_groups]
             players = _add_to_piece(forest.value[node], slots, group_of, players, totals)
@@ -193,15 +186,14 @@ def _pair_leaf(
     slots: Ints,
     groups: int,
     bitsets: Longs,
-    failures: Longs,
-    weights: Floats,
+    entries: int,
     leaf: Leaf,
     block: Block,
     totals: Totals,
 ) -> None:
-    """Pair the rows' groups, which fail as `bitsets` say, with the background's `failures`."""
+    """Pair the rows' groups, which fail as `bitsets` say, with the leaf's `entries`."""
     kind_count = list_kinds(batch, kinds, slots, leaf)
-    families = find_families(kinds.known, len(slots), kind_count, failures, leaf)
+    families = find_families(kinds.known, len(slots), kind_count, leaf.failures[:entries], leaf)
     for at in range((groups + LANES - 1) // LANES):
         lanes = ALL if groups - at * LANES >= LANES else (1 << groups - at * LANES) - 1
         failed = block.failed[: len(slots)]
@@ -210,7 +202,7 @@ def _pair_leaf(
             store(block.values, slot, spread(0.0))
         _multiply_unknown(kinds.unknown, leaf, failed, block)
         for family in range(families):
-            _add_gains(kinds.known, leaf, family, failures, weights, lanes, block)
+            _add_gains(kinds.known, leaf, family, lanes, block)
         _find_losses(kinds.unknown, leaf, kind_count, block)
         for slot in range(len(slots)):
             loss, gain = load(block.change, leaf.place_of[slot]), load(block.values, slot)
@@ -242,16 +234,9 @@ def _multiply_unknown(unknown: Factors, leaf: Leaf, failed: Longs, block: Block)
 
 
 @inlined
-def _add_gains(
-    known: Factors,
-    leaf: Leaf,
-    family: int,
-    failures: Longs,
-    weights: Floats,
-    lanes: int,
-    block: Block,
-) -> None:
+def _add_gains(known: Factors, leaf: Leaf, family: int, lanes: int, block: Block) -> None:
     """Pair the block with a family of background patterns."""
+    failures, weights = leaf.failures, leaf.weights
     entry, paired, mass = leaf.first[family], False, spread(0.0)
     while entry != END:
         disjoint = lanes

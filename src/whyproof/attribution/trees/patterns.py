@@ -74,7 +74,7 @@ def group_rows(bitsets: Longs, bits: int, rows: int, grouping: Grouping) -> int:
             for bit in range(word * 64, min(bits, word * 64 + 64)):
                 pattern = where(bitsets[bit, block], pattern + (1 << (bit & 63)), pattern)
             store(patterns[word], block, pattern)
-    if bits <= EXACT_BITS and 1 << bits <= max(LANES, rows // 8):
+    if bits <= EXACT_BITS and 1 << bits <= min(4 * rows, max(LANES, rows // 8)):
         groups = 1 << bits  # so few are possible that finding the real ones would not pay
         for row in range(rows):
             grouping.group_of[row] = patterns[0, row]
