@@ -158,7 +158,8 @@ def test_foreign_files(content, tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_saved_again_on_windows(name, encoding, tmp_path):
     (tmp_path / "plain").write_bytes(original(name))
-    (tmp_path / "windows").write_text(original(name).decode(), encoding, newline="\r\n")
+    text = original(name).decode().replace("\n", "  \n")
+    (tmp_path / "windows").write_text(text, encoding, newline="\r\n")
     rows = pd.DataFrame({"a": [-1, 1, 1], "b": [*"pqs"]})
     scores = [wp.load(tmp_path / each).score(rows) for each in ("plain", "windows")]
     np.testing.assert_array_equal(*scores)

@@ -164,7 +164,7 @@ def as_numbers(name: str, column: Column) -> Floats:
         raise _bad_value(name, column.astype(str), 0, problem)
     values = np.asarray(column, dtype=object)
     if not all(map(_is_number_type, set(map(type, values)))):
-        is_number = np.array([_is_number_type(type(value)) for value in values])
+        is_number = np.array([*map(_is_number_type, map(type, values))])
         if (wrong := ~is_number & ~pd.isna(values)).any():
             raise _bad_value(name, values, int(wrong.argmax()), problem)
         values = np.where(is_number, values, np.nan)

@@ -96,7 +96,7 @@ class Head:
 
     def gap(self, sums: Floats) -> Floats:
         """The second raw value less the first, rounded as the source's softmax rounds it."""
-        raw = self.raw(sums).astype(np.float32 if self.single else np.float64)
+        raw: Any = self.raw(sums).astype(np.float32 if self.single else np.float64)
         return (raw[:, 1] - raw[:, 0]).astype(np.float64)
 
     def decide(self, sums: Floats) -> Longs:

@@ -100,7 +100,7 @@ class Layout:
 
     def row(self, row: Any) -> Rows:
         """Read a Series, a dict, a flat sequence or a one-row frame."""
-        if isinstance(row, tuple) and hasattr(row, "_asdict") and self._has_names(row._fields):
+        if hasattr(row, "_asdict") and set(self.names) <= set(row._fields):
             row = row._asdict()
         if isinstance(row, pd.Series | Mapping):
             labels = row.index.tolist() if isinstance(row, pd.Series) else list(row)
@@ -139,9 +139,6 @@ class Layout:
             if twice := [name for name in names if counts[name] > 1]:
                 raise WhyproofError(f"{argument} has {listing(twice)} more than once; keep one.")
         return [position[name] for name in names]
-
-    def _has_names(self, labels: Sequence[str]) -> bool:
-        return set(self.names) <= set(labels)
 
     def _is_shuffled(self, labels: Sequence[str]) -> bool:
         """Whether a name learnt from `data` stands elsewhere, so that positions would mislead."""

@@ -56,8 +56,8 @@ def _in_preorder(trees: Trees, features: int, sums: int) -> tuple[Ints, Graphs]:
     )
     starts = np.zeros(len(sizes) + 1, dtype=np.int32)
     placed = np.empty((4, count), dtype=np.int32)
-    longs = (np.require(each, np.int64, "CW") for each in fields[:3])
-    broken = _walk(sizes, *longs, features, starts, placed)
+    left, right, feature = (np.require(each, np.int64, ["C", "W"]) for each in fields[:3])
+    broken = _walk(sizes, left, right, feature, features, starts, placed)
     require(broken < 0, f"tree {broken} has a cycle, or names a node or column that does not exist")
     source, feature, left, right = placed[:, : starts[-1]]
     value = value.take(source, axis=0).astype(np.float64, copy=False)

@@ -55,7 +55,7 @@ def read_binary(content: bytes, data: Any) -> Model:
     def convert(target: Path) -> None:
         saved = target.with_suffix(".cbm")
         saved.write_bytes(content)
-        command = [sys.executable, "-P", "-c", _CONVERT, saved, target]
+        command = [sys.executable, "-P", "-c", _CONVERT, str(saved), str(target)]
         subprocess.run(command, capture_output=True, check=True, timeout=60 + len(content) / 1e6)
 
     try:

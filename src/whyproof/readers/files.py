@@ -1,6 +1,8 @@
 """Model files, told apart by their content."""
 
+import io
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -46,9 +48,10 @@ def _read(content: bytes, missing: float | None, data: Any) -> Model:
     if content.startswith(b"{L"):
         return xgboost.read_document(ubjson.loads(content), missing, data)
     text = _text(content)
-    if text.startswith("tree\n"):
+    if re.match(r"tree *[\r\n]", text):
         refuse_missing(missing, "LightGBM model")
-        return lightgbm.read_text(text, data)
+        lines = io.StringIO(text, newline=None)
+        return lightgbm.read_text("\n".join(line.rstrip(" \n") for line in lines), data)
     document = json.loads(text) if text.startswith("{") else {}
     if "learner" in document:
         return xgboost.read_document(document, missing, data)
@@ -69,7 +72,7 @@ def _text(content: bytes) -> str:
         if content.lstrip().startswith((b"{", b"tree")):
             raise Damaged("it is not UTF-8 text") from None
         raise WhyproofError(_FOREIGN) from None
-    return text.replace("\r\n", "\n").lstrip()
+    return text.lstrip()
 
 
 def _describe(error: Exception) -> str:
