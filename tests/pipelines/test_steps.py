@@ -43,7 +43,7 @@ from pipeline_zoo import (
 NUMERIC_STEPS = [
     StandardScaler(),
     StandardScaler(with_mean=False),
-    StandardScaler(with_std=False, copy=False),
+    make_pipeline(StandardScaler(with_std=False), MaxAbsScaler(copy=False)),
     MinMaxScaler((-3, 0.1), clip=True),
     MaxAbsScaler(),
     RobustScaler(unit_variance=True),
@@ -269,6 +269,15 @@ def test_other_steps_are_refused_by_name(step, words):
     X, y = loans()
     with pytest.raises(wp.UnsupportedModel, match=words):
         wp.load(fitted(X, y, by_type(step, OneHotEncoder()), final("forest")))
+
+
+def test_a_step_in_place_is_refused_only_where_another_branch_could_see_it():
+    X, y = loans()
+    in_place = StandardScaler(copy=False)
+    conforming(fitted(X.copy(), y, by_type(in_place, OneHotEncoder()), final("forest")), X)
+    source = fitted(X[NUMBERS].copy(), y, make_union("passthrough", in_place), final("forest"))
+    with pytest.raises(wp.UnsupportedModel, match="'standardscaler' has copy=False"):
+        wp.load(source)
 
 
 def test_a_hole_in_a_numeric_column_is_refused():

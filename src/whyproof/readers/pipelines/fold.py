@@ -52,7 +52,7 @@ def transformed_hint(parts: Parts, traced: Traced, data: Any) -> Any:
     if not is_catboost and not (is_frame and any(kind == "category" for kind in data.dtypes)):
         return None
     rows = traced.layout.rows(data, "data")
-    table = (rows if is_catboost else rows.take(slice(1))).to_frame()
+    table = (rows if is_catboost else rows.take(slice(1))).to_frame()  # a copy
     with without_warnings():
         for name, step in parts.steps:
             try:

@@ -32,6 +32,7 @@ from whyproof.readers.sklearn_parts import (
 )
 
 _FLOATS = (np.float64, np.float32, np.float16)
+_NO_WIRES = np.empty(0, dtype=np.int64)
 _FRAMES = {"pandas": Container.PANDAS, "polars": Container.POLARS}
 
 #: Takes the circuit, a fitted step, its name for messages and its input wires; gives its outputs.
@@ -49,12 +50,12 @@ def trace(circuit: Circuit, step: Any, name: str, wires: Longs) -> Longs:
         require_fitted(step, f"the Pipeline's step {name!r}")
     if getattr(step, "n_features_in_", len(wires)) != len(wires):
         reason = f"it takes {step.n_features_in_} columns and is given {len(wires)}"
-        raise _refusal(step, name, reason)
+        raise _refusal(step, name, reason, remedy="Fit the Pipeline as a whole")
     try:
         outputs = _READERS[kind](circuit, step, name, wires)
     except (AttributeError, LookupError) as error:
-        reason = f"it is stored in an unknown way ({error}); update whyproof"
-        raise _refusal(step, name, reason) from error
+        reason = f"it is stored in an unknown way ({error})"
+        raise _refusal(step, name, reason, remedy="Update whyproof") from error
     frame = None if kind in ("Pipeline", "FrozenEstimator") else _frame_of(step)
     return circuit.add(Wrap(frame), outputs) if frame else outputs
 
@@ -72,10 +73,15 @@ def first_reader(steps: Sequence[Any]) -> Any:
     return None
 
 
-def _refusal(step: Any, name: str, reason: str) -> UnsupportedModel:
+def _refusal(
+    step: Any,
+    name: str,
+    reason: str,
+    remedy: str = "For reasons, explain the steps after it on its output",
+) -> UnsupportedModel:
     return UnsupportedModel(
         f"the Pipeline's step {name!r} ({type(step).__name__}) cannot be represented exactly: "
-        f"{reason}. For reasons, explain the steps after it on its output."
+        f"{reason}. {remedy}."
     )
 
 
@@ -111,9 +117,12 @@ def _joined(
     circuit: Circuit, step: Any, name: str, branches: list[Any], sparse: bool | None
 ) -> Longs:
     tables = []
+    branches = [each for each in branches if each[1] != "drop" and len(each[2])]
+    uses = np.bincount(np.concatenate([_NO_WIRES, *(inputs for _, _, inputs in branches)]))
     for key, branch, inputs in branches:
-        if branch == "drop" or not len(inputs):
-            continue
+        if (uses[inputs] > 1).any() and _works_in_place(branch):
+            reason = f"{key!r} has copy=False, and may overwrite what another branch reads"
+            raise _refusal(step, name, reason, remedy="Set copy=True")
         outputs = trace(circuit, branch, f"{name}__{key}", inputs)
         if (weight := (step.transformer_weights or {}).get(key)) is not None:
             if np.ndim(weight):
@@ -124,7 +133,20 @@ def _joined(
         if len(outputs):
             tables.append(outputs)
     join = Join([len(table) for table in tables], sparse, _frame_of(step))
-    return circuit.add(join, np.concatenate([np.empty(0, dtype=np.int64), *tables]))
+    return circuit.add(join, np.concatenate([_NO_WIRES, *tables]))
+
+
+def _works_in_place(step: Any) -> bool:
+    """Whether a step may write to its input. That depends on how the rows lie in memory."""
+    kind = sklearn_name(step)
+    if kind == "Pipeline":
+        steps = [each for _, each in transformers_of(step, with_last=True)]
+        copying = (at for at, each in enumerate(steps) if getattr(each, "copy", None) is True)
+        return any(map(_works_in_place, steps[: next(copying, None)]))
+    if kind in ("ColumnTransformer", "FeatureUnion"):
+        branches = getattr(step, "transformers_", None) or getattr(step, "transformer_list", ())
+        return any(_works_in_place(branch[1]) for branch in branches)
+    return getattr(step, "copy", None) is False
 
 
 def _function(circuit: Circuit, step: Any, name: str, wires: Longs) -> Longs:
