@@ -134,6 +134,11 @@ def test_bad_folders_are_refused_before_any_work(folder, tmp_path):
     (tmp_path / "car.scores.csv").write_text("buying;maint\n1;2\n")
     with pytest.raises(wp.WhyproofError, match=r"car\.scores\.csv must be a comma-separated"):
         reproduce(diagrams=tmp_path)
+    header = "buying,maint,doors,persons,lug_boot,safety\n"
+    for line, message in (("0,1,2,3,4,5,6", "saw 7"), ("0,1,2,3,4,inf", "a finite number")):
+        (tmp_path / "car.scores.csv").write_text(header + line)
+        with pytest.raises(wp.WhyproofError, match=message):
+            reproduce(diagrams=tmp_path)
     with pytest.raises(wp.WhyproofError, match="cannot make the folder"):
         reproduce(figures=tmp_path / "car.json")
 

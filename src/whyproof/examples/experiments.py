@@ -167,11 +167,13 @@ def read_diagrams(folder: Path) -> dict[str, Published]:
 
 def _read_numbers(path: Path, model: Model) -> pd.DataFrame:
     try:
-        table = model.layout.rows(pd.read_csv(path, index_col=False), "it").to_frame().astype(float)
+        lines = pd.read_csv(path, header=None, dtype=str)  # so that a longer line is an error
+        named = lines[1:].set_axis(lines.iloc[0], axis="columns").reset_index(drop=True)
+        table = model.layout.rows(named, "it").to_frame().astype(float)
     except (OSError, ValueError) as error:
         raise WhyproofError(f"{path} must be a comma-separated table of numbers: {error}") from None
-    if table.empty or table.isna().any(axis=None):
-        raise WhyproofError(f"{path} has no rows, or empty cells; fill it in.")
+    if table.empty or not np.isfinite(table).all(axis=None):
+        raise WhyproofError(f"{path} needs rows, with a finite number in every cell.")
     return table
 
 
