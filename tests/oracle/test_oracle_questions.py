@@ -186,6 +186,37 @@ LEAVES = {
 }
 
 
+@pytest.mark.parametrize("kind", ["normal", "whole", "thirds"])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_very_best_point_is_found_and_nothing_better(kind, seed, stage):
+    """The boundary is at a box's greatest sum, or just below: any bound that is too low shows."""
+    rng = np.random.default_rng([stage, seed, *kind.encode()])
+    head, sizes = Head(Rule.CUT, np.zeros(1)), [5, 4, 4, 3, 4, 3, 3]
+    trees, depth = [(80, 2), (40, 4), (8, 9)][seed]
+    model = random_model(rng, head, lambda size: LEAVES[kind](rng, size), sizes, trees, depth, 1)
+    points = np.array(list(itertools.product(*map(range, sizes))), dtype=np.int32)
+    sums, everything = model.sums(points)[:, 0], [np.ones(size, dtype=bool) for size in sizes]
+    for share in (1, 0.9, 0.8):
+        box = [(rng.random(size) < share) | (np.arange(size) == 1) for size in sizes]
+        best = sums[inside(points, box)].max()
+        for boundary in (best, np.nextafter(best, -np.inf)):
+            oracle = Oracle(replace(model, head=replace(head, boundary=boundary)), None)
+            question = oracle.question(points[sums.argmin()], everything, Deadline(60))
+            check_answer(question.witness_in(box), points[inside(points, box) & (sums > boundary)])
+
+
+@pytest.mark.parametrize("trees", [0, 1, 2])
+@pytest.mark.parametrize("rule", [Rule.CUT, Rule.MAXIMUM, Rule.REGRESSION])
+def test_constant_models(trees, rule):
+    rng = np.random.default_rng(0)
+    model = random_model(rng, Head(rule, np.zeros(1)), np.zeros, [3, 3], 2, 0, 1)
+    cut = {name: array[:trees] for name, array in model.graphs._asdict().items()}
+    graphs = Graphs(**cut | {"starts": model.graphs.starts[: trees + 1]})
+    model = replace(model, graphs=graphs, classes=(0,) if rule is Rule.MAXIMUM else model.classes)
+    points = np.array(list(itertools.product(range(3), range(3))), dtype=np.int32)
+    check_questions(model, points, np.zeros(len(points), dtype=int), rng, rows=6)
+
+
 @pytest.mark.parametrize("name", heads(False))
 @pytest.mark.parametrize("kind", LEAVES)
 def test_random_graphs_agree_with_their_sums(name, kind, stage):

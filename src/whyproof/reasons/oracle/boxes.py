@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numpy.typing import NDArray
 
 from whyproof.model.arrays import Bools, Cells, Ints, Longs
 from whyproof.model.features import MISSING, NumericFeature
@@ -22,7 +21,8 @@ from whyproof.model.graphs import LEAF, NO_SET, Graphs
 from whyproof.model.model import Model
 from whyproof.runtime.jit import kernel
 
-Records = NDArray[Any]
+#: An array of records, or one of them. Kernels read the fields as attributes.
+Records = Any
 Box = Longs
 
 NONE = -1

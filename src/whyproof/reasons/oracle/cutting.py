@@ -30,6 +30,7 @@ from whyproof.reasons.oracle.boxes import (
     shared_cell,
 )
 from whyproof.reasons.oracle.goals import Scoring
+from whyproof.runtime.deadline import Deadline
 
 #: A node of a cut tree, in preorder, with the `least` and `most` that its leaves score. `right`
 #: is `NONE` at a leaf. `worst` is a leaf below that scores `least`, and a leaf `is_covered` if
@@ -42,6 +43,8 @@ COLUMN = record("first end slot slot_end twin_low twin_high", flags="ordered is_
 
 #: Marks on a cell: some need ends just before it, or starts at it.
 _ENDS, _STARTS = 1, 2
+#: Forks to cut between two looks at the clock.
+_SLICE = 200_000
 
 
 class Cut:
@@ -55,13 +58,22 @@ class Cut:
         A bound on the size of a table of these trees.
     """
 
-    def __init__(self, graphs: Graphs, boxes: Boxes, scoring: Scoring, box: Box) -> None:
+    def __init__(
+        self, graphs: Graphs, boxes: Boxes, scoring: Scoring, box: Box, deadline: Deadline
+    ) -> None:
         space, is_fixed = boxes.space, boxes.fixed(box)
         point = np.zeros(len(space.axes), dtype=np.int32)
         enter_box(space.axes, box, point)
-        forks = np.empty(len(graphs.feature), dtype=FORK)
-        self.starts = np.zeros(len(scoring.trees) + 1, dtype=np.int32)
-        _cut_trees(graphs, space, scoring, box, point, is_fixed, forks, self.starts)
+        forks, done = np.empty(min(len(graphs.feature), _SLICE), dtype=FORK), 0
+        self.starts = starts = np.zeros(len(scoring.trees) + 1, dtype=np.int32)
+        while True:
+            done = _cut_trees(graphs, space, scoring, box, point, is_fixed, forks, starts, done)
+            if done == len(scoring.trees):
+                break
+            deadline.check()
+            if len(forks) < len(graphs.feature):  # most cuts are small, and fresh memory is slow
+                first, forks = forks[: starts[done]], np.empty(len(graphs.feature), dtype=FORK)
+                forks.view(np.uint8)[: first.nbytes] = first.view(np.uint8)
         self.box, self.forks = box, forks[: self.starts[-1]]
         sizes = _summarize(graphs.feature, space.axes, self.forks, self.starts)
         self.most, self.needs, self.borders, self.mask_words = sizes
@@ -100,10 +112,15 @@ def _cut_trees(
     is_fixed: Bools,
     forks: Records,
     starts: Ints,
-) -> None:
-    count = 0
-    for at in range(len(scoring.trees)):
+    done: int,
+) -> int:
+    """Cut the trees after the first `done`, as far as room and a slice allow. Return how far."""
+    count = starts[done] + 0
+    for at in range(done, len(scoring.trees)):
         tree = scoring.trees[at]
+        size = graphs.starts[tree + 1] - graphs.starts[tree]
+        if count + size > len(forks) or count > starts[done] + _SLICE:
+            return at
         # Forks whose right side is still to come are chained through `right`.
         node, parent, waiting = graphs.starts[tree], NONE, NONE
         while True:
@@ -133,6 +150,7 @@ def _cut_trees(
             parent, waiting = waiting, forks[waiting].right
             forks[parent].right, node = count, graphs.right[forks[parent].node]
         starts[at + 1] = count
+    return len(scoring.trees)
 
 
 @entry

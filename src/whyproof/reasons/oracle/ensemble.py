@@ -62,7 +62,7 @@ class Ensemble:
             return known
         if self._words[scoring.trees].sum() > SHARED_WORDS:
             return None
-        cut = Cut(self.model.graphs, self.boxes, scoring, self.boxes.everything)
+        cut = Cut(self.model.graphs, self.boxes, scoring, self.boxes.everything, Deadline(None))
         if cut.mask_words > LARGEST_TABLE:
             return None
         table = build_table(self.model.graphs, self.boxes.space, cut, keep_all=True)
@@ -77,7 +77,8 @@ class Ensemble:
         graphs, space, box = self.model.graphs, self.boxes.space, self.boxes.around(point)
         scoring = self.arithmetic.scoring(np.ones(len(self.model.head.start)))
         best_moves(graphs, space, scoring, box, point, self.boxes.fixed(box))
-        table = build_table(graphs, space, Cut(graphs, self.boxes, scoring, box), keep_all=False)
+        cut = Cut(graphs, self.boxes, scoring, box, Deadline(None))
+        table = build_table(graphs, space, cut, keep_all=False)
         Descent(*table, Goal(scoring, 0, 0), space.axes, box).run(box, point, 1, Deadline(None))
 
 
@@ -100,7 +101,8 @@ class Pursuit:
         """Whether even the best leaves that the box reaches fall short."""
         if self._shared is not None:
             return self._shared.run(box, point, 0, deadline) == EMPTY
-        return Cut(self._graphs, self._boxes, self._goal.scoring, box).most < self._goal.threshold
+        cut = Cut(self._graphs, self._boxes, self._goal.scoring, box, deadline)
+        return cut.most < self._goal.threshold
 
     def search(self, box: Box, start: Cells, deadline: Deadline) -> Cells | Unsettled | None:
         """A point of the box that reaches the goal, first sought near `start`, or the proof."""
@@ -115,7 +117,7 @@ class Pursuit:
             self.lead = start = start.copy()
             if self._walk_up(box, start, deadline):
                 return start
-        cut = Cut(self._graphs, self._boxes, goal.scoring, box)
+        cut = Cut(self._graphs, self._boxes, goal.scoring, box, deadline)
         if cut.most < goal.threshold:
             self.lead = None
             return None

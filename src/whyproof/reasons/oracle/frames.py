@@ -17,7 +17,7 @@ from whyproof.reasons.oracle.table import Table
 
 #: What a tree loses in the live cells from `start` up to `end`.
 STEP = record("start end", "loss")
-#: One tree's steps in one column, from `step` up to `end`. A column's claims are chained by `next`.
+#: One tree's steps in one column, from `step` up to `end`. `next` chains a column's claims.
 CLAIM = record("tree step end next")
 #: `change` is zero between uses: losses are entered as differences, and added up into `level`.
 CELL = record(longs="change level left right")
@@ -30,7 +30,7 @@ ADMITTED = record("word", "leaves")
 
 
 class Work(NamedTuple):
-    """A stack of frames, and room for passing results. Frame 0 keeps the whole of the last `box`."""
+    """A stack of frames, and room for passing results. Frame 0 keeps all of the last `box`."""
 
     frames: Longs
     box: Box

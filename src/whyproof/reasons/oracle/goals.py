@@ -135,7 +135,9 @@ class Arithmetic:
     def cases(self, judge: Judge) -> list[Case]:
         """The cases that cover a row's witnesses, the nearest to the row first."""
         head = self._model.head
-        if head.rule not in (Rule.MAXIMUM, Rule.LINKED_MAXIMUM):
+        if head.rule in (Rule.MAXIMUM, Rule.LINKED_MAXIMUM) and len(head.start) == 1:
+            cases = [self._between(-math.inf, math.inf)] * judge.is_target  # the only class
+        elif head.rule not in (Rule.MAXIMUM, Rule.LINKED_MAXIMUM):
             outside = [(judge.high, math.inf), (-math.inf, judge.low)]
             spans = [(judge.low, judge.high)] if judge.is_target else outside
             cases = [self._between(low, high) for low, high in spans if low < high]
@@ -160,7 +162,8 @@ class Arithmetic:
             high = (high + blur - reading @ bias) * head.divisor / head.scale
         limits = [(reading, low), (-reading, _before(-high))]
         limits = [limit for limit in limits if limit[1] > -math.inf] or limits[:1]
-        return Case(*map(np.array, zip(*limits, strict=True)))
+        weights, floors = zip(*limits, strict=True)
+        return Case(np.array(weights), np.array(floors))
 
     def _wins(self, winner: int, losers: tuple[int, ...]) -> list[Case]:
         """The cases in which `winner` is the first maximum, as far as `losers` are concerned."""

@@ -21,7 +21,6 @@ from whyproof.reasons.oracle.boxes import NONE, inner
 from whyproof.reasons.oracle.frames import Work, add_up, best_total, narrow
 from whyproof.reasons.oracle.table import Table
 
-
 #: A round without shares, one that takes them, and one that tries each cell on what is left.
 _ALONE, _SHARING, _ROUNDS = 0, 1, 3
 

@@ -59,18 +59,18 @@ class Referee:
             if point is None:
                 continue
             if isinstance(point, Unsettled):
-                stack += [(part, counts, 1) for part in self._split(box, None)]
+                stack += [(part, counts, 1) for part in self._split(box, None, deadline)]
             elif self._judge.is_witness(point):
                 return point
             elif (failed := self._clearly_failed()) is None:
-                stack += [(part, counts, 1) for part in self._split(box, point)]
+                stack += [(part, counts, 1) for part in self._split(box, point, deadline)]
             else:
                 start, counts = point, np.floor(counts * (0.75 if counts.sum() > 15 else 1))
                 counts[failed] += 1 + counts.sum() // 4
                 if turn < TURNS:
                     stack.append((box, counts, turn + 1))
                 else:
-                    stack += [(part, counts, 1) for part in self._split(box, None)]
+                    stack += [(part, counts, 1) for part in self._split(box, None, deadline)]
         return None
 
     @cached_property
@@ -94,7 +94,7 @@ class Referee:
         is_clear = shortfalls.max() > 1e-6 * self._ensemble.arithmetic.magnitudes.max()
         return int(shortfalls.argmax()) if is_clear and len(shortfalls) > 1 else None
 
-    def _split(self, box: Box, near_miss: Cells | None) -> list[Box]:
+    def _split(self, box: Box, near_miss: Cells | None, deadline: Deadline) -> list[Box]:
         """Two parts of the box, or none if it surely holds no witness."""
         model, arithmetic, boxes = (
             self._ensemble.model,
@@ -102,7 +102,7 @@ class Referee:
             self._ensemble.boxes,
         )
         graphs, head = model.graphs, model.head
-        cut = Cut(graphs, boxes, arithmetic.scoring(np.ones(len(head.start))), box)
+        cut = Cut(graphs, boxes, arithmetic.scoring(np.ones(len(head.start))), box, deadline)
         values = graphs.value[cut.forks["node"]]
         is_leaf, roots = (cut.forks["right"] == NONE)[:, None], cut.starts[:-1]
         lows = arithmetic.by_sum(np.minimum.reduceat(np.where(is_leaf, values, np.inf), roots))
@@ -133,7 +133,7 @@ class Referee:
         model, boxes = self._ensemble.model, self._ensemble.boxes
         graphs, sizes, nodes = model.graphs, np.diff(cut.starts), cut.forks["node"]
         scoring = self._ensemble.arithmetic.scoring(np.ones(len(model.head.start)))
-        reached = Cut(graphs, boxes, scoring, boxes.around(point)).forks["node"]
+        reached = Cut(graphs, boxes, scoring, boxes.around(point), Deadline(None)).forks["node"]
         changes = values - np.repeat(graphs.value[reached], sizes, axis=0)
         outputs = np.repeat(graphs.output, sizes)[:, None] + np.arange(values.shape[1])
         weights = self.case.weights

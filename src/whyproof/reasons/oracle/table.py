@@ -66,7 +66,8 @@ def build_table(graphs: Graphs, space: Space, cut: Cut, keep_all: bool) -> tuple
     constant, *sizes = _fill(
         graphs, space.axes, cut.forks, cut.starts, room, spans, places, marks, keys
     )
-    filled = (array[:size] for array, size in zip(room[2:], sizes, strict=True))
+    arrays: tuple[Records, ...] = room[2:]
+    filled = (array[:size] for array, size in zip(arrays, sizes, strict=True))
     return Table(columns, cells, *filled), constant
 
 
