@@ -75,7 +75,7 @@ class Batch:
     client
         A Dask client, or a scheduler's address. By default the explainer's threads do the work.
     chunk_rows
-        Rows computed and saved at a time. Results do not depend on it.
+        Rows computed and saved at a time. It can change the last digits of an attribution.
     """
 
     def __init__(
