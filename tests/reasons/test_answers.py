@@ -19,6 +19,7 @@ import brute
 import whyproof as wp
 import zoo
 from whyproof.model.features import NumericFeature
+from whyproof.present.rules import rule_text
 from whyproof.reasons.decimals import short_end
 
 
@@ -65,6 +66,21 @@ def test_float_columns_of_whole_numbers_get_whole_examples_but_keep_their_domain
     assert sorted(changes, key=str) == [{"defaults": (3, 1)}, {"income": (28000.1, 31251)}]
     narrow = wp.Explainer(explainer.model, explainer.data, domain={"defaults": (1.2, 9)})
     assert narrow.why_not(ROW, keep=["income"]).changes == {"defaults": (3, 1.5)}
+
+
+def test_a_split_at_zero_reads_naturally():
+    X = pd.DataFrame({"debt": [-2.5, 0, 3.5] * 20})
+    settings = {"n_estimators": 3, "min_child_samples": 1, "verbose": -1}
+    source = pytest.importorskip("lightgbm").LGBMClassifier(**settings, learning_rate=1)
+    explainer = wp.Explainer(source.fit(X, X.debt > 0), X)
+    assert str(explainer.why([0.0])) == "IF debt <= 0 THEN False"
+    assert str(explainer.why_not([0.0])) == "debt 0 -> 0.001 changes it to True"
+    least = math.ulp(0.0)
+    ends = {"a": (None, -least), "b": (least, 5.0), "c": (-0.0, 0.0)}
+    rule = {
+        k: {"low": a, "high": b, "whole": False, "missing": False} for k, (a, b) in ends.items()
+    }
+    assert rule_text(rule, "no") == "IF a < 0 AND 0 < b <= 5 AND c = 0 THEN no"
 
 
 def test_users_text_stays_text():
@@ -157,6 +173,7 @@ def test_no_value_of_an_example_can_come_nearer(kind):
             for name, (old, new) in contrast.changes.items():
                 feature = explainer.model.features[X.columns.get_loc(name)]
                 tried = probes(feature, X[name], [])
+                tried = tried[(tried == 0) | (abs(tried) > 1e-30)]
                 slack = 0 if name == "count" else min(1.01e-3 * abs(new), 1)
                 nearer = tried[~(abs(tried - old) >= abs(new - old) - slack - 1e-34)]
                 points = contrast.example.iloc[[0] * (len(nearer) + 1)].copy()

@@ -15,6 +15,7 @@ from whyproof.api.reasoning import ReasonCalls
 from whyproof.model.discrete import from_function
 from whyproof.model.discrete_json import read_discrete
 from whyproof.reasons.evidence import Evidence
+from whyproof.reasons.relevance import deciding
 from whyproof.reasons.relevance.goals import Goals
 from whyproof.runtime.deadline import Deadline
 
@@ -188,7 +189,8 @@ def test_enumerations_are_complete_and_each_others_hitting_sets(setting):
 
 
 @pytest.mark.parametrize("smallest", [False, True])
-def test_relevance_and_necessity(setting, smallest):
+def test_relevance_and_necessity(setting, smallest, monkeypatch):
+    monkeypatch.setattr(deciding, "SETS", 1)  # or listing would leave the other methods no work
     for number, (at, row, truth) in enumerate(setting.rows(20)):
         least = min(map(len, truth.reasons))
         reasons = {each for each in truth.reasons if len(each) == least or not smallest}

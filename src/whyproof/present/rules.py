@@ -1,6 +1,7 @@
 """Rules and changes as text that is true as printed."""
 
 import html
+import math
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -12,6 +13,7 @@ from whyproof.present.text import printable
 #: A longer set of categories is written by what it leaves out, if that is shorter.
 MOST_CATEGORIES = 6
 
+_LEAST = math.ulp(0.0)
 _NEEDS_QUOTES = re.compile(r"""^\s|\s$|^$|^missing$|[,{}'"]|\b(AND|THEN)\b| -> """)
 
 
@@ -20,7 +22,7 @@ def exact(value: Any) -> str:
     if pd.isna(value) is True:
         return "missing"
     if isinstance(value, float):
-        return repr(value).removesuffix(".0")
+        return repr(float(value) + 0.0).removesuffix(".0")
     is_unclear = isinstance(value, str) and _NEEDS_QUOTES.search(value)
     return printable(repr(value) if is_unclear else value)
 
@@ -65,16 +67,19 @@ def _condition(name: str, condition: Mapping[str, Any]) -> str:
 
 
 def _interval(name: str, low: float | None, high: float | None, whole: bool) -> str | None:
+    upper = "< 0" if high == -_LEAST else f"<= {exact(high)}"
     if low is None:
-        return None if high is None else f"{name} <= {exact(high)}"
+        return None if high is None else f"{name} {upper}"
     if low == high:
         return f"{name} = {exact(low)}"
     # Beyond 2^53 the whole number before `low` is no float, and could be read as `low` itself.
     is_strict = whole and isinstance(low, int) and abs(low) < 2**53
     bound, equal = exact(low - 1 if is_strict else low), "" if is_strict else "="
+    if low == _LEAST:
+        bound, equal = "0", ""
     if high is None:
         return f"{name} >{equal} {bound}"
-    return f"{bound} <{equal} {name} <= {exact(high)}"
+    return f"{bound} <{equal} {name} {upper}"
 
 
 def _categories(name: str, values: list[Any], excluded: list[Any]) -> str | None:

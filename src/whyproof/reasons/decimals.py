@@ -27,10 +27,23 @@ def short_end(feature: NumericFeature, end: float, toward: float) -> float:
         return end
     sign = 1.0 if toward >= end else -1.0
     end, toward = sign * end, sign * toward
-    cuts = learnt_cuts(feature)
-    spread = float(cuts[-1] - cuts[0]) if len(cuts) else 0.0
-    slack = max(SLACK * min(abs(end), spread or math.inf), LEAST_SLACK)
+    slack = max(SLACK * min(abs(end), _spread(feature) or math.inf), LEAST_SLACK)
     return sign * _shortest(end, min(end + slack, toward, float(math.ceil(end)))) + 0.0
+
+
+def short_value(feature: NumericFeature, end: float, toward: float) -> float:
+    """As `short_end`, but next to zero it is a small number that a person would write."""
+    value = short_end(feature, end, toward)
+    if not 0 < abs(value) < 2 * LEAST_SLACK < SLACK**2 * abs(toward):
+        return value
+    size = SLACK * min(abs(toward), _spread(feature) or 1.0, 1.0)
+    small = math.copysign(float(f"1e{math.floor(math.log10(size))}"), toward)
+    return small if abs(small) > abs(value) else value
+
+
+def _spread(feature: NumericFeature) -> float:
+    cuts = learnt_cuts(feature)
+    return float(cuts[-1] - cuts[0]) if len(cuts) else 0.0
 
 
 def _shortest(low: float, high: float) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 from whyproof.model.arrays import Cells, Floats, Longs
 from whyproof.model.graphs import LEAF, Graphs, goes_left
 from whyproof.reasons.evidence import Evidence
-from whyproof.runtime.jit import kernel
+from whyproof.reasons.oracle.boxes import entry, inner
 
 #: The status of a candidate in a walk.
 OPEN, CHOSEN, BANNED = 0, 1, 2
@@ -73,7 +73,7 @@ def gains_of(graphs: Graphs, evidence: Evidence, most_changes: int) -> Gains:
     )
 
 
-@kernel(_nrt=False)
+@entry
 def _list_changes(
     graphs: Graphs, row: Cells, candidate: Longs, most: int, first: Longs, links: Longs
 ) -> int:
@@ -100,7 +100,7 @@ def _list_changes(
     return used
 
 
-@kernel(_nrt=False)
+@inner
 def promise(gains: Gains, prices: Longs, status: Longs, room: int, seats: int, out: Floats) -> int:
     """1 if the chosen candidates may reach a goal, -1 if no affordable superset can, else 0.
 
@@ -127,7 +127,7 @@ def promise(gains: Gains, prices: Longs, status: Longs, room: int, seats: int, o
     return verdict
 
 
-@kernel(inline="always")
+@inner
 def _share_out(
     gains: Gains, tree: int, prices: Longs, status: Longs, room: int, seats: int, out: Floats
 ) -> float:
@@ -159,7 +159,7 @@ def _share_out(
     return at_hand
 
 
-@kernel(inline="always")
+@inner
 def _knapsack(total: Floats, worth: Floats, prices: Longs, room: int) -> float:
     """The most that fractions of candidates give for `room`. It uses up `worth`."""
     gained = 0.0

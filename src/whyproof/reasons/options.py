@@ -11,7 +11,7 @@ import numpy as np
 from whyproof.model.arrays import Bools, Floats, Longs
 from whyproof.model.domain import Choices, Range, Values, plain
 from whyproof.model.features import MISSING, NumericFeature
-from whyproof.reasons.decimals import learnt_cuts, short_end
+from whyproof.reasons.decimals import learnt_cuts, short_value
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,11 +113,11 @@ class Options:
             return inside[0]
         least, greatest = (float(each[cell - 1]) for each in self._natural_ends)
         if self._origin < least:
-            value = short_end(self.values.feature, least, greatest)
+            value = short_value(self.values.feature, least, greatest)
         elif self._origin > greatest:
-            value = short_end(self.values.feature, greatest, least)
+            value = short_value(self.values.feature, greatest, least)
         else:  # the row's value is missing
-            value = short_end(self.values.feature, self._origin, least)
+            value = short_value(self.values.feature, self._origin, least)
         return int(value) if self.is_whole else value
 
     @property

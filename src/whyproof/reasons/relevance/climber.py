@@ -11,7 +11,7 @@ import numpy as np
 from whyproof.model.arrays import Bools, Cells, Floats, Ints, Longs
 from whyproof.model.features import MISSING
 from whyproof.model.graphs import LEAF, NO_SET, Graphs, goes_left
-from whyproof.runtime.jit import kernel
+from whyproof.reasons.oracle.boxes import entry, inner
 
 #: Passes over the free features in one climb.
 SWEEPS = 3
@@ -67,7 +67,13 @@ def make_climber(
     return climber
 
 
-@kernel(_nrt=False)
+@inner
+def turns_left(graphs: Graphs, node: int, cell: int) -> bool:
+    """`goes_left`, inlined by LLVM and not by Numba, which takes a second for each use."""
+    return goes_left(graphs, node, cell)
+
+
+@entry
 def move(climber: Climber, feature: int, cell: int) -> float:
     """Put a feature in a cell, and return the gain."""
     graphs, point, gain = climber.graphs, climber.point, 0.0
@@ -77,14 +83,14 @@ def move(climber: Climber, feature: int, cell: int) -> float:
             node, tested = climber.roots[tree], 0
             while graphs.feature[node] != LEAF:
                 tested |= 1 << (graphs.feature[node] & 63)
-                is_left = goes_left(graphs, node, point[graphs.feature[node]])
+                is_left = turns_left(graphs, node + 0, point[graphs.feature[node]] + 0)
                 node = graphs.left[node] if is_left else graphs.right[node]
             gain += climber.score[node] - climber.reached[tree]
             climber.reached[tree], climber.on_path[tree] = climber.score[node], tested
     return gain
 
 
-@kernel(_nrt=False)
+@inner
 def best_cell(climber: Climber, candidate: int) -> tuple[int, float]:
     """The cell in which a candidate gains most, with the others as they are, and that gain."""
     graphs, point, changes = climber.graphs, climber.point, climber.changes
@@ -95,14 +101,16 @@ def best_cell(climber: Climber, candidate: int) -> tuple[int, float]:
             continue
         fork = climber.roots[tree]
         while graphs.feature[fork] != LEAF and graphs.feature[fork] != feature:
-            is_left = goes_left(graphs, fork, point[graphs.feature[fork]])
+            is_left = turns_left(graphs, fork + 0, point[graphs.feature[fork]] + 0)
             fork = graphs.left[fork] if is_left else graphs.right[fork]
         cell, before = 0 if climber.allowed[start + MISSING] else 1, climber.reached[tree]
         while cell < count:  # one walk for each run of cells that ends in one leaf
             node, end = fork, 1 if cell == MISSING else count
             while graphs.feature[node] != LEAF:
                 is_own = graphs.feature[node] == feature
-                is_left = goes_left(graphs, node, cell if is_own else point[graphs.feature[node]])
+                is_left = turns_left(
+                    graphs, node + 0, cell if is_own else point[graphs.feature[node]] + 0
+                )
                 if is_own and graphs.members[node] != NO_SET:
                     end = cell + 1
                 elif is_own and is_left and cell != MISSING:
@@ -118,7 +126,7 @@ def best_cell(climber: Climber, candidate: int) -> tuple[int, float]:
     return best, most
 
 
-@kernel(_nrt=False)
+@inner
 def climb(climber: Climber, free: Bools, first: int, enough: float) -> float:
     """Improve the free candidates until none can, or the gain, which is returned, is `enough`."""
     total, unmoved = 0.0, 0

@@ -60,9 +60,10 @@ class RelevanceSearch:
                 for k in members(reduce(operator.and_, evidence.sufficient.masks)):
                     if evidence.flip(1 << k) is not None:
                         self._credit(1 << k, 1 << k)
-                if self._undecided and has_dag(self._model):
+                if has_dag(self._model):
+                    self._list(2 * SETS)  # on few features this is over long before the other
                     self._read_dag()
-                elif self._undecided:
+                else:
                     self._search_ensemble()
             self._undecided = 0
         return Decisions(self._undecided, self._necessary, self._proofs)
@@ -76,6 +77,8 @@ class RelevanceSearch:
 
     def _read_dag(self) -> None:
         evidence = self._evidence
+        if not self._undecided:
+            return
         sufficiency = ReadOnce(self._model, self._allowed, evidence).sufficiency()
         for k, reason in sufficiency.smallest_holding().items():
             if self._undecided >> k & 1:

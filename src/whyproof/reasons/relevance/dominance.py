@@ -13,11 +13,11 @@ import numpy as np
 
 from whyproof.model.arrays import Bools, Floats, Longs, Words
 from whyproof.model.features import MISSING
-from whyproof.model.graphs import LEAF, NO_SET, goes_left
+from whyproof.model.graphs import LEAF, NO_SET
 from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.family import Mask, to_bools
-from whyproof.reasons.relevance.climber import Climber, best_cell
-from whyproof.runtime.jit import kernel
+from whyproof.reasons.oracle.boxes import entry, inner
+from whyproof.reasons.relevance.climber import Climber, best_cell, turns_left
 
 #: Parts of the domain that may wait to be examined.
 MOST_PARTS = 128
@@ -94,7 +94,7 @@ class Dominance:
         return int.from_bytes(board.changed.tobytes(), "little") if outcome == _SURVIVES else 0
 
 
-@kernel(_nrt=False)
+@entry
 def _search(board: _Board, flipping: Words, usable: Bools, aim: int, work: int) -> int:
     climber, parts, starts = board.climber, board.parts, board.climber.starts
     for k in range(len(usable)):
@@ -114,17 +114,17 @@ def _search(board: _Board, flipping: Words, usable: Bools, aim: int, work: int) 
             return node
         else:
             k = board.axes[climber.graphs.feature[node], 0]
-            own_side = goes_left(climber.graphs, node, board.references[k, 0])
+            own_side = turns_left(climber.graphs, node, board.references[k, 0])
             for at in range(parts.shape[1]):
                 parts[top + 1, at] = parts[top, at]
             for cell in range(starts[k + 1] - starts[k]):
-                is_own_side = goes_left(climber.graphs, node, cell) == own_side
+                is_own_side = turns_left(climber.graphs, node, cell) == own_side
                 parts[top + (not is_own_side), starts[k] + cell] = False
             top += 1
     return _REFUTED
 
 
-@kernel(_nrt=False)
+@inner
 def _examine(board: _Board, flipping: Words, part: Bools) -> int:
     """Drop the cells that cannot pay, and return the node to split on, or a verdict."""
     climber, changed = board.climber, board.changed
@@ -161,7 +161,7 @@ def _examine(board: _Board, flipping: Words, part: Bools) -> int:
     return split
 
 
-@kernel(_nrt=False)
+@inner
 def _survey(board: _Board, part: Bools) -> bool:
     """Note each candidate's range of cells and whether it is changed. False if one has none."""
     climber = board.climber
@@ -180,7 +180,7 @@ def _survey(board: _Board, part: Bools) -> bool:
     return True
 
 
-@kernel(_nrt=False)
+@inner
 def _open_sides(board: _Board, part: Bools) -> None:
     climber, graphs = board.climber, board.climber.graphs
     for node in range(len(board.sides)):
@@ -189,26 +189,26 @@ def _open_sides(board: _Board, part: Bools) -> None:
             continue
         k, low, high = board.axes[feature, 0], board.axes[feature, 1], board.axes[feature, 2]
         if k < 0:
-            sides = _LEFT if goes_left(graphs, node, low) else _RIGHT
+            sides = _LEFT if turns_left(graphs, node, low) else _RIGHT
         elif graphs.members[node] == NO_SET:
             sides = _LEFT * (low <= graphs.cut[node]) | _RIGHT * (high > graphs.cut[node])
         else:
             for cell in range(low, high + 1):
                 if part[climber.starts[k] + cell]:
-                    sides |= _LEFT if goes_left(graphs, node, cell) else _RIGHT
+                    sides |= _LEFT if turns_left(graphs, node, cell) else _RIGHT
         if k >= 0 and part[climber.starts[k] + MISSING]:
-            sides |= _LEFT if goes_left(graphs, node, MISSING) else _RIGHT
+            sides |= _LEFT if turns_left(graphs, node, np.int64(MISSING)) else _RIGHT
         board.sides[node] = sides
 
 
-@kernel(_nrt=False)
+@inner
 def _prune_cells(board: _Board, part: Bools, k: int, reference: int) -> tuple[int, float]:
     """Drop a candidate's cells that never beat `reference`. Return the best one left, or -1."""
     climber, changes = board.climber, board.climber.changes
     feature, start = climber.features[k] + 0, climber.starts[k]
     count = climber.starts[k + 1] - start
     for tree in range(len(climber.roots)):
-        cell, before = 0, 0.0
+        cell, before = np.int64(0), 0.0
         while cell < count and board.trees[tree, 1] >> (feature & 63) & 1 and board.work[0] > 0:
             if not part[start + cell]:
                 cell += 1
@@ -225,7 +225,7 @@ def _prune_cells(board: _Board, part: Bools, k: int, reference: int) -> tuple[in
     return best, most
 
 
-@kernel(_nrt=False)
+@inner
 def _bound_tree(board: _Board, tree: int, feature: int, cell: int, reference: int) -> int:
     """Bound what `cell` gains over `reference`. Return the first later cell that may differ."""
     climber, graphs, bounds = board.climber, board.climber.graphs, board.bounds
@@ -236,10 +236,10 @@ def _bound_tree(board: _Board, tree: int, feature: int, cell: int, reference: in
         if graphs.feature[node] == LEAF:
             moved, back, both = climber.score[node], -climber.score[node], 0.0
         elif graphs.feature[node] == feature:
-            is_left = goes_left(graphs, node, cell)
+            is_left = turns_left(graphs, node, cell)
             here, there = (
                 left if is_left else right,
-                left if goes_left(graphs, node, reference) else right,
+                left if turns_left(graphs, node, reference) else right,
             )
             moved, back, both = bounds[here, _MOVED], bounds[there, _BACK], bounds[here, _BOTH]
             if here != there:
@@ -258,7 +258,7 @@ def _bound_tree(board: _Board, tree: int, feature: int, cell: int, reference: in
     return end
 
 
-@kernel(_nrt=False)
+@inner
 def _best_split(board: _Board, feature: int, cell: int, reference: int) -> int:
     """The undecided test, on the way to the bound, whose other side lowers it most; or -1."""
     climber, graphs, bounds = board.climber, board.climber.graphs, board.bounds
@@ -268,13 +268,13 @@ def _best_split(board: _Board, feature: int, cell: int, reference: int) -> int:
             continue
         _bound_tree(board, tree, feature, cell, reference)
         for world in (_MOVED, _BACK):
-            node, kind = climber.roots[tree], _BOTH
+            node, kind = climber.roots[tree] + 0, _BOTH
             while graphs.feature[node] != LEAF:
                 left, right = graphs.left[node], graphs.right[node]
                 is_left = board.sides[node] == _LEFT
                 if graphs.feature[node] == feature:
-                    is_left = goes_left(graphs, node, cell if world == _MOVED else reference)
-                    if goes_left(graphs, node, cell) != goes_left(graphs, node, reference):
+                    is_left = turns_left(graphs, node, cell if world == _MOVED else reference)
+                    if turns_left(graphs, node, cell) != turns_left(graphs, node, reference):
                         kind = world
                 elif board.sides[node] == _LEFT | _RIGHT:
                     drop = bounds[left, kind] - bounds[right, kind]

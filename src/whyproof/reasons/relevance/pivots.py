@@ -11,8 +11,8 @@ import numpy as np
 from whyproof.model.arrays import Bools, Cells, Floats, Longs
 from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.family import Mask, members, to_bools, to_mask
+from whyproof.reasons.oracle.boxes import entry, inner
 from whyproof.reasons.relevance.climber import Climber, best_cell, climb, move
-from whyproof.runtime.jit import kernel
 
 #: Tries per free feature to shake the point off a local maximum before it is offered.
 SHAKES = 2
@@ -67,7 +67,7 @@ class PivotSearch:
         return Guess(to_mask(walker.free), points)
 
 
-@kernel(_nrt=False)
+@entry
 def _walk(
     walker: _Walker, wanted: Bools, usable: Bools, aim: int, steps: int, cells: Longs
 ) -> bool:
@@ -77,7 +77,7 @@ def _walk(
         if free[k] and not usable[k]:
             _fix(walker, k)
     for _ in range(steps):
-        k = _below(walker, len(free))
+        k = int(_random(walker) * len(free))
         if not usable[k]:
             continue
         _save(walker)
@@ -96,14 +96,14 @@ def _walk(
             share = 0.0
             continue
         new_share = best_cell(walker.climber, aim)[1] / lacking[0]
-        if new_share >= share * _below(walker, 1024) / 1024:
+        if new_share >= share * _random(walker):
             share = new_share
         else:
             _restore(walker)
     return False
 
 
-@kernel(_nrt=False)
+@inner
 def _find_pivots(walker: _Walker, wanted: Bools, cells: Longs) -> bool:
     found = False
     for k in range(len(cells)):
@@ -115,7 +115,7 @@ def _find_pivots(walker: _Walker, wanted: Bools, cells: Longs) -> bool:
     return found
 
 
-@kernel(_nrt=False)
+@inner
 def _shake_all(walker: _Walker) -> None:
     """Look for a better local maximum, since a guess that flips after all costs a search."""
     for turn in range(SHAKES * len(walker.free)):
@@ -126,38 +126,38 @@ def _shake_all(walker: _Walker) -> None:
                 _restore(walker)
 
 
-@kernel(_nrt=False)
+@inner
 def _shake(walker: _Walker, k: int) -> None:
     """Put a candidate in a random cell, and let the others answer before it may move again."""
     climber, lacking = walker.climber, walker.lacking
-    cell = _below(walker, climber.starts[k + 1] - climber.starts[k])
-    if _below(walker, 2) or not climber.allowed[climber.starts[k] + cell]:
+    cell = int(_random(walker) * (climber.starts[k + 1] - climber.starts[k]))
+    if _random(walker) < 0.5 or not climber.allowed[climber.starts[k] + cell]:
         cell = best_cell(climber, k)[0]
     lacking[0] -= move(climber, climber.features[k] + 0, cell)
     lacking[0] -= climb(climber, walker.free, k + 1, lacking[0])
 
 
-@kernel(_nrt=False)
+@inner
 def _retreat(walker: _Walker, newest: int) -> None:
     """Fix random candidates, preferably not the newest, until the point no longer flips."""
     free, lacking = walker.free, walker.lacking
     for _ in range(8 * len(free)):
-        k = _below(walker, len(free))
+        k = int(_random(walker) * len(free))
         if lacking[0] > 0:
             break
-        if free[k] and (k != newest or _below(walker, 4) == 0):
+        if free[k] and (k != newest or _random(walker) < 0.25):
             _fix(walker, k)
             lacking[0] -= climb(walker.climber, free, k, lacking[0])
 
 
-@kernel(_nrt=False)
+@inner
 def _fix(walker: _Walker, k: int) -> None:
     feature = walker.climber.features[k] + 0
     walker.free[k] = False
     walker.lacking[0] -= move(walker.climber, feature, walker.row[feature] + 0)
 
 
-@kernel(_nrt=False)
+@inner
 def _save(walker: _Walker) -> None:
     walker.lacking[1] = walker.lacking[0]
     for k in range(len(walker.free)):
@@ -165,7 +165,7 @@ def _save(walker: _Walker) -> None:
         walker.saved[k, 1] = walker.free[k]
 
 
-@kernel(_nrt=False)
+@inner
 def _restore(walker: _Walker) -> None:
     walker.lacking[0] = walker.lacking[1]
     for k in range(len(walker.free)):
@@ -174,8 +174,8 @@ def _restore(walker: _Walker) -> None:
             move(walker.climber, feature, walker.saved[k, 0])
 
 
-@kernel(_nrt=False)
-def _below(walker: _Walker, limit: int) -> int:
-    """A pseudo-random number below `limit`, by the minimal standard generator."""
+@inner
+def _random(walker: _Walker) -> float:
+    """A pseudo-random number between 0 and 1, by the minimal standard generator."""
     walker.random[0] = walker.random[0] * 48271 % 2147483647
-    return walker.random[0] * limit >> 31
+    return walker.random[0] / 2147483647
