@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from sklearn.tree import DecisionTreeClassifier
 
+import whyproof as wp
 from whyproof.present import attribution_plots, audit_plot, diagram_plot, game_plots
 
 NAMES = [r"$\oops$", "$x$", "Größe", "_[bold]"]
@@ -68,3 +70,27 @@ def test_the_audit_plot_pairs_the_scores(ax):
     high, low = (each.get_offsets()[:, 1].tolist() for each in ax.collections[1:])
     assert (high, low) == ([0.9, 0.2], [0.3, 0.1])
     assert "2 of 7 rows" in ax.get_xlabel()
+
+
+def test_a_trained_tree_is_drawn_with_the_path_that_the_source_takes(ax):
+    source = DecisionTreeClassifier().fit([[1.0], [2.0], [4.0]], ["low", "middle", "middle"])
+    wp.plot_model(source, [3.0], ax)
+    assert [text.get_text() for text in ax.texts] == [
+        "≤ 1.5",
+        "> 1.5, missing",
+        "x0",
+        "low",
+        "middle",
+    ]
+    on_path = [text.get_text() for text in ax.texts if text.get_bbox_patch().get_linewidth() > 1]
+    assert on_path == ["x0", *source.predict([[3.0]])]
+    with pytest.raises(wp.WhyproofError, match="tree is 1, but the model has 1"):
+        wp.plot_model(source, tree=1)
+
+
+def test_a_value_on_an_xgboost_threshold_is_drawn_on_its_side(ax):
+    xgboost = pytest.importorskip("xgboost")
+    source = xgboost.XGBRegressor(n_estimators=1, base_score=0).fit([[1], [2]] * 9, [0, 5] * 9)
+    wp.plot_model(source, ax=ax)
+    assert source.predict([[2]]) > source.predict([[1.99]])
+    assert [text.get_text().split(",")[0] for text in ax.texts[:2]] == ["< 2", "≥ 2"]
