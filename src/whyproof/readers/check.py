@@ -117,7 +117,9 @@ def _source_scores(estimator: Any, X: Any, missing: float | None) -> Any:
     if library == "lightgbm":
         return estimator.predict(X, raw_score=True, **(_QUIET_LIGHTGBM if is_booster else {}))
     if library == "catboost":
-        return estimator.predict(X, prediction_type="RawFormulaVal", thread_count=1)
+        from catboost import CatBoost  # whose `predict` a ranker narrows
+
+        return CatBoost.predict(estimator, X, prediction_type="RawFormulaVal", thread_count=1)
     if hasattr(estimator, "_predictors"):  # histogram boosting, whose regressor may have a link
         return estimator._raw_predict(X)
     methods = ("decision_function", "predict_proba", "predict")
