@@ -70,7 +70,26 @@ class _Answer:
 
 
 @dataclass(frozen=True, repr=False)
-class Reason(_Answer):
+class _FeatureSet(_Answer):
+    features: tuple[str, ...]
+    prediction: Any
+    minimal: bool
+    optimal: bool
+    _sought_optimal: bool = field(compare=False)
+
+    def _data(self, **details: Any) -> dict[str, Any]:
+        common = {n: getattr(self, n) for n in ("features", "prediction", "minimal", "optimal")}
+        return plain_data({**common, **details, "domain": self.domain})
+
+    def _caveat(self, widest: bool = True) -> str:
+        optimal = self.optimal or not self._sought_optimal
+        proved = {"minimal": self.minimal, "optimal": optimal, "widest": widest}
+        unproved = " or ".join(quality for quality, holds in proved.items() if not holds)
+        return f"  [valid, but time ran out before it was proved {unproved}]" if unproved else ""
+
+
+@dataclass(frozen=True, repr=False)
+class Reason(_FeatureSet):
     """Features whose values in the row force its prediction, over the whole `domain`.
 
     Attributes
@@ -83,11 +102,6 @@ class Reason(_Answer):
         Whether it is proved that no sufficient set is smaller, or with `costs` cheaper.
     """
 
-    features: tuple[str, ...]
-    prediction: Any
-    minimal: bool
-    optimal: bool
-    _sought_optimal: bool = field(compare=False)
     _rule: Deferred[Rule] = field(compare=False)
 
     @property
@@ -97,27 +111,15 @@ class Reason(_Answer):
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain JSON data."""
-        return plain_data(
-            {
-                "features": self.features,
-                "prediction": self.prediction,
-                "minimal": self.minimal,
-                "optimal": self.optimal,
-                "rule": {name: each.to_dict() for name, each in self.rule.items()},
-                "widest": self.rule.widest,
-                "text": repr(self.rule),
-                "domain": self.domain,
-            }
-        )
+        conditions = {name: each.to_dict() for name, each in self.rule.items()}
+        return self._data(rule=conditions, widest=self.rule.widest, text=repr(self.rule))
 
     def __repr__(self) -> str:
-        best = self.optimal or not self._sought_optimal
-        caveat = _caveat(minimal=self.minimal, optimal=best, widest=self.rule.widest)
-        return repr(self.rule) + caveat
+        return repr(self.rule) + self._caveat(self.rule.widest)
 
 
 @dataclass(frozen=True, repr=False)
-class Contrast(_Answer):
+class Contrast(_FeatureSet):
     """Features whose change can alter the prediction, with an example inside the `domain`.
 
     Attributes
@@ -132,11 +134,6 @@ class Contrast(_Answer):
         Whether it is proved that no such set is smaller, or with `costs` cheaper.
     """
 
-    features: tuple[str, ...]
-    prediction: Any
-    minimal: bool
-    optimal: bool
-    _sought_optimal: bool = field(compare=False)
     _changes: tuple[tuple[Any, Any], ...] = field(compare=False)
     _outcome: str = field(compare=False)
     _example: Deferred[pd.DataFrame] = field(compare=False)
@@ -153,22 +150,14 @@ class Contrast(_Answer):
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain JSON data."""
-        return plain_data(
-            {
-                "features": self.features,
-                "prediction": self.prediction,
-                "minimal": self.minimal,
-                "optimal": self.optimal,
-                "changes": {name: {"from": a, "to": b} for name, (a, b) in self.changes.items()},
-                "example": {name: column.iloc[0] for name, column in self._example().items()},
-                "text": change_text(self.changes, self._outcome),
-                "domain": self.domain,
-            }
+        return self._data(
+            changes={name: {"from": old, "to": new} for name, (old, new) in self.changes.items()},
+            example={name: column.iloc[0] for name, column in self._example().items()},
+            text=change_text(self.changes, self._outcome),
         )
 
     def __repr__(self) -> str:
-        caveat = _caveat(minimal=self.minimal, optimal=self.optimal or not self._sought_optimal)
-        return change_text(self.changes, self._outcome) + caveat
+        return change_text(self.changes, self._outcome) + self._caveat()
 
 
 @dataclass(frozen=True, repr=False)
@@ -224,11 +213,6 @@ def outcome_text(prediction: Any) -> str:
 
 def _abridged(names: tuple[str, ...], most: int = 100) -> str:
     return feature_set(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
-
-
-def _caveat(**proved: bool) -> str:
-    unproved = " or ".join(quality for quality, holds in proved.items() if not holds)
-    return f"  [valid, but time ran out before it was proved {unproved}]" if unproved else ""
 
 
 def plain_data(value: Any) -> Any:
