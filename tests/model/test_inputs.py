@@ -134,6 +134,8 @@ def test_a_model_without_names_takes_those_of_its_data():
     "labels", [np.array([3, min(np.iinfo(kind).max, 2**63 - 1)], kind) for kind in "bBhHiIlL"]
 )
 def test_frames_keep_the_type_of_xgboosts_labels(labels):
+    if labels.dtype.char in "HIL" and xgb.__version__.startswith(("3.1.", "3.2.")):
+        pytest.skip("this XGBoost cannot train on wide unsigned labels")
     frame = pd.DataFrame({"c": pd.Categorical(labels.repeat(9))})
     source = xgb.XGBRegressor(enable_categorical=True).fit(frame, frame["c"].cat.codes)
     rows = wp.load(source).frame([labels.tolist()])

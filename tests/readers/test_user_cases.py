@@ -309,3 +309,19 @@ def test_rankers_and_bare_models(rng):
     assert_array_equal(
         wp.load(booster, missing=0).predict(X.round()), booster.predict(matrix) > 0.5
     )
+
+
+@pytest.mark.parametrize("threshold", [0.3, 0.8])
+def test_contrasts_under_a_softmax_threshold_are_all_found(threshold, rng):
+    X = rng.integers(0, 3, (300, 4)).astype(float)
+    y = X @ [1, -1, 0.5, 0.7] + rng.normal(size=300) > 1
+    source = xgb.XGBClassifier(n_estimators=6, max_depth=2, objective="multi:softprob", num_class=2)
+    explainer = wp.Explainer(source.fit(X, y), data=X, threshold=threshold)
+    grid = np.indices((3,) * 4).reshape(4, -1).T.astype(float)
+    decided = source.predict_proba(grid)[:, 1] > threshold
+    for row, own in zip(grid[::7], decided[::7], strict=True):
+        changes = {frozenset(np.flatnonzero(point != row)) for point in grid[decided != own]}
+        minimal = {c for c in changes if not any(other < c for other in changes)}
+        expected = {tuple(f"x{at}" for at in sorted(change)) for change in minimal}
+        assert {contrast.features for contrast in explainer.contrasts(row)} == expected
+        assert set(explainer.relevance(row).relevant) == set().union(*expected)
