@@ -4,9 +4,13 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import xgboost
+from packaging.version import Version
 from xgboost import XGBClassifier, XGBRegressor
 
-REGIONS = ["NA", "None", "01", "Größe", "=1+1", "[bold]", "<script>", "$x$"]
+#: XGBoost up to 3.2 saves labels that are not ASCII wrongly, so that its files need --train.
+ACCENTED = "Größe" if Version(xgboost.__version__) >= Version("3.3") else "Size"
+REGIONS = ["NA", "None", "01", ACCENTED, "=1+1", "[bold]", "<script>", "$x$"]
 NAMES = ["age", "income", "region", "open loans"]
 
 

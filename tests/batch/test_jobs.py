@@ -5,10 +5,15 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 import whyproof as wp
 from loans import NAMES, fitted, loans, read_numbers, read_text, with_ids
 from whyproof.batch import Batch, output
+from whyproof.batch.fingerprint import explainer_fingerprints
 from whyproof.batch.parts import open_parts
 from whyproof.batch.reasons import WhyJob
 
@@ -226,3 +231,15 @@ def test_two_runs_cannot_share_an_output(explainer, data, tmp_path):
 def test_the_data_file_is_never_replaced(explainer, data):
     with pytest.raises(wp.WhyproofError, match="is also an input"):
         Batch(explainer, data).attribute(data)
+
+
+def test_a_pipeline_is_recognised_whenever_it_is_loaded():
+    def fingerprints(depth):
+        steps = make_column_transformer((OneHotEncoder(), ["region"]), (StandardScaler(), ["age"]))
+        pipeline = make_pipeline(steps, DecisionTreeClassifier(max_depth=depth, random_state=0))
+        explainer = wp.Explainer(pipeline.fit(X, X["income"] > 2000), X)
+        return explainer, explainer_fingerprints(explainer)
+
+    (used, before), (_, again), (_, other) = fingerprints(3), fingerprints(3), fingerprints(1)
+    used.why(X[:1])
+    assert before == again == explainer_fingerprints(used) != other

@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 import whyproof as wp
-from loans import NAMES, fitted, loans, read_numbers, read_text, risk
+from loans import ACCENTED, NAMES, fitted, loans, read_numbers, read_text, risk
 
 X, TRAIN = loans(12, seed=1), loans().astype({"open loans": "Int64"})
 NUMBERS = ["age", "income"]
@@ -75,7 +75,7 @@ def test_why_with_a_target_and_a_tolerance(run):
 def test_why_prints_text_as_it_is(run):
     printed = run("why model.json data.csv --row 0").out
     assert str(wp.Explainer(fitted()).why(X[:1])) in printed
-    assert all(text in printed for text in ["[bold]", "<script>", "=1+1", "$x$", "Größe"])
+    assert all(text in printed for text in ["[bold]", "<script>", "=1+1", "$x$", ACCENTED])
 
 
 def test_why_for_every_row(run):
@@ -223,3 +223,14 @@ def test_a_pipeline_is_explained_in_its_own_columns(run):
     assert read_text("codes.csv")["prediction"].tolist() == [
         label.replace("=", "'=") for label in predictions
     ]
+
+
+def test_training_rows_supply_labels_that_a_model_file_garbles(run):
+    rows = loans()
+    rows["region"] = rows["region"].astype(object).replace("01", "Café").astype("category")
+    model = XGBClassifier(n_estimators=3, enable_categorical=True, n_jobs=1)
+    model.fit(rows, risk(loans()) > 1.2).save_model("accents.ubj")
+    rows.to_csv("accents.csv", index=False, encoding="cp1252")
+    run("attribute accents.ubj accents.csv --train accents.csv --out v.csv")
+    margins = model.predict(rows, output_margin=True)
+    np.testing.assert_allclose(read_numbers("v.csv").sum(axis=1), margins, atol=1e-5)

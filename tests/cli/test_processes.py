@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from loans import loans, with_ids
+from loans import ACCENTED, loans, with_ids
 
 COMMAND = [sys.executable, "-m", "whyproof.cli"]
 WHY = "why model.json many.csv --chunk-rows 2 --n-jobs 1 --out"
@@ -29,7 +29,7 @@ def test_why_is_light_and_prints_in_an_ascii_locale(folder):
         [*command, "--row", "0"], capture_output=True, text=True, check=True, env=environment
     )
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
-    assert r"Gr\xf6\xdfe" in result.stdout
+    assert ascii(ACCENTED).strip("'") in result.stdout
     assert not imported & {"sklearn", "matplotlib", "xgboost", "jinja2", "distributed"}
 
 

@@ -73,4 +73,6 @@ def _pieces(value: Any) -> Iterator[bytes]:
 
 
 def _fields(value: Any, but: str = "") -> dict[str, Any]:
-    return {each.name: getattr(value, each.name) for each in fields(value) if each.name != but}
+    """The fields that make up a dataclass's value: not its caches, which are never compared."""
+    names = (each.name for each in fields(value) if each.compare and each.name != but)
+    return {name: getattr(value, name) for name in names}

@@ -35,9 +35,12 @@ def load_source(
         model = load(source, missing=missing)
     except UnsupportedModel as refusal:
         if train is None:
-            remedy = " With --train, it can be attributed as a black box."
-            problem = f"{path}: {refusal}{remedy}" if BlackBox.can_wrap(source) else str(refusal)
-            raise UnsupportedModel(problem) from None
+            if BlackBox.can_wrap(source):
+                raise UnsupportedModel(
+                    f"{path}: {refusal} With --train, it can be attributed as a black box."
+                ) from None
+            hint = " On the command line, data= is --train FILE." * ("data=" in str(refusal))
+            raise UnsupportedModel(f"{refusal}{hint}") from None
         frame = _inferred_frame(train, source)
         try:  # some libraries need the columns' types to be read
             typed = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
