@@ -1,1 +1,1 @@
-"""The command line: arguments and data files."""
+"""The command line: arguments and terminal output."""
