@@ -15,13 +15,13 @@ from enum import Enum, auto
 import numpy as np
 
 from whyproof.errors import UnsupportedModel
-from whyproof.model.arrays import Cells
+from whyproof.model.arrays import Cells, Floats
 from whyproof.model.floats import FLOAT32_MAX
 from whyproof.model.model import Model
 from whyproof.reasons.oracle.boxes import Box, Boxes, enter_box
 from whyproof.reasons.oracle.branching import EMPTY, FOUND, Descent
 from whyproof.reasons.oracle.cutting import Cut
-from whyproof.reasons.oracle.goals import Arithmetic, Goal, Scoring
+from whyproof.reasons.oracle.goals import Arithmetic, Case, Goal, Scoring
 from whyproof.reasons.oracle.table import Table, build_table
 from whyproof.reasons.oracle.walks import best_moves
 from whyproof.runtime.deadline import Deadline
@@ -32,6 +32,7 @@ SHARED_WORDS, KEPT_WORDS = 16_000, 8_000_000
 LARGEST_TABLE, WORDS_PER_NODE = 4_000_000, 8
 #: The frames to visit in a table of the whole space, before the trees are cut.
 SHARED_FRAMES = 16
+KEPT_GOALS = 512
 
 
 class Unsettled(Enum):
@@ -54,6 +55,16 @@ class Ensemble:
         self._words = nodes * (nodes // 256 + 1)  # about the masks of each tree
         self._tables: dict[bytes, tuple[Table, int]] = {}
         self._kept_words = 0
+        self._goals: dict[bytes, Goal] = {}
+
+    def first_goal(self, case: Case, counts: Floats) -> Goal:
+        """`Arithmetic.goal`, remembered, since a classifier's rows share a few."""
+        key = b"".join(array.tobytes() for array in (case.weights, case.floors, counts))
+        if (goal := self._goals.get(key)) is None:
+            if len(self._goals) >= KEPT_GOALS:
+                self._goals = {}
+            goal = self._goals[key] = self.arithmetic.goal(case, counts)
+        return goal
 
     def shared_table(self, scoring: Scoring) -> tuple[Table, int] | None:
         """The table of the whole space, unless it is large. Two threads may both build it."""

@@ -131,18 +131,21 @@ class Question:
         free, order = np.array(free, dtype=np.bool_), np.asarray(order, dtype=np.intp)
         witnesses: dict[int, Cells] = {}
         # Per finder: how much of the order it has cleared, and how far to look ahead next.
-        cleared, strides = [0] * len(self._finders), [2] * len(self._finders)
-        starts = [self.row] * len(self._finders)
+        count = len(self._finders)
+        cleared, strides = [0] * count, [max(len(order) // 4, 2)] * count
+        starts, turns = [self.row] * count, list(range(count))
 
         def blocker(at: int) -> Cells | None:
-            for number, finder in enumerate(self._finders):
+            for number in turns:
+                finder = self._finders[number]
                 while cleared[number] <= at:
                     self.deadline.check()
                     stride, trial = strides[number], free.copy()
                     trial[order[at : at + stride]] = True
                     if stride == 1:
                         point = finder.find(self._box(trial), starts[number], self.deadline)
-                        if point is not None:
+                        if point is not None:  # the likeliest to block the next feature too
+                            turns.insert(0, turns.pop(turns.index(number)))
                             return point
                         cleared[number], strides[number] = at + 1, 1 + (finder.lead is None)
                         if finder.lead is not None:

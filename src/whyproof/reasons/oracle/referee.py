@@ -75,7 +75,7 @@ class Referee:
 
     @cached_property
     def _goal(self) -> Goal:
-        return self._ensemble.arithmetic.goal(self.case, self._counts)
+        return self._ensemble.first_goal(self.case, self._counts)
 
     @cached_property
     def _first(self) -> Pursuit:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from whyproof.model.arrays import Cells, Floats, Ints
+from whyproof.model.floats import FLOAT64_MAX
 from whyproof.model.graphs import LEAF, Graphs, add, goes_left
 from whyproof.model.head import Head, Rule, link_row
 from whyproof.model.model import Model
@@ -25,6 +26,8 @@ _VERDICT = np.dtype(
 )
 #: The rows of `Judge._vectors`.
 _START, _BIAS, _SUMS, _VALUES = range(4)
+#: Where to look for the end of a tolerance: first ever farther off, then inside a bracket.
+_DISTANCES = np.exp2(np.concatenate([np.arange(-16, 8, 0.125), np.arange(8, 1000, 4)]))
 _FRACTIONS = np.linspace(0, 1, 513)
 
 
@@ -90,21 +93,24 @@ def _class_readings(head: Head, position: int) -> tuple[float, float]:
 def _same_sums(head: Head, own: float, tolerance: float) -> tuple[float, float]:
     """The sums in (low, high] keep a regressor within `tolerance`. Its link never decreases."""
     prediction = float(head.linked(np.array([[own]]))[0, 0])
+    number = np.float32 if head.single else np.float64
 
     def last_same(sign: float) -> float:
         near, far = own, sign * math.inf
         with np.errstate(over="ignore", invalid="ignore"):
-            trials = own + sign * (abs(own) + 1) * np.exp2(np.arange(-16, 1000, 8.0))
-            trials = np.append(own, trials[np.isfinite(trials)])
+            trials = own + sign * (abs(own) + 1) * _DISTANCES
+            end = sign * float(np.finfo(number).max)
+            trials = np.concatenate([[own], trials[abs(trials) < abs(end)], [end]])
             while True:
+                trials = trials.astype(number).astype(np.float64)
                 changes = head.linked(trials[:, None])[:, 0].astype(np.float64) - prediction
                 first = int((abs(changes) > tolerance).argmax())
                 if first == 0:
                     return far if math.isinf(far) else near
                 near, far = float(trials[first - 1]), float(trials[first])
-                if math.nextafter(near, far) == far:
+                if np.nextafter(number(near), number(far)) == far:
                     return near
-                trials = near + (far - near) * _FRACTIONS
+                trials = near + sign * min(abs(far - near), FLOAT64_MAX) * _FRACTIONS
                 trials[-1] = far
 
     return math.nextafter(last_same(-1.0), -math.inf), last_same(1.0)
