@@ -127,8 +127,8 @@ class MemoryRows:
     def __init__(self, X: Any, layout: Layout, id_column: str | None, limit: int | None) -> None:
         self._named_id = id_column is not None
         if id_column is None and layout.named:
-            others = set(getattr(X, "columns", ())) - set(layout.names)
-            id_column = min(filter(_is_id, others), default=None)
+            ids_like = filter(_is_id, getattr(X, "columns", ()))
+            id_column = next((name for name in ids_like if name not in layout.names), None)
         ids = None if id_column is None else _id_table(X, id_column)
         if ids is not None and not layout.named and id_column in X.columns:
             X = X[[name for name in X.columns if name != id_column]]
