@@ -8,8 +8,10 @@ import pytest
 
 import brute
 import diagrams
+import whyproof as wp
 import zoo
-from whyproof.attribution.graphwise import passes
+from whyproof import examples
+from whyproof.attribution.graphwise import passes, polynomials
 from whyproof.attribution.graphwise import solver as solver_module
 from whyproof.attribution.graphwise.solver import GraphSolver
 from whyproof.attribution.orderings import Orders, Precedence, Rates, Symmetric, Tiers
@@ -64,11 +66,14 @@ def random_stand_ins(rng, kind, model):
 @pytest.mark.parametrize("kind", ["marginals", "sample"])
 @pytest.mark.parametrize("shape", diagrams.SHAPES)
 @pytest.mark.parametrize("seed", range(9))
-def test_random_diagrams_against_the_definition(seed, shape, kind, monkeypatch):
+@pytest.mark.parametrize("integrate", [False, True])
+def test_random_diagrams_against_the_definition(integrate, seed, shape, kind, monkeypatch):
     rng = random.Random(seed)
     if seed % 2:
         monkeypatch.setattr(solver_module, "BLOCK_SIZE", 1)
         monkeypatch.setattr(solver_module, "LEAST_LANES", 4)
+    if integrate:
+        monkeypatch.setattr(polynomials, "LEAST_DEGREE", 1)
     classes = [(0, 1, 3), ("no", "maybe", "yes"), (0.1, -2.5, 10**15)][seed // 3]
     document = diagrams.random_document(seed, shape, classes)
     model, groups = read_discrete(document), GROUPINGS[seed % 3]
@@ -128,6 +133,28 @@ def test_sixty_features_with_two_to_the_sixty_paths(label, base):
     assert sum(values[1]) == label(41) - base
     assert len(set(values[1, :41])) == len(set(values[1, 41:])) == 1
     assert solver.seconds(1, plan) < 10 < 3600 < solver.seconds(10**6, plan)
+
+
+def test_a_path_of_hundreds_of_tests():
+    count = 400
+    explainer, row = wp.Explainer(examples.kappa2(count)), [1] + [2] * (count - 1)
+    values = explainer.attribute([row], exact=True).values[0]
+    # The class is x1 + 2 (1 - x1) times an AND, and x1 adds (1 - 2 P(AND)) / 2 at each place.
+    first = sum(1 - Fraction(2, 3**later) for later in range(count)) / (2 * count)
+    rest = (Fraction(1, 2) - Fraction(1, 3 ** (count - 1)) - first) / (count - 1)
+    assert values.tolist() == [first] + [rest] * (count - 1)
+    for ordering in Precedence([("x1", "x2")]), Rates({"x1": 2}):
+        with pytest.raises(WhyproofError, match="tests 400 features, and past 300"):
+            explainer.attribute([row], ordering=ordering, exact=True)
+
+
+@pytest.mark.parametrize("ordering", [None, Tiers(["x3"], ..., ["x1", "x5"])])
+def test_polynomials_leave_out_unobserved_features(ordering, monkeypatch):
+    game = wp.Explainer(examples.kappa1(6)).game([0, 1, 0, 1, 0, 0])
+    table = wp.Game(lambda known: game(known, exact=True), game.features)
+    monkeypatch.setattr(polynomials, "LEAST_DEGREE", 1)
+    for hidden in ["x2"], ["x3", "x6"], game.features:
+        assert game.attribute(ordering, True, hidden) == table.attribute(ordering, True, hidden)
 
 
 def test_too_many_groups_that_a_path_repeats_are_refused():

@@ -22,7 +22,7 @@ from whyproof.model.arrays import Bools, Longs
 
 Numbers = NDArray[Any]
 
-#: The most bits that the edges of a circuit may take for one row, stand-in and point: 1 GB.
+#: The most bits that a circuit may take for one row, stand-in and point: 1 GB.
 MAX_BITS = 2**33
 
 
@@ -96,15 +96,19 @@ class Passes:
 
     def __init__(self, circuit: Circuit, exact: bool) -> None:
         self.circuit, self.exact = circuit, exact
-        self.players, column = np.unique(circuit.player, return_inverse=True)
+        self.players = np.unique(circuit.player)
         heights = [0] * len(circuit.leaves)
         for parent, child in self._edges_upwards():
             heights[parent] = max(heights[parent], heights[child] + 1)
-        self.height, self._heights = heights[0], np.array(heights)
-        order = self._heights[circuit.parent].argsort(kind="stable")
-        starts = self._heights[circuit.parent[order]].searchsorted(np.arange(1, self.height + 2))
-        self._layers = [
-            _Layer(order[start:end], circuit, column, self._heights)
+        self.height, self.heights = heights[0], np.array(heights)
+
+    @cached_property
+    def _layers(self) -> list[_Layer]:
+        circuit, column = self.circuit, self.players.searchsorted(self.circuit.player)
+        order = self.heights[circuit.parent].argsort(kind="stable")
+        starts = self.heights[circuit.parent[order]].searchsorted(np.arange(1, self.height + 2))
+        return [
+            _Layer(order[start:end], circuit, column, self.heights)
             for start, end in pairwise(starts)
         ]
 
@@ -135,12 +139,8 @@ class Passes:
         if not self.exact:
             return self._whole_units
         one *= denominator**self.height
-        if len(when_known) * max(leaves.shape[1], 1) * one.bit_length() > MAX_BITS:
-            raise WhyproofError(
-                f"exact values of this model need numbers of {one.bit_length():,} bits on each of "
-                f"{len(when_known):,} edges, which is too much memory; leave exact out."
-            )
-        skipped = self._heights[self.circuit.parent] - self._heights[self.circuit.child] - 1
+        check_memory(len(when_known) * max(leaves.shape[1], 1), one.bit_length())
+        skipped = self.heights[self.circuit.parent] - self.heights[self.circuit.child] - 1
         padding = np.array([denominator**power for power in range(self.height)], object)[skipped]
         # V is an average of leaves, and a derivative is the difference of two such averages.
         fits = 2 * one * np.abs(leaves).max(initial=1) * stand_in_count < 2**63
@@ -189,6 +189,15 @@ def _factors(layer: _Layer, units: Units, block: Block) -> Numbers:
 
 def _total(root: Numbers, block: Block) -> Numbers:
     return (root * block.counts[:, None]).sum(axis=-2)
+
+
+def check_memory(count: int, bits: int) -> None:
+    """Refuse to hold so many numbers of this length."""
+    if count * bits > MAX_BITS:
+        raise WhyproofError(
+            f"exact values of this model need {count:,} numbers of {bits:,} bits each, which is "
+            "too much memory; leave exact out."
+        )
 
 
 def whole_numbers(fractions: Numbers) -> tuple[Numbers, int]:

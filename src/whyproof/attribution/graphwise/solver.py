@@ -1,24 +1,28 @@
 """Attribution in time polynomial in the graph, in floats or in fractions."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from whyproof.attribution.graphwise.circuit import build_circuit
+from whyproof.attribution.graphwise.circuit import Circuit, build_circuit
 from whyproof.attribution.graphwise.passes import Block, Numbers, Passes, Units, whole_numbers
+from whyproof.attribution.graphwise.polynomials import Polynomials, deep_tiers
+from whyproof.attribution.plans import HiddenPlan, ListPlan, TierPlan
 from whyproof.attribution.problem import Plan, Problem, Sample
 from whyproof.errors import WhyproofError
-from whyproof.model.arrays import Bools, Cells
+from whyproof.model.arrays import Bools, Cells, Longs
 from whyproof.runtime.deadline import stop_if_cancelled
 from whyproof.runtime.threads import run_tasks
 
 #: The most groups that paths of a shared DAG meet twice. Each doubles the work.
 MAX_REPEATED_GROUPS = 16
+#: The most players on a path for a rational rule of integration. Time grows as its 4th power.
+MAX_RULE_DEPTH = 300
 #: How many numbers, of 64 bits, the edges of a circuit take in one run of the passes.
 BLOCK_SIZE = 2**20
 #: A run has at least this many of them per edge, however large the circuit.
@@ -26,6 +30,7 @@ LEAST_LANES = 16
 
 # Rough costs in seconds, for refusing hopeless work.
 PER_LAYER = 1e-4
+PER_POLYNOMIAL = 4e-5
 PER_EDGE_SETUP = 3e-5
 PER_WORD = 1.5e-8
 PER_WORD_PRODUCT = 1e-9
@@ -91,14 +96,15 @@ class GraphSolver:
         common = math.lcm(*(job.denominator for job in jobs))
         totals = self._zeros(len(cells), self._problem.player_count, self._output_count)
 
-        def add_rows(task: tuple[_Job, slice]) -> None:
+        def add_rows(task: tuple[Any, slice]) -> None:
             job, rows = task
-            values = self._attribute_rows(job, cells[rows]) * (common // job.denominator)
+            solve = self._attribute_rows if isinstance(job, _Job) else self._integrate_rows
+            values = solve(job, cells[rows]) * (common // job.denominator)
             totals[rows, job.passes.players, job.passes.circuit.outputs] += values
 
         # Python's integers gain nothing from threads. Threads write to different rows, while one
         # thread takes the points in parts, so that the work on a single row shows progress.
-        in_parallel = len(jobs) == 1 and jobs[0].units.leaves.dtype != object
+        in_parallel = len(jobs) == 1 and _has_machine_numbers(jobs[0])
         parts = jobs if in_parallel else [part for job in jobs for part in _parts(job)]
         tasks = [
             (job, rows) for job in parts for rows in _slices(len(cells), self._rows_a_task(job))
@@ -128,14 +134,8 @@ class GraphSolver:
         sizes = np.diff(self._problem.model.graphs.starts)
         if len(sizes) == 0 or not (passes := self._passes(int(sizes.argmax()))).height:
             return 0.0
-        job, edges = self._job(passes, plan), len(passes.circuit.share)
-        lanes = rows * len(self._counts) * job.table.known.shape[1]
-        runs = math.ceil(lanes / _lanes(passes, job.units))
-        per_number = PER_WORD * _words(job.units) + PER_WORD_PRODUCT * _words(job.units) ** 2
-        per_number += PER_BIG_INTEGER * (job.units.leaves.dtype == object)
-        once = runs * passes.height * PER_LAYER
-        once += lanes * edges * max(job.units.leaves.shape[1], 1) * per_number
-        largest = edges * PER_EDGE_SETUP + once * 2 ** len(passes.circuit.repeated)
+        largest = _seconds(self._job(passes, plan), rows * len(self._counts))
+        largest += len(passes.circuit.share) * PER_EDGE_SETUP
         return float(largest * sizes.sum() / sizes.max())
 
     def _passes(self, graph: int) -> Passes:
@@ -149,13 +149,11 @@ class GraphSolver:
             stop_if_cancelled()
             yield self._passes(graph)
 
-    def _job(self, passes: Passes, plan: Plan) -> _Job:
+    def _job(self, passes: Passes, plan: Plan) -> _Job | Polynomials:
+        if (tiers := deep_tiers(passes, plan)) is not None:
+            return Polynomials(passes, tiers, self._stand_in_count)
+        _refuse_hopeless(passes, plan)
         repeated = len(passes.circuit.repeated)
-        if repeated > MAX_REPEATED_GROUPS:
-            raise WhyproofError(
-                f"{repeated} groups have several features on one path of this diagram, and each "
-                f"doubles the work; keep to {MAX_REPEATED_GROUPS} such groups, or leave groups out."
-            )
         players = passes.players.astype(np.int32)
         points, complements, weights = plan.quadrature(
             players, min(passes.height, len(players)), self._exact
@@ -180,6 +178,20 @@ class GraphSolver:
                 totals += (gradient * weights[:, None, span, None]).sum(axis=2)
         return totals.transpose(2, 0, 1)
 
+    def _integrate_rows(self, job: Polynomials, cells: Cells) -> Numbers:
+        circuit = job.passes.circuit
+        row_holds = circuit.holds(cells)
+        parts = self._stand_in_parts(circuit, max(_polynomial_lanes(job) // len(cells), 1))
+        return reduce(np.add, (job.values(row_holds, *part) for part in parts)).transpose(2, 0, 1)
+
+    def _stand_in_parts(self, circuit: Circuit, size: int) -> Iterator[tuple[Bools, Longs]]:
+        """For so many stand-ins at a time: which edges' conditions they meet, and their counts."""
+        for chosen in _slices(len(self._counts), size):
+            if self._stand_ins is None:
+                yield np.ones((len(circuit.share), 1), dtype=np.bool_), self._counts
+            else:
+                yield circuit.holds(self._stand_ins[chosen]), self._counts[chosen]
+
     def _blocks(
         self, passes: Passes, units: Units, known: Numbers, unknown: Numbers, cells: Cells
     ) -> Iterator[tuple[slice, Block]]:
@@ -187,16 +199,15 @@ class GraphSolver:
         circuit, lanes = passes.circuit, max(_lanes(passes, units) // len(cells), 1)
         known, unknown = known.astype(units.leaves.dtype), unknown.astype(units.leaves.dtype)
         row_holds = circuit.holds(cells)
-        for chosen in _slices(len(self._counts), lanes):
-            counts = self._counts[chosen].astype(units.leaves.dtype)
-            holds = np.ones((len(row_holds), 1), dtype=np.bool_)
-            if self._stand_ins is not None:
-                holds = circuit.holds(self._stand_ins[chosen])
+        for holds, whole_counts in self._stand_in_parts(circuit, lanes):
+            counts = whole_counts.astype(units.leaves.dtype)
             for span in _slices(known.shape[1], lanes // len(counts)):
                 stop_if_cancelled()
                 yield span, Block(known[:, span], unknown[:, span], row_holds, holds, counts)
 
-    def _rows_a_task(self, job: _Job) -> int:
+    def _rows_a_task(self, job: _Job | Polynomials) -> int:
+        if isinstance(job, Polynomials):
+            return max(_polynomial_lanes(job) // len(self._counts), 1)
         lanes = _lanes(job.passes, job.units)
         return max(lanes // (job.table.known.shape[1] * len(self._counts)), min(lanes, 64))
 
@@ -209,6 +220,44 @@ class GraphSolver:
         if not self._exact:
             return totals * factor
         return np.frompyfunc(Fraction, 2, 1)(totals * factor.numerator, factor.denominator)
+
+
+def _refuse_hopeless(passes: Passes, plan: Plan) -> None:
+    """Refuse a job of which even the quadrature, and so an estimate of its time, is too slow."""
+    if (repeated := len(passes.circuit.repeated)) > MAX_REPEATED_GROUPS:
+        raise WhyproofError(
+            f"{repeated} groups have several features on one path of this diagram, and each "
+            f"doubles the work; keep to {MAX_REPEATED_GROUPS} such groups, or leave groups out."
+        )
+    plan = plan.plan if isinstance(plan, HiddenPlan) else plan
+    has_short_rules = isinstance(plan, ListPlan) or (isinstance(plan, TierPlan) and not repeated)
+    if passes.exact and passes.height > MAX_RULE_DEPTH and not has_short_rules:
+        raise WhyproofError(
+            f"a path of this model tests {passes.height:,} features, and past {MAX_RULE_DEPTH} "
+            "exact values need Symmetric, Tiers or Orders, and no groups; or leave exact out."
+        )
+
+
+def _seconds(job: _Job | Polynomials, pairs: int) -> float:
+    """Roughly how long the job takes for so many pairs of a row and a stand-in."""
+    passes, edges = job.passes, len(job.passes.circuit.share)
+    if isinstance(job, Polynomials):
+        overhead = math.ceil(pairs / _polynomial_lanes(job)) * edges * PER_POLYNOMIAL
+        numbers = pairs * job.coefficients * edges / np.count_nonzero(passes.heights)
+        return len(job.tiers) * (overhead + numbers * _per_number(job.words, is_big=True))
+    lanes = pairs * job.table.known.shape[1]
+    overhead = math.ceil(lanes / _lanes(passes, job.units)) * passes.height * PER_LAYER
+    numbers = lanes * edges * max(job.units.leaves.shape[1], 1)
+    each = _per_number(_words(job.units), is_big=not _has_machine_numbers(job))
+    return float((overhead + numbers * each) * 2 ** len(passes.circuit.repeated))
+
+
+def _per_number(words: int, is_big: bool) -> float:
+    return PER_WORD * words + PER_WORD_PRODUCT * words**2 + PER_BIG_INTEGER * is_big
+
+
+def _has_machine_numbers(job: _Job | Polynomials) -> bool:
+    return isinstance(job, _Job) and job.units.leaves.dtype != object
 
 
 def _settle(table: _Table, repeated: Numbers, certain: int) -> Iterator[_Table]:
@@ -228,8 +277,10 @@ def _settle(table: _Table, repeated: Numbers, certain: int) -> Iterator[_Table]:
         yield _Table(known[:, counts], unknown[:, counts], weights[:, counts])
 
 
-def _parts(job: _Job) -> list[_Job]:
+def _parts(job: _Job | Polynomials) -> Sequence[_Job | Polynomials]:
     """The job, split by its points into what fits in a run."""
+    if isinstance(job, Polynomials):
+        return [job]
     spans = _slices(job.table.known.shape[1], _lanes(job.passes, job.units))
     return [job._replace(table=_Table(*(each[:, span] for each in job.table))) for span in spans]
 
@@ -243,6 +294,11 @@ def _lanes(passes: Passes, units: Units) -> int:
     """How many combinations of a row, a stand-in and a point fit in a run."""
     per_lane = max(len(passes.circuit.share), 1) * max(units.leaves.shape[1], 1)
     return max(max(BLOCK_SIZE // per_lane, LEAST_LANES) // _words(units), 1)
+
+
+def _polynomial_lanes(job: Polynomials) -> int:
+    """How many pairs of a row and a stand-in fit in a run."""
+    return max(BLOCK_SIZE // (job.coefficients * job.words), 1)
 
 
 def _slices(count: int, size: int) -> list[slice]:
