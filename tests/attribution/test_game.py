@@ -244,3 +244,18 @@ def test_pictures_show_the_numbers():
     assert len(game.plot_marginals().collections) == 7
     assert [label.get_text() for label in game.plot_ranges().get_yticklabels()] == ["C", "B", "A"]
     pyplot.close("all")
+
+
+@pytest.mark.parametrize("whole", [int, np.uint64])
+def test_small_contributions_of_whole_numbers_are_no_rounding_error(whole):
+    game = wp.Game(lambda known: whole(10**17 + ("a" in known) - ("b" in known)), "abc")
+    assert game.ranges() == {"a": (1, 1), "b": (-1, -1), "c": (0, 0)}
+    assert game.signs() == {"a": "positive", "b": "negative", "c": "zero"}
+
+
+def test_a_rule_is_not_refuted_for_single_precision():
+    def in_float32(ordering):
+        return lambda game: {name: np.float32(v) for name, v in game.attribute(ordering).items()}
+
+    assert wp.check_axioms(in_float32(None), "abc")
+    assert not wp.check_axioms(in_float32(wp.Rates({"a": 1.01})), "abc").symmetry

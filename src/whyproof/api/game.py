@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
+from numbers import Rational
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,6 +47,8 @@ class Game:
     """
 
     features: tuple[Any, ...]
+    _table: NDArray[Any] | None = None
+    _function: Callable[[frozenset[str]], Any] | None = None
 
     def __init__(
         self,
@@ -53,7 +56,6 @@ class Game:
         features: Sequence[str] | None = None,
     ) -> None:
         names = None if features is None else tables.read_features(features)
-        self._function = self._table = None
         if isinstance(values, Mapping):
             self.features, self._table = tables.read_table(values, names)
         elif callable(values) and names is not None:
@@ -97,7 +99,8 @@ class Game:
         exact = exact or self._holds_fractions
         # Typed decimals are subtracted as decimals, so that 0.99 - 0.96 is 0.03.
         in_fractions = exact or (self._table is not None and len(self._table) <= 2**10)
-        low, high = games.extremes(lambda known: self._values(known, in_fractions), self._active)
+        evaluate = partial(self._values, exact=True) if in_fractions else self._comparable
+        low, high = games.extremes(evaluate, self._active)
         convert = as_fraction if exact else float
         ends = zip(map(convert, low), map(convert, high), strict=True)
         return dict(zip(self.features, ends, strict=True))
@@ -109,7 +112,7 @@ class Game:
         20 features, seeded orders can still prove "varies", and the rest is "undecided".
         """
         check_count("seed", seed, 0)
-        signs = games.signs(lambda known: self._values(known, False), self._active, seed)
+        signs = games.signs(self._comparable, self._active, seed)
         return dict(zip(self.features, signs, strict=True))
 
     def trajectories(
@@ -180,12 +183,22 @@ class Game:
         return self._table is not None and Fraction in set(map(type, self._table))
 
     def _values(self, known: Bools, exact: bool) -> NDArray[Any]:
-        if self._table is not None:
-            values = self._table[tables.positions(known)]
-        else:
-            assert self._function is not None
-            values = games.call_on_each(self._function, self.features, known)
+        values = self._as_given(known)
         return np.array([*map(as_fraction, values)]) if exact else values.astype(np.float64)
+
+    def _as_given(self, known: Bools) -> NDArray[Any]:
+        if self._table is not None:
+            return self._table[tables.positions(known)]
+        if self._function is not None:
+            return games.call_on_each(self._function, self.features, known)
+        return self._values(known, False)  # a subclass computes them
+
+    def _comparable(self, known: Bools) -> NDArray[Any]:
+        """Floats, unless all values are integers or fractions, which have no rounding error."""
+        values = self._as_given(known)
+        if values.dtype != object or not all(issubclass(t, Rational) for t in {*map(type, values)}):
+            return values.astype(np.float64)
+        return np.array([v.item() if isinstance(v, np.generic) else v for v in values], object)
 
     def _bind(self, ordering: Ordering, hidden: Bools) -> tuple[OrderPlan, Bools]:
         """The plan, and a mask of its players: all but the hidden ones that it leaves out."""

@@ -24,6 +24,8 @@ Rule = Callable[[Longs], NDArray[Any]]
 
 #: Floats that differ by less than this, relative to the game's values, are equal.
 TOLERANCE = 1e-9
+#: The same for single precision, in which other libraries often answer.
+SINGLE_TOLERANCE = 1e-5
 
 
 class Breach(NamedTuple):
@@ -58,7 +60,8 @@ def checked_rule(function: Callable[[Longs], Any], names: Sequence[str]) -> Rule
                 f"the rule returned {result!r}; return a dict with a number for each of "
                 f"{listing(names)}."
             )
-        return np.array([v if isinstance(v, Rational) else float(v) for v in values], dtype=object)
+        kept = Rational | np.float32
+        return np.array([v if isinstance(v, kept) else float(v) for v in values], dtype=object)
 
     return rule
 
@@ -153,5 +156,7 @@ class Search:
 
 
 def _exceeds(gap: Any, table: Longs) -> bool:
-    allowed = TOLERANCE * max(1, np.abs(table).max()) if isinstance(gap, float) else 0
-    return not gap <= allowed
+    if isinstance(gap, Rational):
+        return not gap <= 0
+    tolerance = SINGLE_TOLERANCE if isinstance(gap, np.float32) else TOLERANCE
+    return not gap <= tolerance * max(1, np.abs(table).max())

@@ -78,7 +78,7 @@ def every_coalition(active: Bools, purpose: str) -> Bools:
     if count > MOST_PLAYERS:
         raise WhyproofError(
             f"{purpose} would take all 2^{count} coalitions of {count} features, and can be exact "
-            f"for at most {MOST_PLAYERS}; merge features with groups=, or see signs()."
+            f"for at most {MOST_PLAYERS}; use fewer features or groups, or see signs()."
         )
     if 2**count * len(active) > MOST_ENTRIES:
         raise WhyproofError(
@@ -97,8 +97,7 @@ def extremes(evaluate: Evaluate, active: Bools) -> tuple[NDArray[Any], NDArray[A
     for at, player in enumerate(np.flatnonzero(active)):
         gains = tables.gains(table, at)
         ends[:, player] = gains.min(), gains.max()
-    if table.dtype != object:
-        ends[np.abs(ends) <= ROUNDING * np.abs(table).max()] = 0
+    ends[np.abs(ends) <= _noise(table)] = 0
     return ends[0], ends[1]
 
 
@@ -117,10 +116,14 @@ def signs(evaluate: Evaluate, active: Bools, seed: int) -> list[str]:
     orders, _ = orders_to_show(TierPlan((0,) * len(players)), count, seed)
     predictions = along(among_active, orders)
     gains = np.take_along_axis(np.diff(predictions), orders.argsort(axis=1), axis=1)
-    noise = ROUNDING * np.abs(predictions).max()
+    noise = _noise(predictions)
     varies = np.zeros(len(active), dtype=np.bool_)
     varies[players] = (gains.min(axis=0) < -noise) & (gains.max(axis=0) > noise)
     return np.where(varies, "varies", np.where(active, "undecided", "zero")).tolist()
+
+
+def _noise(predictions: NDArray[Any]) -> float:
+    return 0 if predictions.dtype == object else ROUNDING * np.abs(predictions).max()
 
 
 def _sign(low: float, high: float) -> str:
@@ -149,9 +152,8 @@ def orders_to_show(plan: OrderPlan, samples: int | None, seed: int) -> tuple[Lon
         orders, weights = zip(*listed, strict=True)
         return np.array(orders), np.array(weights)
     pairs = plan.draw_pairs(np.random.default_rng(seed), (count + 1) // 2)
-    return pairs.reshape(-1, plan.player_count)[:count].astype(np.int64), np.full(
-        count, Fraction(1, count)
-    )
+    drawn = pairs.reshape(-1, plan.player_count)[:count].astype(np.int64)
+    return drawn, np.full(count, Fraction(1, count))
 
 
 def along(evaluate: Evaluate, orders: Longs) -> NDArray[Any]:
