@@ -91,3 +91,16 @@ def test_forms_are_added_scaled_and_printed():
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(wp.WhyproofError, match=message):
         call()
+
+
+def test_forms_do_arithmetic_as_numbers_do():
+    family = wp.Family({"a": [0, 1], "b": [0, 1, 2]}, (1, 1))
+    form = family.shapley["a"]
+    assert sum(family.shapley.values()) == family.average(["a", "b"]) - family.average()
+    assert form * 0.1 == form / 10 == -form / -10.0
+    with pytest.raises(TypeError):
+        form + 1
+    with pytest.raises(wp.WhyproofError, match="in a dict"):
+        form.at([1, 2])
+    with pytest.raises(wp.WhyproofError, match="must be a function"):
+        wp.Family(family.domains, family.row, parameter="a")

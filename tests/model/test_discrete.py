@@ -154,3 +154,16 @@ def test_the_five_public_tables(shared, name, conflicts):
     domains = {name: sorted(set(table[name])) for name in features}
     labels = model.predict(brute.grid(domains))
     assert len(model.diagram) == smallest_size(labels, [len(each) for each in domains.values()])
+
+
+def test_slips_of_a_first_use_name_their_remedy():
+    with pytest.raises(wp.WhyproofError, match=r"lambda point: f\(\*point\)"):
+        wp.from_function(lambda a, b: a, {"a": [0, 1], "b": [0, 1]})
+    with pytest.raises(wp.WhyproofError, match=r"wp\.load"):
+        wp.points("model.json")
+    assert wp.from_function(max, {"a": [0, 1], "b": [0, 2]}).classes == (0, 1, 2)
+
+
+def test_domains_of_numbered_columns():
+    model = wp.from_table(pd.DataFrame([[0, 1], [1, 0]]), 1, default=3, domains={0: [0, 1, 2]})
+    assert model.predict([[0], [2]]).tolist() == [1, 3]

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from whyproof.attribution.arguments import check_count
 from whyproof.attribution.graphwise.passes import whole_numbers
 from whyproof.attribution.integrals import unit_rule
 from whyproof.errors import WhyproofError, listing, unknown_name
@@ -57,18 +58,30 @@ class LinearForm(Mapping[str, Fraction]):
         return len(self._terms)
 
     def __add__(self, other: "LinearForm") -> "LinearForm":
+        if not isinstance(other, LinearForm):
+            return NotImplemented
         return LinearForm([*self.items(), *other.items()])
 
-    def __sub__(self, other: "LinearForm") -> "LinearForm":
-        return self + other * -1
+    def __radd__(self, zero: int) -> "LinearForm":
+        """So that `sum` works."""
+        return self if zero == 0 else NotImplemented
 
-    def __mul__(self, factor: int | Fraction) -> "LinearForm":
-        return LinearForm((name, coefficient * factor) for name, coefficient in self.items())
+    def __neg__(self) -> "LinearForm":
+        return self * -1
+
+    def __sub__(self, other: "LinearForm") -> "LinearForm":
+        return self + -other
+
+    def __mul__(self, factor: float | Fraction) -> "LinearForm":
+        if not isinstance(factor, Real):
+            return NotImplemented
+        exact = as_fraction(factor)
+        return LinearForm((name, coefficient * exact) for name, coefficient in self.items())
 
     __rmul__ = __mul__
 
-    def __truediv__(self, divisor: int | Fraction) -> "LinearForm":
-        return self * (1 / Fraction(divisor))
+    def __truediv__(self, divisor: float | Fraction) -> "LinearForm":
+        return self * (1 / as_fraction(divisor))
 
     def __repr__(self) -> str:
         """Over a common denominator, such as `(4 alpha - 3 beta - gamma)/8`."""
@@ -117,6 +130,10 @@ class Family:
         self.relevant = relevant
         if relevant is not None and parameter is not None:
             raise WhyproofError("relevant and parameter both name the classes; pass one of them.")
+        if not (parameter is None or callable(parameter)):
+            raise WhyproofError(
+                "parameter must be a function from a point to the name of its class."
+            )
         points, numbers = list(product(*self.domains.values())), count(1)
         if parameter is not None:
             names = [str(parameter(point)) for point in points]
@@ -185,7 +202,8 @@ class Family:
                 "there are counterexamples only with two or more features of two or more values "
                 "each; widen the domains."
             )
-        return self._counterexamples(self.relevant, random.Random(seed))
+        check_count("seed", seed, 0)
+        return self._counterexamples(self.relevant, random.Random(int(seed)))
 
     def _counterexamples(self, relevant: str, rng: random.Random) -> Iterator[dict[str, int]]:
         # Adding a constant to all classes changes no Shapley value, so solve with alpha at 0.
@@ -218,8 +236,10 @@ class Family:
 
 def _require(values: Mapping[str, Any], names: Iterable[str]) -> None:
     def is_given(name: str) -> bool:
-        value = values.get(name)
+        value = values.get(name) if hasattr(values, "get") else None
         return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
     if lacking := [name for name in dict.fromkeys(names) if not is_given(name)]:
-        raise WhyproofError(f"values has no number for {listing(lacking)}; give each one.")
+        raise WhyproofError(
+            f"values has no number for {listing(lacking)}; give each one, in a dict."
+        )

@@ -1,5 +1,6 @@
 """Discrete classifiers from tables and functions, as reduced ordered decision diagrams."""
 
+import inspect
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import islice, product
@@ -127,8 +128,7 @@ def from_function(f: Callable[[tuple[Any, ...]], Any], domains: Mapping[str, Any
     Model
         The reduced ordered decision diagram.
     """
-    if not callable(f):
-        raise WhyproofError(f"f is a {type(f).__name__}; give a function of one tuple of values.")
+    _check_function(f)
     features = read_domains(domains)
     sizes = [len(feature.categories) for feature in features]
     count = point_count(sizes, "write the diagram itself, with from_dict.")
@@ -157,6 +157,11 @@ def points(space: Model | Mapping[str, Iterable[Any]]) -> pd.DataFrame:
 
     The last feature changes fastest, as in a truth table.
     """
+    if not isinstance(space, Model | Mapping):
+        raise WhyproofError(
+            f"points takes a discrete classifier or {{name: values}}, not a "
+            f"{type(space).__name__}; wp.load reads a classifier from its file."
+        )
     features = space.features if isinstance(space, Model) else read_domains(space)
     columns = {}
     for feature in features:
@@ -178,6 +183,20 @@ def grid(columns: Mapping[str, Any], remedy: str) -> pd.DataFrame:
     return pd.DataFrame(combined)
 
 
+def _check_function(f: Any) -> None:
+    if not callable(f):
+        raise WhyproofError(f"f is a {type(f).__name__}; give a function of one tuple of values.")
+    try:
+        inspect.signature(f).bind(())
+    except ValueError:  # Some built-in functions have no signature.
+        pass
+    except TypeError:
+        raise WhyproofError(
+            "f must take one argument, the tuple of a point's values; for a function with an "
+            "argument per feature, pass lambda point: f(*point)."
+        ) from None
+
+
 def _read_table(frame: Any, target: Hashable, domains: Mapping[str, Any] | None) -> _Table:
     if not hasattr(frame, "columns"):
         raise WhyproofError(f"frame is a {type(frame).__name__}; give a pandas or Polars frame.")
@@ -192,9 +211,10 @@ def _read_table(frame: Any, target: Hashable, domains: Mapping[str, Any] | None)
     labels, classes = coded.pop(str(target))
     if not isinstance(domains, Mapping | None):
         raise WhyproofError("domains must be a dict, such as {'x1': [0, 1, 2]}.")
-    for name in (domains or {}).keys() - coded.keys():
+    given = {str(name): values for name, values in (domains or {}).items()}
+    for name in given.keys() - coded.keys():
         raise unknown_name("domains", name, coded)
-    features = read_domains({name: seen for name, (_, seen) in coded.items()} | dict(domains or {}))
+    features = read_domains({name: seen for name, (_, seen) in coded.items()} | given)
     columns = [_value_numbers(feature, *coded[feature.name]) for feature in features]
     keys = row_keys(columns, [len(feature.categories) for feature in features], len(rows))
     point = np.unique(keys, return_inverse=True)[1]
