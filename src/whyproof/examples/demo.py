@@ -1,4 +1,7 @@
-"""The demo: train a forest on data that scikit-learn ships, and audit its Shapley values."""
+"""The demo: train a forest on data that scikit-learn ships, and audit its Shapley values.
+
+The data is from Efron, Hastie, Johnstone and Tibshirani, "Least Angle Regression".
+"""
 
 from pathlib import Path
 
@@ -7,15 +10,15 @@ from whyproof.api.explainer import Explainer
 
 
 def run_demo(report: Path) -> Audit:
-    """Audit a forest's attributions on wines that it has not seen, and write the `report`."""
-    from sklearn.datasets import load_wine
+    """Audit a forest that predicts how diabetes progresses, and write the `report`."""
+    from sklearn.datasets import load_diabetes
     from sklearn.ensemble import RandomForestClassifier
     from sklearn.model_selection import train_test_split
 
-    wine = load_wine(as_frame=True)
-    cultivar = wine.target_names[wine.target]
-    train, test, labels, _ = train_test_split(wine.data, cultivar, test_size=0.4, random_state=0)
-    forest = RandomForestClassifier(n_estimators=30, max_depth=3, random_state=0).fit(train, labels)
-    audit = Explainer(forest, data=train).audit(test)
+    X, progression = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    y = (progression > 140).map({True: "severe", False: "mild"})
+    train, unseen, labels, _ = train_test_split(X, y, random_state=0)
+    forest = RandomForestClassifier(25, max_depth=3, random_state=0).fit(train, labels)
+    audit = Explainer(forest, data=train).audit(unseen)
     audit.to_html(report)
     return audit
