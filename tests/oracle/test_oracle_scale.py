@@ -17,6 +17,7 @@ from whyproof.model.features import NumericFeature
 from whyproof.model.graphs import LEAF, NO_SET, Graphs
 from whyproof.model.head import Head, Link, Rule
 from whyproof.model.model import Model
+from whyproof.model.rows import Layout
 from whyproof.reasons.oracle import Oracle, branching
 from whyproof.runtime.deadline import Deadline
 
@@ -65,7 +66,8 @@ def stumps(head, *trees):
         nodes(0, 0, 0, float),
     )
     columns = tuple(NumericFeature(f"x{at}", np.zeros(1)) for at in range(int(max(features)) + 1))
-    return Model(columns, None, graphs, head, tuple(range(max(len(head.start), 2))), "stumps")
+    layout = Layout(tuple(column.name for column in columns), True)
+    return Model(columns, layout, graphs, head, tuple(range(max(len(head.start), 2))), "stumps")
 
 
 def test_a_diagram_with_2_to_the_60_paths():
@@ -128,6 +130,25 @@ def test_a_target_among_many_classes():
     model = stumps(Head(Rule.MAXIMUM, np.zeros(100)), *trees)
     point = ask(model, [2] * 100, checks=20_000, target=40).witness(np.ones(100, dtype=bool))
     assert model.head.decide(model.sums(point[None])) == 40
+
+
+@pytest.mark.parametrize("size", [2.0**-40, 1, 2.0**40])
+def test_a_tie_goes_to_the_earlier_class_at_any_scale(size):
+    model = stumps(Head(Rule.MAXIMUM, np.zeros(2)), (0, 0, 0, size), (1, 1, size, size))
+    assert wp.Explainer(model).why_not([0, 0]).features == ("x0",)
+
+
+def test_a_leaf_that_vanishes_beside_the_others_still_breaks_a_tie():
+    trees = (0, 0, 0, 1e-300), (0, 1, 0, -(2.0**200))
+    model = stumps(Head(Rule.CUT, np.zeros(1)), *trees)
+    assert wp.Explainer(model).why_not([0, 0]).features == ("x0",)
+
+
+def test_a_tiny_gain_that_costs_nothing_counts_for_the_cheapest_contrast():
+    trees = [(0, f, 0, gain) for f, gain in enumerate([1e-10, 1, 0.5, 2])]
+    model = stumps(Head(Rule.CUT, np.zeros(1), boundary=1 + 5e-11), *trees)
+    contrast = wp.Explainer(model).why_not([0] * 4, costs={"x0": 0, "x3": 2})
+    assert (contrast.features, contrast.optimal) == (("x0", "x1"), True)
 
 
 def test_sums_that_could_overflow_are_refused():

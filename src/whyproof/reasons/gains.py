@@ -12,7 +12,7 @@ import numpy as np
 from whyproof.model.arrays import Cells, Floats, Longs
 from whyproof.model.graphs import LEAF, Graphs, goes_left
 from whyproof.reasons.evidence import Evidence
-from whyproof.reasons.oracle.boxes import entry, inner
+from whyproof.runtime.jit import entry, inner
 
 #: The status of a candidate in a walk.
 OPEN, CHOSEN, BANNED = 0, 1, 2
@@ -118,7 +118,8 @@ def promise(gains: Gains, prices: Longs, status: Longs, room: int, seats: int, o
         if lacking <= 0:
             return 1
         for k in range(len(prices)):
-            best[k] = total[k] / (prices[k] + 1e-9)
+            # What costs nothing goes first, however little it gives.
+            best[k] = total[k] / prices[k] if total[k] > 0 else 0.0
         spare = _knapsack(total, best, prices, room) - lacking
         if spare >= widest:
             verdict, widest = 0, spare

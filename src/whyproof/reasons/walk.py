@@ -9,8 +9,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from whyproof.model.arrays import Floats, Longs, Words
 from whyproof.reasons.family import Family, Mask, to_mask
 from whyproof.reasons.gains import BANNED, CHOSEN, NO_GAINS, OPEN, Gains, promise
-from whyproof.reasons.oracle.boxes import entry, inner
 from whyproof.runtime.deadline import Deadline
+from whyproof.runtime.jit import entry, inner
 
 #: Sets and leaves looked at between two looks at the clock: about a hundredth of a second.
 WORK = 1_000_000

@@ -27,3 +27,9 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
             return cast(Function, numba.njit(**settings)(function))
 
     return compile_lazily if function is None else compile_lazily(function)
+
+
+#: Kernels that allocate nothing run without reference counts. `inner` ones compile faster, and
+#: only other kernels may call them.
+entry = kernel(_nrt=False)
+inner = kernel(_nrt=False, no_cpython_wrapper=True)

@@ -19,19 +19,13 @@ from whyproof.model.arrays import Bools, Cells, Ints, Longs
 from whyproof.model.features import MISSING, NumericFeature
 from whyproof.model.graphs import LEAF, NO_SET, Graphs
 from whyproof.model.model import Model
-from whyproof.runtime.jit import kernel
+from whyproof.runtime.jit import entry, inner
 
 #: An array of records, or one of them. Kernels read the fields as attributes.
 Records = Any
 Box = Longs
 
 NONE = -1
-
-#: Kernels that allocate nothing run without reference counts. `inner` ones compile faster, and
-#: only other kernels may call them.
-entry = kernel(_nrt=False)
-inner = kernel(_nrt=False, no_cpython_wrapper=True)
-
 
 # Kernels write `x + 0` to widen a 32-bit field, so that what they call compiles for one type only.
 

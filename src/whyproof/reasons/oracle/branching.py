@@ -11,7 +11,7 @@ All state is in the stack, so the kernel stops after a slice of frames and can g
 import numpy as np
 
 from whyproof.model.arrays import Cells, Longs
-from whyproof.reasons.oracle.boxes import NONE, Box, Records, enter_box, entry, inner
+from whyproof.reasons.oracle.boxes import NONE, Box, Records, enter_box
 from whyproof.reasons.oracle.climbing import climb
 from whyproof.reasons.oracle.frames import Work, best_total, make_work, narrow, open_box
 from whyproof.reasons.oracle.goals import Goal
@@ -19,6 +19,7 @@ from whyproof.reasons.oracle.probing import probe
 from whyproof.reasons.oracle.splitting import choose_split
 from whyproof.reasons.oracle.table import Table
 from whyproof.runtime.deadline import Deadline
+from whyproof.runtime.jit import entry, inner
 
 #: In place of the depth of the stack.
 FOUND, EMPTY, _NEW = -1, 0, -2

@@ -6,9 +6,10 @@ It proves nothing, and only proposes points.
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from whyproof.model.arrays import Longs
-from whyproof.reasons.oracle.boxes import Records, inner
+from whyproof.reasons.oracle.boxes import Records
 from whyproof.reasons.oracle.frames import Work, add_up
 from whyproof.reasons.oracle.table import Table
+from whyproof.runtime.jit import inner
 
 _MOST_SWEEPS = 8
 

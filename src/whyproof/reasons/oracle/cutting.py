@@ -23,14 +23,13 @@ from whyproof.reasons.oracle.boxes import (
     Records,
     Space,
     enter_box,
-    entry,
     has,
-    inner,
     record,
     shared_cell,
 )
 from whyproof.reasons.oracle.goals import Scoring
 from whyproof.runtime.deadline import Deadline
+from whyproof.runtime.jit import entry, inner
 
 #: A node of a cut tree, in preorder, with the `least` and `most` that its leaves score. `right`
 #: is `NONE` at a leaf. `worst` is a leaf below that scores `least`, and a leaf `is_covered` if
@@ -95,9 +94,9 @@ def _score(graphs: Graphs, scoring: Scoring, output: int, leaf: int) -> int:
     for at in range(graphs.value.shape[1]):
         weight = scoring.weights[output + at]
         if weight != 0:
-            total += weight * graphs.value[leaf, at]
-            steps = graphs.value[leaf, at] / scoring.step
-            if steps != math.floor(steps):
+            value = graphs.value[leaf, at]
+            total += weight * value
+            if math.floor(value / scoring.step) * scoring.step != value:
                 bonus = scoring.bonus
     return math.ceil(total / scoring.unit) + bonus
 

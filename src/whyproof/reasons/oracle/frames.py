@@ -12,8 +12,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from whyproof.model.arrays import Longs
 from whyproof.model.features import MISSING
-from whyproof.reasons.oracle.boxes import NONE, Box, Records, has, inner, record
+from whyproof.reasons.oracle.boxes import NONE, Box, Records, has, record
 from whyproof.reasons.oracle.table import Table
+from whyproof.runtime.jit import inner
 
 #: What a tree loses in the live cells from `start` up to `end`.
 STEP = record("start end", "loss")

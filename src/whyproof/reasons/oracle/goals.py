@@ -124,7 +124,8 @@ class Arithmetic:
         beyond = 2 * (abs(case.weights) @ self.magnitudes + self._step)
         floors = np.minimum(np.maximum(case.floors, -beyond), beyond)
         if scoring.bonus:
-            floors = (np.floor(floors / self._step) + 1) * self._step
+            # Unlike the floor of a quotient, `//` keeps a tiny negative number below zero.
+            floors = (floors // self._step + 1) * self._step
         needed = math.floor((counts @ floors - weights @ self._model.head.start) / scoring.unit)
         spare = 4 + len(weights)  # for the rounding in `weights @ leaf` and in these lines
         if scoring.bonus:

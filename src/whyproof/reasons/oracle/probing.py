@@ -17,9 +17,10 @@ share a point. The slack is raised by one unit per tree to make up for it.
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from whyproof.model.arrays import Longs
-from whyproof.reasons.oracle.boxes import NONE, inner
+from whyproof.reasons.oracle.boxes import NONE
 from whyproof.reasons.oracle.frames import Work, add_up, best_total, narrow
 from whyproof.reasons.oracle.table import Table
+from whyproof.runtime.jit import inner
 
 #: A round without shares, one that takes them, and one that tries each cell on what is left.
 _ALONE, _SHARING, _ROUNDS = 0, 1, 3

@@ -10,9 +10,10 @@ import numpy as np
 from whyproof.model.arrays import Bools, Cells, Ints
 from whyproof.model.graphs import LEAF, Graphs
 from whyproof.model.model import Model
-from whyproof.reasons.oracle.boxes import NONE, Box, Space, enter_box, entry, shared_cell, takes
+from whyproof.reasons.oracle.boxes import NONE, Box, Space, enter_box, shared_cell, takes
 from whyproof.reasons.oracle.replay import Judge, readings
 from whyproof.runtime.deadline import Deadline
+from whyproof.runtime.jit import entry
 
 _UNSEEN = -2
 

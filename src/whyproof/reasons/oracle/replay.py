@@ -14,7 +14,8 @@ from whyproof.model.floats import FLOAT64_MAX
 from whyproof.model.graphs import LEAF, Graphs, add, goes_left
 from whyproof.model.head import Head, Rule, link_row
 from whyproof.model.model import Model
-from whyproof.reasons.oracle.boxes import Records, entry, inner
+from whyproof.reasons.oracle.boxes import Records
+from whyproof.runtime.jit import entry, inner
 
 _GAP, _MAXIMUM, _LINKED = Rule.GAP.value, Rule.MAXIMUM.value, Rule.LINKED_MAXIMUM.value
 

@@ -7,10 +7,11 @@ both parts are much nearer to being ruled out. Only features with a conflict are
 import math
 
 from whyproof.model.arrays import Longs
-from whyproof.reasons.oracle.boxes import NONE, Records, inner
+from whyproof.reasons.oracle.boxes import NONE, Records
 from whyproof.reasons.oracle.frames import Work, add_up
 from whyproof.reasons.oracle.probing import enter_losses
 from whyproof.reasons.oracle.table import Table
+from whyproof.runtime.jit import inner
 
 
 @inner

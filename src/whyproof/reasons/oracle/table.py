@@ -16,8 +16,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from whyproof.model.arrays import Cells, Ints, Longs
 from whyproof.model.features import MISSING
 from whyproof.model.graphs import Graphs, goes_left
-from whyproof.reasons.oracle.boxes import NONE, Records, Space, entry, inner, record
+from whyproof.reasons.oracle.boxes import NONE, Records, Space, record
 from whyproof.reasons.oracle.cutting import Cut
+from whyproof.runtime.jit import entry, inner
 
 #: A tree's first leaf, its words in a set of all leaves, and its slots.
 TREE = record("leaf leaves word words slot slot_end")

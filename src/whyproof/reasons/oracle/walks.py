@@ -7,9 +7,10 @@ import numpy as np
 from whyproof.model.arrays import Bools, Cells, Floats, Ints
 from whyproof.model.features import MISSING
 from whyproof.model.graphs import LEAF, Graphs, goes_left
-from whyproof.reasons.oracle.boxes import NONE, Box, Space, entry, has, inner, shared_cell, takes
+from whyproof.reasons.oracle.boxes import NONE, Box, Space, has, shared_cell, takes
 from whyproof.reasons.oracle.goals import Scoring
 from whyproof.reasons.oracle.replay import leaf_of
+from whyproof.runtime.jit import entry, inner
 
 
 class Moves(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 from whyproof.model.arrays import Bools, Cells, Floats, Ints, Longs
 from whyproof.model.features import MISSING
 from whyproof.model.graphs import LEAF, NO_SET, Graphs, goes_left
-from whyproof.reasons.oracle.boxes import entry, inner
+from whyproof.runtime.jit import entry, inner
 
 #: Passes over the free features in one climb.
 SWEEPS = 3

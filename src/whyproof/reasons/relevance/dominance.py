@@ -16,8 +16,8 @@ from whyproof.model.features import MISSING
 from whyproof.model.graphs import LEAF, NO_SET
 from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.family import Mask, to_bools
-from whyproof.reasons.oracle.boxes import entry, inner
 from whyproof.reasons.relevance.climber import Climber, best_cell, turns_left
+from whyproof.runtime.jit import entry, inner
 
 #: Parts of the domain that may wait to be examined.
 MOST_PARTS = 128

@@ -11,8 +11,8 @@ import numpy as np
 from whyproof.model.arrays import Bools, Cells, Floats, Longs
 from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.family import Mask, members, to_bools, to_mask
-from whyproof.reasons.oracle.boxes import entry, inner
 from whyproof.reasons.relevance.climber import Climber, best_cell, climb, move
+from whyproof.runtime.jit import entry, inner
 
 #: Tries per free feature to shake the point off a local maximum before it is offered.
 SHAKES = 2
