@@ -6,7 +6,11 @@ import platform
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+DATA = Path(os.environ.get("WHYPROOF_DATA", CHECKOUT.parent / "shared" / "data"))
 
 for variable in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
     os.environ[f"{variable}_NUM_THREADS"] = "1"

@@ -1,19 +1,18 @@
 """The data sets and fitted models that the benchmarks share."""
 
-import os
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
+from harness import CHECKOUT, DATA
+
+# isort: split
 import joblib
 import pandas as pd
 from sklearn import datasets, ensemble
 from sklearn.model_selection import train_test_split
 
-CHECKOUT = Path(__file__).resolve().parents[1]
-DATA = Path(os.environ.get("WHYPROOF_DATA", CHECKOUT.parent / "shared" / "data"))
 MODELS = joblib.Memory(CHECKOUT / ".benchmark-models", verbose=0)
 
 REGRESSION = {"california"}
