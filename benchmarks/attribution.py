@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 import whyproof as wp
-from attribution_peers import Outcome, measure_peers, warm_up
+from attribution_peers import Outcome, measure_peers, prepared_time, warm_up
 from harness import duration, median_time, print_header, print_row
 from workloads import workload
 
@@ -57,6 +57,7 @@ CASES = {
     "adult-1000": adult(),
     "adult-prepared-1": adult(rows=1, prepared=True),
     "adult-prepared-100": adult(rows=100, prepared=True),
+    "adult-prepared-background": adult(rows=1, background=100, prepared=True),
     "adult-background-100": adult(background=100, target=10),
     "adult-background-30000": adult(rows=30_000, background=30_000),
     "forest-california": small_forest(rows=256, target=10),
@@ -90,9 +91,11 @@ def compare(name: str, cap: float, peers: list[str] | None) -> None:
     case = CASES[name]
     model, X, background = case.inputs()
     if case.prepared:
-        explainer = wp.Explainer(model, n_jobs=1)
-        explainer.attribute(X)
-        ours, values = median_time(lambda: explainer.attribute(X).values, runs=21)
+        explainer = wp.Explainer(model, data=background, n_jobs=1)
+        explain = partial(
+            explainer.attribute, X, reference=wp.Background() if case.background else None
+        )
+        ours, values = prepared_time(lambda: explain().values)
     else:
         ours, values = median_time(lambda: attribute(model, X, background))
     outcomes = measure_peers(case.library, model, X, background, values, case.prepared, cap, peers)
@@ -192,6 +195,7 @@ def main() -> None:
         model, X, background = Case("breast_cancer", library, {"n_estimators": 3}, 20, 10).inputs()
         for rows in (None, background):
             attribute(model, X, rows)
+            attribute(model, X[:1], rows)
             warm_up(library, model, X, rows, arguments.peers)
     if chosen := [name for name in names if name in CASES]:
         print("Medians of three runs; a peer marked * is far behind another, and ran once.")

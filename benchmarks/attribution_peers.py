@@ -142,13 +142,17 @@ def measure_peers(
     return outcomes
 
 
+def prepared_time(call: Callable[[], Any]) -> tuple[float, Any]:
+    """The median of as many calls as take about 0.2 seconds, but at least three, after a first."""
+    call()
+    return harness.median_time(call, runs=max(3, int(0.2 / harness.timed(call)[0])))
+
+
 def _time_and_check(
     build: Callable[[], Explain], X: pd.DataFrame, expected: Any, prepared: bool
 ) -> tuple[float | None, str]:
     if prepared:
-        explain = build()
-        is_quick = harness.timed(partial(explain, X))[0] < 0.1
-        seconds, values = harness.median_time(partial(explain, X), runs=21 if is_quick else 3)
+        seconds, values = prepared_time(partial(build(), X))
     else:
         seconds, values = harness.timed(lambda: build()(X))
     ours, theirs = np.atleast_3d(expected), np.atleast_3d(np.asarray(values, dtype=float))

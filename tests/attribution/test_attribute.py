@@ -172,7 +172,7 @@ def test_a_wide_model_has_a_game():
     expected[hidden] = 0
     assert game.attribute(unobserved=hidden) == pytest.approx(expected.to_dict(), abs=1e-12)
     assert {"varies"} <= set(game.signs().values()) <= {"varies", "undecided", "zero"}
-    with pytest.raises(wp.WhyproofError, match="exact for at most 20; merge features with groups"):
+    with pytest.raises(wp.WhyproofError, match="exact for at most 20; use fewer features or"):
         game.ranges()
     groups = {"first": X.columns[:20], "rest": X.columns[20:]}
     assert list(explainer.game(X.iloc[0], groups=groups).ranges()) == ["first", "rest"]

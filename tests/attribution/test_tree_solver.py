@@ -197,7 +197,7 @@ def test_values_are_the_average_over_all_orders(kind, outputs, seed):
     stand_in = random_stand_in(rng, kind, sizes)
     model = as_model(trees, sizes, sums, width)
     found = TreeSolver(Problem(model, stand_in, player_of, count))
-    rows = random_rows(rng, sizes, [4, 65, 300, 1500][seed])
+    rows = random_rows(rng, sizes, [5, 65, 300, 1500][seed])
     at = rng.integers(len(rows))
     game = brute.grouped(true_game(trees, stand_in, rows[at], sums, width), groups)
     table = {known: game(known) for known in brute.subsets(count)}
@@ -291,6 +291,7 @@ def test_a_tree_of_160_levels(kind):
     values = found.attribute(rows, symmetric(160), 1)
     assert_close(found.base + values.sum(axis=1), scores(model, rows))
     assert_close(found.coalition_values(rows[1], np.ones((1, 160), bool)), scores(model, rows[1:2]))
+    assert_close(found.attribute(rows[:2], symmetric(160), 1), values[:2])
     for at in (0, 1, 69):
         expected = [chain_values(tree, rows[at], each.astype(float)) for each in chances]
         assert_close(values[at, :, 0], np.mean(expected, axis=0))
@@ -386,6 +387,48 @@ def test_results_do_not_depend_on_threads_or_on_the_split_into_tasks(kind, monke
         results = list(pool.map(lambda jobs: found.attribute(rows, symmetric(8), jobs), [1, 2, 5]))
     assert_close(results[0], expected)
     assert all(np.array_equal(each, results[0]) for each in results)
+
+
+@pytest.mark.parametrize("kind", STAND_INS)
+def test_a_few_rows_of_a_large_model_are_shared_between_threads(kind, monkeypatch):
+    rng = np.random.default_rng(9)
+    sizes = [6] * 8
+    model = as_model([random_tree(rng, sizes, 6, 1) for _ in range(9)], sizes, sums=3)
+    stand_in, rows = random_stand_in(rng, kind, sizes), random_rows(rng, sizes, 70)
+    expected = solver_of(model, stand_in).attribute(rows, symmetric(8), 1)[:2]
+    monkeypatch.setattr(methods, "BATCH_NODES", 40)
+    monkeypatch.setattr(solver, "TASK_SECONDS", 0)
+    monkeypatch.setattr(solver, "THREAD_SECONDS", 0)
+    one, two = (solver_of(model, stand_in).attribute(rows[:2], symmetric(8), n) for n in (1, 2))
+    assert_close(one, expected)
+    assert np.array_equal(one, two)
+
+
+@pytest.mark.parametrize("kind", STAND_INS)
+def test_a_few_rows_with_more_than_64_players_on_a_path(kind):
+    rng = np.random.default_rng(10)
+    sizes = [3] * 90
+    rows, background = (1 + (rng.random((n, 90)) < 0.02).astype(np.int32) for n in (9, 20))
+    stand_in = Sample(background) if kind == "sample" else random_stand_in(rng, kind, sizes)
+    found = solver_of(as_model([chain(rng, 120, 90)], sizes), stand_in)
+    names = unnamed(90)
+    plan = Orders([names[::-1]]).bind(names) if kind == "covers" else symmetric(90)
+    expected = found.attribute(rows, plan, 1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(solver, "FEW_POINTS", 100)
+        assert_close(found.attribute(rows[:4], plan, 1), expected[:4])
+
+
+def test_a_trial_corrects_an_estimate_near_the_limit(monkeypatch):
+    case = zoo.case("xgboost", 0, 0, features=4, trees=10, depth=4)
+    explainer = wp.Explainer(case.source, n_jobs=1)
+    expected = explainer.attribute(case.X).values
+    monkeypatch.setattr(TreeSolver, "_seconds", lambda *_: 10 * 3600.0)
+    assert_close(explainer.attribute(case.X).values, expected)
+    monkeypatch.setattr(TreeSolver, "_seconds", lambda *_: 1800.0)
+    monkeypatch.setattr(TreeSolver, "pace", lambda *_: 10.0)
+    with pytest.raises(wp.WhyproofError, match="about 5 hours"):
+        explainer.attribute(case.X)
 
 
 def test_the_estimate_grows_with_rows_and_points():

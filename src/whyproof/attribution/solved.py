@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 #: Orders drawn by default for a plan without a quadrature, and the batches that they form.
 USUAL_ORDERS = 256
 FEWEST_BATCHES, MOST_BATCH_PAIRS = 32, 32
+#: An estimate within this factor of the limit is checked by a trial.
+DOUBT = 20
 #: Rows that one thread encodes at a time.
 ENCODED_ROWS = 2**14
 
@@ -50,14 +52,14 @@ class Solved:
             shape = (0, plan.player_count, len(solver.base))
             return Values(filled(shape, 0, self._exact), solver.base)
         if self._exact or plan.has_quadrature or plan.among(self.active)[0].has_quadrature:
-            self._refuse_hours(len(cells), plan, 1, n_jobs)
+            self._refuse_hours(cells, plan, 1, n_jobs)
             return Values(solver.attribute(cells, plan, n_jobs), solver.base)
         return self._sample(cells, plan, samples or USUAL_ORDERS, seed, n_jobs)
 
     def row_values(self, row: Rows, plan: Plan) -> NDArray[Any]:
         """One row's values, (players, k), under any plan that has a quadrature."""
         cells = self._problem.model.encode(row)
-        self._refuse_hours(1, plan, 1, 1)
+        self._refuse_hours(cells, plan, 1, 1)
         return self._solver.attribute(cells, plan, 1)[0]
 
     def coalition_values(self, row: Rows, known: Bools, n_jobs: int | None) -> NDArray[Any]:
@@ -85,7 +87,7 @@ class Solved:
             orders = plan.draw_pairs(np.random.default_rng([seed, number]), pairs)
             return ListPlan.of(orders, [1] * (2 * pairs))
 
-        self._refuse_hours(len(cells), batch(0), batches, n_jobs)
+        self._refuse_hours(cells, batch(0), batches, n_jobs)
         mean, squares = np.zeros((2, len(cells), plan.player_count, len(self._solver.base)))
 
         def add_batch(number: int) -> None:  # Welford's update
@@ -97,14 +99,19 @@ class Solved:
         errors = np.sqrt(squares / (batches * (batches - 1)))
         return Values(mean, self._solver.base, errors, 2 * pairs * batches)
 
-    def _refuse_hours(self, rows: int, plan: Plan, runs: int, n_jobs: int | None) -> None:
-        seconds = runs * self._solver.seconds(rows, plan)
-        if seconds > MOST_SECONDS:
-            refuse_expected(
-                seconds if self._exact else seconds / (n_jobs or core_count()),
-                "explain fewer rows at a time, or use a simpler ordering or a smaller background"
-                + (", or drop exact=True." if self._exact else "."),
-            )
+    def _refuse_hours(self, cells: Cells, plan: Plan, runs: int, n_jobs: int | None) -> None:
+        seconds = runs * self._solver.seconds(len(cells), plan)
+        if seconds < MOST_SECONDS / DOUBT:
+            return
+        if not self._exact:
+            seconds /= min(n_jobs or core_count(), core_count())
+        if hasattr(self._solver, "pace") and 1 / DOUBT < seconds / MOST_SECONDS < DOUBT:
+            seconds *= self._solver.pace(cells, plan)
+        refuse_expected(
+            seconds,
+            "explain fewer rows at a time, or use a simpler ordering or a smaller background"
+            + (", or drop exact=True." if self._exact else "."),
+        )
 
 
 def _encode(model: Model, rows: Rows, n_jobs: int | None) -> Cells:

@@ -17,6 +17,8 @@ from whyproof.runtime.jit import kernel
 
 #: A batch ends once it has this many players, or a quadrature with a point per player grows huge.
 MOST_PLAYERS = 1024
+#: The part by which nodes times points may grow, for the sake of fewer batches.
+SPARE_WORK = 0.05
 #: The players that are transposed together, so that they stay in the first-level cache.
 _TILE = 32
 
@@ -56,7 +58,7 @@ def split_into_batches(
     forest: Forest, roots: Ints, player_of: Ints, most_nodes: int
 ) -> list[Batch]:
     """Batches of about `most_nodes` nodes, or of one subtree where that is larger."""
-    gauss_points = (forest.most_degree[roots] + 1) // 2
+    gauss_points = _evened((forest.most_degree[roots] + 1) // 2, forest.end[roots] - roots)
     order = np.lexsort((forest.output[roots], gauss_points))
     batches = []
     for alike in np.split(roots[order], np.flatnonzero(np.diff(gauss_points[order])) + 1):
@@ -66,6 +68,13 @@ def split_into_batches(
             batches.append(_batch(forest, alike[:count], player_of, tested, depth))
             alike = alike[count:]
     return batches
+
+
+def _evened(points: Ints, sizes: Ints) -> Ints:
+    """Raise the lowest numbers of points while that adds little work, to save small batches."""
+    nodes = np.bincount(points, sizes, minlength=1)
+    added = nodes.cumsum().cumsum()  # by raising them to 1, 2, ...
+    return np.maximum(points, (added <= SPARE_WORK * (nodes @ np.arange(len(nodes)))).sum())
 
 
 def _batch(forest: Forest, roots: Ints, player_of: Ints, tested: Bools, depth: int) -> Batch:
@@ -110,6 +119,12 @@ def _take_subtrees(forest: Forest, roots: Ints, most_nodes: int, tested: Bools) 
         nodes += forest.end[root] - root
         count += 1
     return count, depth
+
+
+def nodes_of(forest: Forest, batch: Batch) -> Ints:
+    """The nodes of a batch's subtrees, in order."""
+    sizes = forest.end[batch.roots] - batch.roots
+    return np.arange(batch.nodes) + np.repeat(batch.roots - sizes.cumsum() + sizes, sizes)
 
 
 def to_columns(cells: Cells, features: Ints) -> Cells:

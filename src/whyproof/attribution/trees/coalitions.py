@@ -68,7 +68,7 @@ def expect_by_summary(
 ) -> None:
     """Add a batch's leaves to `scores`. `players` and `failed` are room for one leaf's slots."""
     for number, leaf in enumerate(summary.leaves):
-        _find_failures(graphs, forest, leaf, row, players, failed)
+        find_failures(graphs, forest, leaf, row, players, failed)
         for block in range(len(known)):
             possible = _all_of(ALL, failed, players, known[block])
             if not possible:
@@ -85,9 +85,10 @@ def expect_by_summary(
 
 
 @subroutine
-def _find_failures(
+def find_failures(
     graphs: Graphs, forest: Forest, leaf: int, row: Cells, players: Ints, failed: Longs
 ) -> None:
+    """Fill in the player of each slot of a leaf, and the set of slots at which the row fails."""
     for word in range(len(failed)):
         failed[word] = 0
     branch, node = leaf, forest.parent[leaf]

@@ -5,8 +5,8 @@ registers between loops, and cannot use the bits of an integer as a mask. So the
 their vectors themselves. These are LLVM's generic vectors, which it maps to whatever the machine
 has: 8 AVX-512 registers, 16 of AVX2, or 32 of NEON.
 
-`+`, `-` and `*` take two vectors, or a vector and a scalar. A mask is an int64. The intrinsics
-work only inside kernels.
+`+`, `-`, `*` and, for floats, `/` take two vectors, or a vector and a scalar. A mask is an int64.
+Narrow vectors have this arithmetic, but no masks. The intrinsics work only inside kernels.
 """
 
 import operator
@@ -22,6 +22,8 @@ from numpy.typing import DTypeLike, NDArray
 from whyproof.runtime.jit import kernel
 
 LANES = 64
+#: The lanes of a narrow vector.
+NARROW = 4
 #: The mask of every lane.
 ALL = -1
 
@@ -56,40 +58,41 @@ def aligned(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
 
 
 class Vector(types.Type):
-    """Numba's type for `LANES` numbers."""
+    """Numba's type for a vector."""
 
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(name=f"Vector({dtype})")
+    def __init__(self, dtype: Any, lanes: int = LANES) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(name=f"Vector({dtype}, {lanes})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, LANES))
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
-def _as_vector(context: Any, builder: Any, value: Any, given: Any, dtype: Any) -> Any:
+def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
     """`value` itself if it is a vector, else its copy in every lane."""
     if isinstance(given, Vector):
         return value
-    scalar = context.cast(builder, value, given, dtype)
-    blank = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
+    scalar = context.cast(builder, value, given, vector.dtype)
+    blank = ir.Constant(ir.VectorType(scalar.type, vector.lanes), ir.Undefined)
     first = builder.insert_element(blank, scalar, _INDEX(0))
-    return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_INDEX, LANES), None))
+    zeros = ir.Constant(ir.VectorType(_INDEX, vector.lanes), None)
+    return builder.shuffle_vector(first, blank, zeros)
 
 
 def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     """The last two arguments, as vectors of the result's type."""
     pairs = zip(values[-2:], signature.args[-2:], strict=True)
-    return [_as_vector(context, builder, *pair, signature.return_type.dtype) for pair in pairs]
+    return [_as_vector(context, builder, *pair, signature.return_type) for pair in pairs]
 
 
-def _address(context: Any, builder: Any, array_type: Any, values: Any) -> Any:
+def _address(context: Any, builder: Any, array_type: Any, vector: Vector, values: Any) -> Any:
     """Of vector number `values[1]` in the array `values[0]`."""
     data = context.make_array(array_type)(context, builder, values[0]).data
-    first = builder.bitcast(data, context.get_value_type(Vector(array_type.dtype)).as_pointer())
+    first = builder.bitcast(data, context.get_value_type(vector).as_pointer())
     return builder.gep(first, [values[1]], inbounds=True)
 
 
@@ -112,39 +115,49 @@ def _define_operator(function: Any, instruction: str) -> None:
 _define_operator(operator.add, "add")
 _define_operator(operator.sub, "sub")
 _define_operator(operator.mul, "mul")
+_define_operator(operator.truediv, "div")
 
 
-@intrinsic
-def spread(_: Any, number: Any) -> Any:
-    """A number in every lane."""
-    dtype = types.unliteral(number)
+def _define_makers(lanes: int) -> tuple[Any, Any]:
+    """The two ways to make a vector of so many lanes."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _as_vector(context, builder, values[0], dtype, dtype)
+    @intrinsic
+    def spread(_: Any, number: Any) -> Any:
+        """A number in every lane."""
+        vector = Vector(types.unliteral(number), lanes)
 
-    return Vector(dtype)(dtype), generate
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return _as_vector(context, builder, values[0], vector.dtype, vector)
+
+        return vector(vector.dtype), generate
+
+    @intrinsic
+    def load(_: Any, array: Any, number: Any) -> Any:
+        """The vector with this number, counting from the start of a contiguous array."""
+        vector = Vector(array.dtype, lanes)
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            address = _address(context, builder, array, vector, values)
+            return builder.load(address, align=array.dtype.bitwidth // 8)
+
+        return (vector(array, types.int64), generate) if array.layout == "C" else None
+
+    return spread, load
 
 
-@intrinsic
-def load(_: Any, array: Any, number: Any) -> Any:
-    """The vector with this number, counting from the start of a contiguous array."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, array, values)
-        return builder.load(address, align=array.dtype.bitwidth // 8)
-
-    return (Vector(array.dtype)(array, types.int64), generate) if array.layout == "C" else None
+spread, load = _define_makers(LANES)
+spread_narrow, load_narrow = _define_makers(NARROW)
 
 
 @intrinsic
 def store(_: Any, array: Any, number: Any, vector: Any) -> Any:
-    """Write a vector where `load` would read it."""
+    """Write a vector where `load` or `load_narrow` would read it."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, array, values)
+        address = _address(context, builder, array, vector, values)
         builder.store(values[2], address, align=array.dtype.bitwidth // 8)
 
-    signature = types.void(array, types.int64, Vector(array.dtype))
+    signature = types.void(array, types.int64, Vector(array.dtype, vector.lanes))
     return (signature, generate) if array.layout == "C" else None
 
 
@@ -181,7 +194,7 @@ def between(_: Any, vector: Any, low: Any, high: Any) -> Any:
     """The mask of the integers from `low` to `high`, inclusive."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        least, most = (_as_vector(context, builder, v, low, vector.dtype) for v in values[1:])
+        least, most = (_as_vector(context, builder, v, low, vector) for v in values[1:])
         above = builder.icmp_signed(">=", values[0], least)
         below = builder.icmp_signed("<=", values[0], most)
         return builder.bitcast(builder.and_(above, below), _MASK)
@@ -196,10 +209,10 @@ def bit_at(_: Any, words: Any, positions: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def constant(number: int) -> Any:
-            return _as_vector(context, builder, _MASK(number), types.int64, types.int64)
+            return _as_vector(context, builder, _MASK(number), types.int64, Vector(types.int64))
 
         pairs = zip(values, signature.args, strict=True)
-        bits, shifts = (_as_vector(context, builder, *pair, types.int64) for pair in pairs)
+        bits, shifts = (_as_vector(context, builder, *pair, Vector(types.int64)) for pair in pairs)
         shifts = builder.and_(builder.zext(shifts, bits.type), constant(LANES - 1))
         chosen = builder.and_(bits, builder.shl(constant(1), shifts))
         return builder.bitcast(builder.icmp_unsigned("!=", chosen, constant(0)), _MASK)

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from whyproof.attribution.problem import Covers, Marginals, Problem, Quadrature, Sample
-from whyproof.attribution.trees.batches import Batch, split_into_batches, to_columns
+from whyproof.attribution.trees.batches import Batch, nodes_of, split_into_batches, to_columns
 from whyproof.attribution.trees.coalitions import expect_by_shares, expect_by_summary
 from whyproof.attribution.trees.families import Kinds, sort_into_kinds
 from whyproof.attribution.trees.forest import Forest
@@ -14,7 +14,8 @@ from whyproof.attribution.trees.lanes import LANES, aligned, block_count
 from whyproof.attribution.trees.pairs import pair_batch
 from whyproof.attribution.trees.pieces import Summary, cut_into_pieces, summarise
 from whyproof.attribution.trees.shares import build_shares
-from whyproof.attribution.trees.single import walk_rows
+from whyproof.attribution.trees.single_pairs import pair_rows
+from whyproof.attribution.trees.single_walk import Packed, pack, walk_rows
 from whyproof.attribution.trees.steps import Points
 from whyproof.attribution.trees.walk import walk_batch
 from whyproof.model.arrays import Cells, Floats, Ints, Longs
@@ -34,10 +35,13 @@ class Method(Protocol):
     batches: list[Batch]
 
     def table(self, quadrature: Quadrature) -> Any:
-        """A quadrature in the form that `add_values` takes."""
+        """A quadrature in the form that `add_values` and `add_few` take."""
 
     def add_values(self, at: int, table: Any, columns: Cells, rows: int, results: Floats) -> None:
         """Add the values of the rows to `results`."""
+
+    def add_few(self, at: int, table: Any, cells: Cells, values: Floats) -> None:
+        """Add straight to the values of a few rows."""
 
     def add_scores(self, at: int, row: Cells, known: Longs, scores: Floats) -> None:
         """Add a row's expected scores, given a mask of coalitions per block and player."""
@@ -58,18 +62,21 @@ class Walking:
         self._graphs, self._forest = problem.model.graphs, forest
         self._shares = build_shares(self._graphs, forest, stand_in)
         self.batches = split_into_batches(forest, roots, problem.player_of, BATCH_NODES)
+        self._packed: dict[int, Packed] = {}
 
     def table(self, quadrature: Quadrature) -> Points:
         """See `Method`."""
-        return Points(*(np.array(each.T, dtype=np.float64, order="C") for each in quadrature))
+        return _as_points(quadrature)
 
     def add_values(self, at: int, table: Any, columns: Cells, rows: int, results: Floats) -> None:
         """See `Method`."""
         walk_batch(self._forest, self._shares, self.batches[at], table, columns, results)
 
     def add_few(self, at: int, table: Any, cells: Cells, values: Floats) -> None:
-        """Add straight to the values of a few rows."""
-        walk_rows(self._graphs, self._forest, self._shares, self.batches[at], table, cells, values)
+        """See `Method`."""
+        if at not in self._packed:
+            self._packed[at] = pack(self._forest, self._shares, self.batches[at])
+        walk_rows(self._packed[at], table, cells, values)
 
     def add_scores(self, at: int, row: Cells, known: Longs, scores: Floats) -> None:
         """See `Method`."""
@@ -80,9 +87,7 @@ class Walking:
 
     def reach(self, at: int) -> tuple[Ints, Floats]:
         """See `Method`."""
-        batch = self.batches[at]
-        sizes = self._forest.end[batch.roots] - batch.roots
-        nodes = np.arange(batch.nodes) + np.repeat(batch.roots - sizes.cumsum() + sizes, sizes)
+        nodes = nodes_of(self._forest, self.batches[at])
         leaves = nodes[self._forest.player[nodes] == LEAF]
         return leaves, self._shares.reach[leaves]
 
@@ -105,13 +110,20 @@ class Pairing:
         self._summaries: dict[int, Summary] = {}
         self._summary_bytes = 0
 
-    def table(self, quadrature: Quadrature) -> Kinds:
+    def table(self, quadrature: Quadrature) -> tuple[Kinds, Points]:
         """See `Method`."""
-        return sort_into_kinds(quadrature)
+        return sort_into_kinds(quadrature), _as_points(quadrature)
 
     def add_values(self, at: int, table: Any, columns: Cells, rows: int, results: Floats) -> None:
         """See `Method`."""
-        pair_batch(self._forest, self.batches[at], self._summary(at), table, columns, rows, results)
+        kinds, _ = table
+        pair_batch(self._forest, self.batches[at], self._summary(at), kinds, columns, rows, results)
+
+    def add_few(self, at: int, table: Any, cells: Cells, values: Floats) -> None:
+        """See `Method`."""
+        _, points = table
+        trees = self._graphs, self._forest, self.batches[at]
+        pair_rows(*trees, self._summary(at), points, cells, values)
 
     def add_scores(self, at: int, row: Cells, known: Longs, scores: Floats) -> None:
         """See `Method`."""
@@ -151,3 +163,7 @@ class Pairing:
                 self._summaries[at] = summary
                 self._summary_bytes += size
         return summary
+
+
+def _as_points(quadrature: Quadrature) -> Points:
+    return Points(*(np.array(each.T, dtype=np.float64, order="C") for each in quadrature))

@@ -1,9 +1,9 @@
 """Attribution for sums of trees under any ordering.
 
 The trees are split into batches (`batches`), and a method (`methods`) finds the gradient that a
-plan's quadrature asks for: `walk` for independent stand-ins (`single` for a few rows), `pairs` for
-a background. This module cuts that work into short tasks, each of one batch, a range of its points
-and a range of rows.
+plan's quadrature asks for: `walk` for independent stand-ins and `pairs` for a background, or for a
+few rows `single_walk` and `single_pairs`. This module cuts that work into short tasks, each of one
+batch, a range of its points and a range of rows.
 
 The tasks depend only on the input, and add to the values in a fixed order, so results are the same
 to the last bit for any number of threads. A row's values do depend, by rounding, on how many rows
@@ -11,6 +11,7 @@ come with it. Tasks and caches are bounded in size, so memory does not grow with
 """
 
 import math
+import time
 from collections.abc import Iterator
 from functools import cached_property, partial
 from threading import Lock
@@ -35,8 +36,10 @@ TASK_SECONDS = 0.2
 TASK_NUMBERS = 2**21
 #: Work that is estimated to take fewer seconds than this is not worth starting threads.
 THREAD_SECONDS = 0.003
-#: With at most so many rows, and points per batch, trees are walked one row at a time.
-FEW_ROWS, FEW_POINTS = 3, 32
+#: With at most so many rows, and points per batch, rows are taken one at a time.
+FEW_ROWS, FEW_POINTS = 4, 32
+#: The tasks that a trial times.
+TRIAL_TASKS = 5
 #: The plans whose tables are kept.
 KEPT_PLANS = 4
 #: About the most bytes of one plan's tables that exist at a time.
@@ -91,13 +94,14 @@ class TreeSolver:
         """The values of the rows: shape (rows, players, k)."""
         values = np.zeros((len(cells), self._problem.player_count, len(self._constant)))
         cells = np.require(cells, np.int32, ["C", "W"])
-        work = partial(self._run, cells, values)
         for parts in self._waves(plan) if len(cells) else ():
-            if isinstance(self._method, Walking) and self._is_tiny(len(cells), parts):
+            is_few = self._is_few(len(cells), parts)
+            if is_few and self._is_small:
                 for at, table, _ in parts:
                     self._method.add_few(at, table, cells, values)
                 continue
             threads = 1 if self._seconds(len(cells), parts) < THREAD_SECONDS else n_jobs
+            work = partial(self._run, cells, values, is_few)
             run_tasks(work, self._tasks(len(cells), parts), threads, "Attributing")
         return values
 
@@ -116,11 +120,30 @@ class TreeSolver:
         return scores.transpose(0, 2, 1).reshape(-1, len(self._constant))[: len(known)]
 
     def seconds(self, rows: int, plan: Plan) -> float:
-        """About how long `attribute` takes on one core, to within a small factor."""
+        """About how long `attribute` takes on one core, to within a factor of ten."""
         return sum(self._seconds(rows, parts) for parts in self._waves(plan))
 
-    def _is_tiny(self, rows: int, parts: list[Part]) -> bool:
-        """Whether vectors of rows would not pay, and the work is too short to need tasks."""
+    def pace(self, cells: Cells, plan: Plan) -> float:
+        """The factor by which `seconds` is off for these rows here, from timing a few tasks."""
+        parts = next(self._waves(plan))
+        size = self._task_rows(min(len(cells), TASK_ROWS), parts)
+        cells = np.require(cells[:size], np.int32, ["C", "W"])
+        values = np.zeros((len(cells), self._problem.player_count, len(self._constant)))
+        chosen = parts[:: math.ceil(len(parts) / TRIAL_TASKS)]
+        work = partial(self._run, cells, values, self._is_few(len(cells), chosen))
+        for _ in range(2):  # the first round may compile, and summarise the background
+            started = time.thread_time()
+            run_tasks(work, self._tasks(len(cells), chosen), 1, "Timing a trial")
+        return (time.thread_time() - started) / self._seconds(len(cells), chosen)
+
+    @cached_property
+    def _is_small(self) -> bool:
+        """Whether a few rows are too little work to need tasks."""
+        batches = range(len(self._method.batches))
+        return sum(self._method.seconds(at, FEW_ROWS, 1) for at in batches) < TASK_SECONDS
+
+    def _is_few(self, rows: int, parts: list[Part]) -> bool:
+        """Whether vectors of rows would not pay."""
         points = sum(part.points for part in parts)
         return rows <= FEW_ROWS and points <= FEW_POINTS * len(self._method.batches)
 
@@ -169,9 +192,7 @@ class TreeSolver:
         return [(self._method.table(each), len(each.points)) for each in ranges]
 
     def _tasks(self, rows: int, parts: list[Part]) -> list[Task]:
-        most = min((self._most_rows(part, rows) for part in parts), default=rows)
-        size = block_count(math.ceil(rows / math.ceil(rows / most))) * LANES
-        tasks = []
+        size, tasks = self._task_rows(rows, parts), []
         last: dict[int, Lock] = {}
         for part in parts:
             for first in range(0, rows, size):
@@ -179,6 +200,10 @@ class TreeSolver:
                 last[first].acquire()
                 tasks.append(Task(part, slice(first, first + size), before, last[first]))
         return tasks
+
+    def _task_rows(self, rows: int, parts: list[Part]) -> int:
+        most = min((self._most_rows(part, rows) for part in parts), default=rows)
+        return block_count(math.ceil(rows / math.ceil(rows / most))) * LANES
 
     def _most_rows(self, part: Part, rows: int) -> int:
         batch, size = self._method.batches[part.batch], TASK_ROWS
@@ -189,15 +214,22 @@ class TreeSolver:
             size //= 2
         return size
 
-    def _run(self, cells: Cells, values: Floats, task: Task) -> None:
+    def _run(self, cells: Cells, values: Floats, is_few: bool, task: Task) -> None:
         try:
             at, table, _ = task.part
             batch, rows = self._method.batches[at], cells[task.rows]
-            columns = to_columns(rows, batch.features)
-            results = blank_results(batch, columns)
-            self._method.add_values(at, table, columns, len(rows), results)
+            if is_few:
+                results = np.zeros_like(values)
+                self._method.add_few(at, table, cells, results)
+            else:
+                columns = to_columns(rows, batch.features)
+                results = blank_results(batch, columns)
+                self._method.add_values(at, table, columns, len(rows), results)
             if task.before is not None:
                 task.before.acquire()  # tasks start in order, so that one is under way
-            add_results(batch, results, values[task.rows])
+            if is_few:
+                values += results
+            else:
+                add_results(batch, results, values[task.rows])
         finally:
             task.unfinished.release()

@@ -1,0 +1,149 @@
+"""The computation of `pairs` for one row at a time (see `narrow`).
+
+The derivative of a product is the product of the factors before one times that of those after it,
+so factors of zero need no care.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from whyproof.attribution.trees.batches import Batch
+from whyproof.attribution.trees.coalitions import find_failures
+from whyproof.attribution.trees.forest import Forest
+from whyproof.attribution.trees.lanes import (
+    NARROW,
+    inlined,
+    load_narrow,
+    lowest_bit,
+    spread_narrow,
+    store,
+    subroutine,
+    unsigned,
+)
+from whyproof.attribution.trees.narrow import add_to, choose_points, weigh
+from whyproof.attribution.trees.patterns import Indices
+from whyproof.attribution.trees.pieces import Summary
+from whyproof.attribution.trees.steps import Points
+from whyproof.model.arrays import Cells, Floats, Ints, Longs
+from whyproof.model.graphs import Graphs
+from whyproof.runtime.jit import kernel
+
+
+class Room(NamedTuple):
+    """What is found at one leaf.
+
+    Attributes
+    ----------
+    players, changes
+        Per slot: its player, and the derivative for a leaf value of one.
+    failed, paired
+        The slots at which the row fails, and the entries of the summary that fail at none of them.
+    slots, prefixes
+        Per factor of the last product: its slot, and the product of the factors before it.
+    """
+
+    players: Ints
+    changes: Floats
+    failed: Longs
+    paired: Indices
+    slots: Indices
+    prefixes: Floats
+
+
+@kernel
+def pair_rows(
+    graphs: Graphs,
+    forest: Forest,
+    batch: Batch,
+    summary: Summary,
+    points: Points,
+    cells: Cells,
+    values: Floats,
+) -> None:
+    """Add a batch to `values`, (rows, players, score columns), in O(rows * entries * points)."""
+    chosen = np.empty((2, len(batch.players), NARROW))
+    gradient = np.empty((batch.outputs, len(batch.players), NARROW))
+    room = Room(
+        np.empty(batch.degree, dtype=np.int32),
+        np.empty((batch.degree, NARROW)),
+        np.empty(summary.failures.shape[1], dtype=np.int64),
+        np.empty(len(summary.weights), dtype=np.uint32),
+        np.empty(batch.degree, dtype=np.uint32),
+        np.empty((batch.degree, NARROW)),
+    )
+    for first in range(0, points.known.shape[1], NARROW):
+        choose_points(points, first, chosen)
+        for row in range(len(cells)):
+            gradient[:] = 0.0
+            _pair_leaves(graphs, forest, batch, summary, chosen, cells[row], room, gradient)
+            weigh(gradient, points, first, batch.players, batch.first_output, values[row])
+
+
+@subroutine
+def _pair_leaves(
+    graphs: Graphs,
+    forest: Forest,
+    batch: Batch,
+    summary: Summary,
+    chosen: Floats,
+    row: Cells,
+    room: Room,
+    gradient: Floats,
+) -> None:
+    known, unknown, places = chosen[0], chosen[1], room.players
+    for number, leaf in enumerate(summary.leaves):
+        find_failures(graphs, forest, leaf, row, room.players, room.failed)
+        count = _list_paired(summary, number, room)
+        if count == 0:
+            continue
+        for slot in range(forest.degree[leaf]):  # from here on, by their places in the batch
+            places[slot] = batch.player_place[unsigned(room.players[slot])]
+            store(room.changes, slot, spread_narrow(0.0))
+        of_row, mass = _multiply(unknown, room.failed, room)[0], spread_narrow(0.0)
+        for entry in room.paired[:count]:
+            product, factors = _multiply(known, summary.failures[entry], room)
+            mass = mass + product * summary.weights[entry]
+            _add_derivatives(known, factors, of_row * summary.weights[entry], room)
+        _add_derivatives(unknown, _multiply(unknown, room.failed, room)[1], 0.0 - mass, room)
+        for offset in range(forest.value.shape[1]):
+            totals = gradient[forest.output[leaf] - batch.first_output + offset]
+            for slot in range(forest.degree[leaf]):
+                change = load_narrow(room.changes, slot) * forest.value[leaf, offset]
+                add_to(totals, places[slot], change)
+
+
+@inlined
+def _list_paired(summary: Summary, number: int, room: Room) -> int:
+    """Fill `paired` for the leaf with this number, and count its entries."""
+    count, failed = 0, room.failed
+    for entry in range(unsigned(summary.starts[number]), unsigned(summary.starts[number + 1])):
+        overlap = failed[0] & summary.failures[entry, 0]
+        for word in range(1, len(failed)):
+            overlap |= failed[word] & summary.failures[entry, word]
+        room.paired[unsigned(count)] = entry
+        count += overlap == 0
+    return count
+
+
+@inlined
+def _multiply(by_player: Floats, failures: Longs, room: Room) -> tuple[Floats, int]:
+    """The product over a set of slots, and the number of its factors."""
+    product, factors = spread_narrow(1.0), 0
+    for word in range(len(failures)):
+        bits = failures[word]
+        while bits:
+            room.slots[unsigned(factors)] = slot = unsigned(word * 64 + lowest_bit(bits))
+            store(room.prefixes, factors, product)
+            product = product * load_narrow(by_player, room.players[slot])
+            bits, factors = bits & (bits - 1), factors + 1
+    return product, factors
+
+
+@inlined
+def _add_derivatives(by_player: Floats, factors: int, scale: Floats, room: Room) -> None:
+    """Add to `changes` a multiple of the derivatives of the last product."""
+    for at in range(factors - 1, -1, -1):
+        slot = room.slots[unsigned(at)]
+        add_to(room.changes, slot, load_narrow(room.prefixes, at) * scale)
+        scale = scale * load_narrow(by_player, room.players[slot])
