@@ -121,7 +121,9 @@ def test_values_that_the_source_refuses(count, value, problem):
 
 def test_a_model_without_names_takes_those_of_its_data():
     frame = pd.DataFrame(RNG.random((99, 3)), columns=[*"abc"])
-    source = lgb.LGBMRegressor(n_estimators=2, verbose=-1).fit(frame.to_numpy(), frame["a"])
+    source = lgb.LGBMRegressor(n_estimators=2, verbose=-1, n_jobs=1).fit(
+        frame.to_numpy(), frame["a"]
+    )
     model, expected = wp.load(source, data=frame), source.booster_.predict(frame)
     assert model.feature_names == ("a", "b", "c")
     for rows in (frame.iloc[:, ::-1], frame.set_axis([*"xyz"], axis=1), frame.to_numpy()):
@@ -162,3 +164,19 @@ def test_float32_boundaries(number):
         assert float(single) <= number < float(np.nextafter(single, np.float32(np.inf)))
         last = last_rounding_to(single)
         assert np.float32(last) == single < np.float32(np.nextafter(last, np.inf))
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, np.array])
+def test_later_edits_of_data_do_not_reach_the_explainer(form):
+    data = form(RNG.random((20, 2)))
+    source = ensemble.RandomForestRegressor(2).fit(data, RNG.random(20))
+    expected, explainer = source.predict(data).mean(), wp.Explainer(source, data)
+    getattr(data, "iloc", data)[:, 0] = 0.0
+    attribution = explainer.attribute([[0, 0]], reference=wp.Background())
+    assert attribution.base_values[0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("row", [0, "first", None])
+def test_a_position_is_no_row(row):
+    with pytest.raises(wp.WhyproofError, match="pass the row's values"):
+        mixed()[0].layout.row(row)

@@ -43,9 +43,7 @@ class ExplainerBase:
         self.threshold, self.tolerance, self.time_limit = threshold, tolerance, time_limit
         self.n_jobs = None if n_jobs is None or n_jobs == -1 else int(n_jobs)
         self.model: Model | BlackBox = self._with_decision(_read(source, data))
-        self.data: Rows | None = None if data is None else self.model.layout.rows(data, "data")
-        if self.data is not None and len(self.data) == 0:
-            raise WhyproofError("data has no rows; pass training rows, or leave it out.")
+        self.data: Rows | None = None if data is None else _own_rows(self.model, data)
         self._domain: Domain = ()
         self._limited: tuple[str, ...] = ()
         if isinstance(self.model, Model):
@@ -97,6 +95,13 @@ def _read(source: Any, data: Any) -> Model | BlackBox:
                 f"{refusal} For attribution as a black box, pass data= with training rows."
             ) from None
         return BlackBox.wrap(source, data, refusal=str(refusal))
+
+
+def _own_rows(model: Model | BlackBox, data: Any) -> Rows:
+    rows = model.layout.rows(data, "data")
+    if len(rows) == 0:
+        raise WhyproofError("data has no rows; pass training rows, or leave it out.")
+    return rows.copy()
 
 
 def _check_number(name: str, value: Any, low: float, high: float, wanted: str) -> None:

@@ -10,7 +10,11 @@ from numpy.typing import NDArray
 
 from whyproof.errors import WhyproofError
 from whyproof.model.arrays import Floats, Longs
-from whyproof.model.rows import Layout, Rows, unnamed
+from whyproof.model.rows import Layout, Rows, as_frame, unnamed
+
+_FORMS = {"frame": "a pandas frame", "array": "an array", "sparse": "a sparse matrix"}
+#: Where the boosting libraries' own classes keep their column names.
+_NAMES_IN = {"xgboost": "feature_names", "lightgbm": "feature_name", "catboost": "feature_names_"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,18 +51,19 @@ class BlackBox:
     def wrap(cls, source: Any, data: Any, refusal: str) -> Self:
         """Take the columns from the source where it knows them, and otherwise from `data`."""
         owner = getattr(source, "__self__", source)  # of a method such as `model.predict`
-        fitted_labels = getattr(owner, "feature_names_in_", None)
-        labels = _column_labels(data) if fitted_labels is None else tuple(fitted_labels)
+        fitted_labels = _fitted_labels(owner)
+        labels = _column_labels(data) if fitted_labels is None else _respelled(fitted_labels, data)
+        has_names = as_frame(data, wanted=()) is not None
         form: Literal["frame", "array", "sparse"] = "frame"
         if hasattr(owner, "predict") and hasattr(data, "tocsr"):
             form = "sparse"
         elif hasattr(owner, "predict") and fitted_labels is None:
             fitted_on_array = hasattr(owner, "n_features_in_") and not _has_text(data)
-            form = "array" if fitted_on_array or not hasattr(data, "columns") else "frame"
+            form = "array" if fitted_on_array or not has_names else "frame"
         names = tuple(map(str, labels))
         if len(set(names)) < len(names):
             raise WhyproofError("data has two columns of one name; rename or drop one.")
-        layout = Layout(names, named=fitted_labels is not None or hasattr(data, "columns"))
+        layout = Layout(names, named=fitted_labels is not None or has_names)
         return cls(source, layout, _classes(source), refusal, labels, form)
 
     @property
@@ -174,20 +179,40 @@ class BlackBox:
         try:
             return getattr(self.source, method)(table) if self._is_estimator else self.source(table)
         except Exception as error:
+            cause = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(".")
             raise WhyproofError(
-                f"the {self.kind} failed on {len(rows)} row(s), given as a {self.form}, with "
-                f"{type(error).__name__}: {error}. It must take the columns of data in that form."
+                f"the {self.kind} failed on {len(rows)} row(s), given as {_FORMS[self.form]}, "
+                f"with {cause}. It must take the columns of data in that form."
             ) from error
 
     def __repr__(self) -> str:
         return f"<BlackBox {self.kind}: {len(self.labels)} features>"
 
 
+def _fitted_labels(source: Any) -> tuple[Hashable, ...] | None:
+    """The columns that the source was fitted on, unless it has none or has made them up."""
+    labels = getattr(source, "feature_names_in_", None)
+    if labels is None and (library := type(source).__module__.partition(".")[0]) in _NAMES_IN:
+        labels = getattr(source, _NAMES_IN[library], None)
+        labels = labels() if callable(labels) else labels
+    if labels is None:
+        return None
+    is_sklearn = type(source).__module__.startswith("sklearn.")
+    is_numbered = all(label in (str(at), f"Column_{at}") for at, label in enumerate(labels))
+    return None if is_numbered and not is_sklearn else tuple(labels)
+
+
+def _respelled(labels: tuple[Hashable, ...], data: Any) -> tuple[Hashable, ...]:
+    """The labels as `data` has them. LightGBM writes their spaces as underscores."""
+    frame = as_frame(data, wanted=())
+    given = [] if frame is None else frame.columns.tolist()
+    spelled = {str(each).replace(" ", "_"): each for each in given} | {each: each for each in given}
+    return tuple(spelled.get(label, label) for label in labels)
+
+
 def _column_labels(data: Any) -> tuple[Hashable, ...]:
-    if hasattr(data, "columns"):
-        return tuple(data.columns)
-    if isinstance(data, list | tuple) and data and isinstance(data[0], dict):
-        return tuple(data[0])
+    if (frame := as_frame(data, wanted=())) is not None:
+        return tuple(frame.columns)
     shape = data.shape if hasattr(data, "shape") else np.array(data, dtype=object).shape
     if len(shape) != 2:
         raise WhyproofError("data must be a frame, a 2-D array or a list of equally long rows.")

@@ -1,9 +1,11 @@
 """Frames, arrays, lists and sparse matrices as columns in the model's order."""
 
+import reprlib
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -40,13 +42,19 @@ class Rows:
         """The rows at a slice or an array of positions."""
         return Rows(self.names, [each[positions] for each in self.columns], self.index[positions])
 
+    def copy(self) -> "Rows":
+        """The rows, apart from the user's table, whose later edits they would show."""
+        if isinstance(self.columns, _SparseColumns):  # a copy already, and too large when dense
+            return self
+        return Rows(self.names, [each.copy() for each in self.columns], self.index)
+
     def values(self, position: int) -> list[Any]:
         """One row's values."""
         return [column[position] for column in self.columns]
 
     def to_frame(self) -> pd.DataFrame:
         """The rows as a frame, with the types that they came in."""
-        return pd.DataFrame(dict(zip(self.names, self.columns, strict=True)), index=self.index)
+        return _frame(dict(zip(self.names, self.columns, strict=True)), self.index)
 
 
 @dataclass(frozen=True)
@@ -90,9 +98,11 @@ class Layout:
         is_sparse = _is_instance(X, "scipy.sparse", "sparray", "spmatrix")
         matrix = X if is_sparse else np.asarray(X)
         if matrix.ndim != 2:
+            shape = f" with {matrix.ndim} dimension(s)" if matrix.ndim else ""
+            remedy = "for one row pass [row]" if matrix.ndim == 1 else "read it into one of these"
             raise WhyproofError(
                 f"{argument} must be a frame, a 2-D array or a list of rows, not "
-                f"{type(X).__name__} with {matrix.ndim} dimension(s); for one row pass [row]."
+                f"{type(X).__name__}{shape}; {remedy}."
             )
         self._check_width(matrix.shape[1], argument)
         columns = _SparseColumns(matrix, self.absent) if is_sparse else list(matrix.T)
@@ -107,6 +117,10 @@ class Layout:
             values = row.to_numpy() if isinstance(row, pd.Series) else _objects(list(row.values()))
             positions = self.positions(labels, "row", by_name=isinstance(row, Mapping))
             return Rows(self.names, [values[at : at + 1] for at in positions], _ONE_ROW)
+        if row is None or isinstance(row, str | Real):
+            raise WhyproofError(
+                f"row is {reprlib.repr(row)}; pass the row's values, such as X.iloc[0] or a dict."
+            )
         if _is_instance(row, "polars", "Series"):
             row = row.to_list()
         if isinstance(row, list | tuple) and not (row and pd.api.types.is_list_like(row[0])):
@@ -245,7 +259,16 @@ def _from_polars(frame: Any, wanted: set[str]) -> pd.DataFrame:
         else:
             values = series.to_numpy()
         columns[series.name] = values
-    return pd.DataFrame(columns)
+    return _frame(columns, pd.RangeIndex(len(frame)))
+
+
+def _frame(columns: Mapping[str, Column], index: pd.Index) -> pd.DataFrame:
+    """Objects stay objects: as pandas's text, `None` would be NaN, which encoders tell from it."""
+    kept = {
+        name: pd.Series(column, index, dtype=object) if column.dtype == object else column
+        for name, column in columns.items()
+    }
+    return pd.DataFrame(kept, index=index)
 
 
 def _column_of(frame: pd.DataFrame, position: int) -> Column:

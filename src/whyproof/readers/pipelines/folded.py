@@ -19,7 +19,7 @@ from whyproof.errors import BadValue
 from whyproof.model.arrays import Cells, Floats, Longs
 from whyproof.model.features import Feature, NumericFeature, as_numbers
 from whyproof.model.model import Model
-from whyproof.model.rows import Column, Layout, Rows, as_frame
+from whyproof.model.rows import Layout, Rows, as_frame
 from whyproof.readers.pipelines.circuit import Circuit, Settings
 from whyproof.readers.pipelines.forms import (
     OBJECT,
@@ -173,7 +173,6 @@ def typed_rows(layout: Layout, X: Any, argument: str) -> tuple[Rows, tuple[Form,
     rows = layout.rows(X, argument)
     polars = sys.modules.get("polars")
     if polars is not None and isinstance(X, polars.DataFrame):
-        rows = replace(rows, columns=[_with_none(column) for column in rows.columns])
         container = Container.POLARS
     elif isinstance(X, Rows) or as_frame(X) is not None:
         container = Container.PANDAS
@@ -184,13 +183,6 @@ def typed_rows(layout: Layout, X: Any, argument: str) -> tuple[Rows, tuple[Form,
         dtype = plain_dtype(X.dtype) if hasattr(X, "dtype") else OBJECT
         return rows, (Form(container, dtype),) * len(rows.names)
     return rows, tuple(Form(container, plain_dtype(column.dtype)) for column in rows.columns)
-
-
-def _with_none(column: Column) -> Column:
-    """A null among Polars's strings reaches scikit-learn as `None`."""
-    if column.dtype.kind != "O":
-        return column
-    return np.where(pd.isna(column), None, np.asarray(column, dtype=object))  # type: ignore[call-overload]
 
 
 def _form_of_value(value: Any, assumed: Form) -> Form:
