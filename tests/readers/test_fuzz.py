@@ -33,7 +33,7 @@ def original(name):
     with TemporaryDirectory() as folder:
         path = str(Path(folder, name))
         if name.startswith("lightgbm"):
-            source = lgb.LGBMClassifier(n_estimators=1, min_data_per_group=1, verbose=-1)
+            source = lgb.LGBMClassifier(n_estimators=1, min_data_per_group=1, verbose=-1, n_jobs=1)
             source.fit(X, y).booster_.save_model(path)
         elif name.startswith("xgboost"):
             source = xgb.XGBClassifier(n_estimators=2, enable_categorical=True, booster="dart")
@@ -121,6 +121,7 @@ def test_mutations(name, tmp_path):
         ("xgboost.json", rb'[^,]+\],"split_indices"', b'NaN],"split_indices"', "a leaf is NaN"),
         ("xgboost.json", rb'"tree_info":\[0', b'"tree_info":[3', "no class"),
         ("xgboost.json", rb'"version"', b'"deep":' + b"[" * 10**6, "nested too deeply"),
+        ("xgboost.json", rb"\}$", b",}", r"line 1, column \d+ \(.+\)\. Correct it"),
         ("xgboost.ubj", rb"learner\{", b"learner" + b"[" * 10**6, "nested too deeply"),
         ("xgboost.ubj", rb"trees\[#L\x00", b"trees[#L\x7f", "ends too early"),
         ("lightgbm.txt", rb"num_leaves=\d+", b"num_leaves=99999999999", "wrong length"),

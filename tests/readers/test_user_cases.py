@@ -59,7 +59,7 @@ def test_40_native_categories(library, rng):
     y = (X["c"].cat.codes % 3 == 0).astype(int)
     source = xgb.XGBClassifier(n_estimators=5, enable_categorical=True)
     if library == "lightgbm":
-        source = lgb.LGBMClassifier(n_estimators=9, min_data_per_group=1, verbose=-1)
+        source = lgb.LGBMClassifier(n_estimators=9, min_data_per_group=1, verbose=-1, n_jobs=1)
     explainer, row = wp.Explainer(source.fit(X, y), data=X), X[y == 1].iloc[[0]]
     assert_array_equal(explainer.model.predict(X), source.predict(X))
     example = explainer.why_not(row).example
@@ -141,7 +141,7 @@ def test_soft_votes_and_ties(rng):
         ensemble.HistGradientBoostingClassifier(max_iter=1),
         ensemble.RandomForestClassifier(2, bootstrap=False),
         xgb.XGBClassifier(n_estimators=1),
-        lgb.LGBMClassifier(verbose=-1),
+        lgb.LGBMClassifier(verbose=-1, n_jobs=1),
     ],
 )
 def test_single_leaves_that_tie_exactly(source):
@@ -164,7 +164,10 @@ def test_absent_sparse_entries_are_missing_only_to_xgboost(rng):
     X = sparse.random_array((300, 4), density=0.5, random_state=rng, format="csr")
     y = X.toarray()[:, 0] == 0
     X.data[::5] = 0
-    for source in (xgb.XGBRegressor(n_estimators=3), lgb.LGBMRegressor(n_estimators=3, verbose=-1)):
+    for source in (
+        xgb.XGBRegressor(n_estimators=3),
+        lgb.LGBMRegressor(n_estimators=3, verbose=-1, n_jobs=1),
+    ):
         model = wp.load(source.fit(X, y))
         for rows in (X, X.tocsc(), X.toarray()):
             assert_array_equal(model.predict(rows), source.predict(rows))
@@ -172,7 +175,7 @@ def test_absent_sparse_entries_are_missing_only_to_xgboost(rng):
 
 def test_lightgbm_rounds_integer_arrays_but_not_frames():
     X = pd.DataFrame({"id": np.repeat([2**24, 2**24 + 1], 50)})
-    source = lgb.LGBMRegressor(n_estimators=2, verbose=-1).fit(X, X["id"] % 2)
+    source = lgb.LGBMRegressor(n_estimators=2, verbose=-1, n_jobs=1).fit(X, X["id"] % 2)
     assert (source.booster_.predict(X) != source.booster_.predict(X.to_numpy())).any()
     for rows in (X, X.to_numpy(), X.to_numpy().tolist(), X.to_numpy(dtype=float)):
         assert_array_equal(wp.load(source).predict(rows), source.booster_.predict(rows))
@@ -180,7 +183,7 @@ def test_lightgbm_rounds_integer_arrays_but_not_frames():
 
 def test_lightgbm_names_with_spaces(rng):
     X = pd.DataFrame(rng.normal(size=(99, 3)), columns=["net income", "a_b", "âge du client"])
-    source = lgb.LGBMRegressor(n_estimators=2, verbose=-1).fit(X, X.sum(axis=1))
+    source = lgb.LGBMRegressor(n_estimators=2, verbose=-1, n_jobs=1).fit(X, X.sum(axis=1))
     assert wp.load(source, data=X.iloc[:, ::-1]).feature_names == tuple(X.columns)
     assert_array_equal(wp.load(source).predict(X.iloc[:, ::-1]), source.predict(X))
 
@@ -190,7 +193,7 @@ def test_lightgbm_ordered_categories(rng):
     X = pd.DataFrame({"n": rng.integers(0, 9, 300), "grade": grades})
     X["kind"] = pd.Categorical(rng.choice([*"pq"], 300))
     y = grades.codes + (X["kind"] == "p") + X["n"] / 9
-    source = lgb.LGBMRegressor(n_estimators=5, verbose=-1).fit(X, y)
+    source = lgb.LGBMRegressor(n_estimators=5, verbose=-1, n_jobs=1).fit(X, y)
     rows = X.assign(grade=X["grade"].cat.set_categories(["new", "top", "low"]).fillna("new"))
     rows.loc[::5, "grade"] = np.nan
     assert_array_equal(wp.load(source).predict(rows), source.predict(rows))
@@ -211,7 +214,7 @@ def test_categories_known_only_by_code(library, rng):
         source = xgb.XGBRegressor(n_estimators=4, feature_types=["q", "c"], enable_categorical=True)
         source.fit(X, y)
     else:
-        source = lgb.LGBMRegressor(n_estimators=4, min_data_per_group=1, verbose=-1)
+        source = lgb.LGBMRegressor(n_estimators=4, min_data_per_group=1, verbose=-1, n_jobs=1)
         source.fit(X, y, categorical_feature=[1])
     X[::2, 1] = np.resize([-1, -0.5, 0.5, 2.9999999999, 9, 2**24, 1e12, np.nan, np.inf], 300)
     model = wp.load(source)
@@ -255,7 +258,9 @@ def test_the_layout_of_older_xgboost_files(rng, tmp_path):
 def test_files_load_without_their_libraries(rng, tmp_path):
     X, y = noisy(rng)
     xgb.XGBClassifier(n_estimators=2).fit(X, y).save_model(tmp_path / "x.json")
-    lgb.LGBMClassifier(n_estimators=2, verbose=-1).fit(X, y).booster_.save_model(tmp_path / "l.txt")
+    lgb.LGBMClassifier(n_estimators=2, verbose=-1, n_jobs=1).fit(X, y).booster_.save_model(
+        tmp_path / "l.txt"
+    )
     script = (
         "import sys; sys.modules.update(xgboost=None, lightgbm=None, catboost=None, sklearn=None);"
         "import whyproof as wp; print([len(wp.load(f).features) for f in ('x.json', 'l.txt')])"
@@ -297,7 +302,7 @@ def test_rankers_and_bare_models(rng):
     quiet = {"iterations": 3, "verbose": 0, "allow_writing_files": False}
     for source in (
         xgb.XGBRanker(n_estimators=3).fit(X, y, group=[200, 200]),
-        lgb.LGBMRanker(n_estimators=3, verbose=-1).fit(X, y, group=[200, 200]),
+        lgb.LGBMRanker(n_estimators=3, verbose=-1, n_jobs=1).fit(X, y, group=[200, 200]),
         cb.CatBoostRanker(**quiet).fit(X, y, group_id=np.repeat([0, 1], 200)),
         cb.CatBoost({**quiet, "loss_function": "Poisson"}).fit(X, y),
     ):
@@ -325,3 +330,22 @@ def test_contrasts_under_a_softmax_threshold_are_all_found(threshold, rng):
         expected = {tuple(f"x{at}" for at in sorted(change)) for change in minimal}
         assert {contrast.features for contrast in explainer.contrasts(row)} == expected
         assert set(explainer.relevance(row).relevant) == set().union(*expected)
+
+
+def test_catboost_accepts_examples_after_a_frame_with_numbered_columns(rng):
+    X, y = noisy(rng)
+    frame = pd.DataFrame(np.asarray(X))
+    source = cb.CatBoostClassifier(5, verbose=0, allow_writing_files=False).fit(frame, y)
+    contrast = wp.Explainer(source).why_not(frame.iloc[0])
+    assert source.predict(contrast.example) != source.predict(frame[:1])
+
+
+def test_lightgbm_labels_of_many_columns_among_numbers(rng):
+    columns = {
+        f"c{at}": pd.Categorical(rng.choice([f"{at}a", f"{at}b"], 99)) if at % 3 else rng.random(99)
+        for at in range(40)
+    }
+    frame = pd.DataFrame(columns)
+    source = lgb.LGBMRegressor(n_estimators=1, verbose=-1, n_jobs=1).fit(frame, frame["c0"])
+    found = [getattr(feature, "categories", ()) for feature in wp.load(source).features]
+    assert found == [(f"{at}a", f"{at}b") if at % 3 else () for at in range(40)]

@@ -1,7 +1,8 @@
 """What a freed feature ranges over. Every proof is relative to this."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -101,6 +102,8 @@ class Choices:
         return np.bincount(np.array(cells, dtype=int), minlength=self.feature.cell_count).tolist()
 
     def __str__(self) -> str:
+        if self.feature.is_ignored:
+            return "any value"
         if not self.values:
             return "missing"
         return f"one of {listing(map(plain, self.values), most=50)}" + " or missing" * self.missing
@@ -173,9 +176,13 @@ def _accepted(feature: Feature) -> Values:
 
 
 def _like(values: Values, column: Column) -> Values:
-    values = replace(values, missing=values.missing and bool(pd.isna(column).any()))
+    is_null = pd.isna(column)
+    has_nulls = bool(is_null.any())
+    values = replace(values, missing=values.missing and has_nulls)
     if isinstance(values, Choices):
-        return values
+        if not has_nulls or values.feature.is_ignored:
+            return replace(values, values=tuple(v for v in values.values if v is not None))
+        return _with_none(values, column[is_null]) if column.dtype == object else values
     dtype = getattr(column.dtype, "numpy_dtype", column.dtype)
     if dtype.kind == "b" or pd.api.types.infer_dtype(column) == "boolean":
         return Choices(values.feature, (False, True), values.missing)
@@ -189,8 +196,19 @@ def _like(values: Values, column: Column) -> Values:
     return values
 
 
+def _with_none(values: Choices, given: Iterable[Any]) -> Choices:
+    """Add `None` if it is among the `given`, and a Pipeline's steps tell it from NaN."""
+    if None not in values.values and any(each is None for each in given):
+        with suppress(BadValue):
+            if values.feature.encode(np.array([None]))[0] != MISSING:
+                return replace(values, values=(*values.values, None))
+    return values
+
+
 def _limited(values: Values, limit: Any) -> Values:
     name = values.feature.name
+    if values.feature.is_ignored and isinstance(limit, tuple):
+        return values
     if isinstance(limit, tuple):
         narrowed = _within(values, limit)
     elif pd.api.types.is_list_like(limit) and not isinstance(limit, Mapping):
@@ -198,7 +216,8 @@ def _limited(values: Values, limit: Any) -> Values:
         if not all(map(pd.api.types.is_scalar, limit)):
             raise WhyproofError(f"domain of {name!r} holds a list or tuple; give single values.")
         given = [value for value in limit if not pd.isna(value)]
-        narrowed = Choices(values.feature, tuple(dict.fromkeys(given)), len(given) < len(limit))
+        missing = len(given) < len(limit) and values.feature.accepts_missing
+        narrowed = _with_none(Choices(values.feature, tuple(dict.fromkeys(given)), missing), limit)
         try:
             values.feature.encode(np.fromiter(limit, dtype=object, count=len(limit)))
         except BadValue as error:

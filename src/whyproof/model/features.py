@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache, cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -50,6 +50,7 @@ class NumericFeature:
     single: bool = False
     lowest: float = -np.inf
     highest: float = np.inf
+    is_ignored: ClassVar[bool] = False
 
     @property
     def cell_count(self) -> int:
@@ -99,6 +100,8 @@ class CategoricalFeature:
     accepts_other: bool = False
     needs_category_dtype: bool = False
     label_dtype: str | None = None
+    #: Whether the source never reads the column, which may then hold anything.
+    is_ignored: ClassVar[bool] = False
 
     @property
     def cell_count(self) -> int:

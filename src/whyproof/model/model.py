@@ -80,7 +80,8 @@ class Model:
         return Encoder(self.features)
 
     @cached_property
-    def _labels(self) -> NDArray[Any]:
+    def labels(self) -> NDArray[Any]:
+        """The classes as the array from which `predict` takes them."""
         return pd.Index(self.classes, tupleize_cols=False).to_numpy()
 
     def sums(self, cells: Cells) -> Floats:
@@ -101,7 +102,7 @@ class Model:
         sums = self.sums(cells)
         if self.head.rule is Rule.REGRESSION:
             return self.head.linked(sums)[:, 0]
-        return self._labels[self.head.decide(sums)]
+        return self.labels[self.head.decide(sums)]
 
     def frame(self, columns: Sequence[Sequence[Any]]) -> pd.DataFrame:
         """One sequence of values per feature, as a frame that the source accepts."""

@@ -140,7 +140,7 @@ def _layout(info: Document) -> Layout:
     named = {column["flat_feature_index"]: column.get("feature_id", "") for column in columns}
     require(columns and sorted(named) == list(range(len(columns))), "its columns are misnumbered")
     names = tuple(named[at] for at in range(len(columns)))
-    if not all(names) or names == tuple(map(str, range(len(names)))):
+    if not all(names):
         return Layout(unnamed(len(names)), named=False)
     is_valid = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
     require(is_valid, "its names do not match its columns")

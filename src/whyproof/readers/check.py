@@ -8,17 +8,16 @@ from functools import wraps
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from whyproof.errors import UnsupportedModel
 from whyproof.model.arrays import Floats
 from whyproof.model.head import Rule
 from whyproof.model.model import Model
+from whyproof.readers.classes import library_of
 from whyproof.readers.pipelines.folded import FoldedModel
 from whyproof.readers.pipelines.forms import FLOAT64
 from whyproof.readers.probes import Probes, draw_probes
 from whyproof.readers.sklearn_parts import (
-    library_of,
     sklearn_name,
     take_apart,
     without_warnings,
@@ -141,7 +140,7 @@ def _compare_predictions(model: Model, sums: Floats, predictions: Any) -> None:
     if head.rule is Rule.REGRESSION:
         _compare(model, "prediction", head.linked(sums), predictions, exact=False)
     else:
-        labels = pd.Index(model.classes, tupleize_cols=False).to_numpy()[head.decide(sums)]
+        labels = model.labels[head.decide(sums)]
         if np.shape(predictions) == (len(labels), 2):  # XGBoost's two classes under a softmax
             predictions = predictions.argmax(axis=1)
         _compare(model, "class", labels, predictions, exact=True)

@@ -26,16 +26,32 @@ def library_class(source: Any, known: Container[tuple[str, str]]) -> tuple[str, 
     An instance that predicts by methods of its own is refused.
     """
     for base in type(source).__mro__:
-        key = (str(base.__module__).partition(".")[0], base.__name__)
+        key = (package_of(base), base.__name__)
         if key in known:
             for method in _PREDICTING:
-                if method in vars(source) or _owner(type(source), method) != _owner(base, method):
+                if overrides(source, base, method):
                     raise UnsupportedModel(
                         f"{type(source).__name__} overrides {method} of {base.__name__}, so its "
                         f"trees may not be what predicts; pass a plain {base.__name__}."
                     )
             return key
     return None
+
+
+def library_of(estimator: Any) -> str:
+    """The library of an estimator or booster that has a reader."""
+    packages = map(package_of, type(estimator).__mro__)
+    return next(name for name in packages if name in ("xgboost", "lightgbm", "catboost", "sklearn"))
+
+
+def package_of(kind: type) -> str:
+    """The top-level package that defines a class."""
+    return str(kind.__module__).partition(".")[0]
+
+
+def overrides(source: Any, base: type, method: str) -> bool:
+    """Whether `source` has a method of this name that it does not take from `base`."""
+    return method in vars(source) or _owner(type(source), method) != _owner(base, method)
 
 
 def _owner(kind: type, method: str) -> type | None:

@@ -8,7 +8,7 @@ from whyproof.errors import UnsupportedModel, WhyproofError
 from whyproof.model.model import Model
 from whyproof.readers import catboost, lightgbm, scikit, xgboost
 from whyproof.readers.classes import library_class
-from whyproof.readers.hints import check_missing, refuse_missing
+from whyproof.readers.hints import refuse_missing
 from whyproof.readers.trees import Damaged
 
 #: Each reader, and an attribute that only a fitted estimator has.
@@ -40,7 +40,6 @@ def read_estimator(source: Any, missing: float | None = None, data: Any = None) 
     `missing` is XGBoost's argument of that name. `data` holds rows as the estimator takes them,
     and supplies the names and labels that its library does not keep.
     """
-    check_missing(missing)
     key = library_class(source, _KNOWN)
     if key is None:
         name = getattr(source, "__name__", type(source).__name__)

@@ -34,6 +34,11 @@ def read_file(path: Path, missing: float | None, data: Any) -> Model:
         raise kind(f"{path}: {error}") from None
     except OSError as error:
         raise WhyproofError(f"{path} cannot be read: {error.strerror}; check the file.") from None
+    except json.JSONDecodeError as error:
+        raise WhyproofError(
+            f"{path} is damaged: its JSON is cut off or invalid at line {error.lineno}, column "
+            f"{error.colno} ({error.msg}). Correct it there, or save the model again."
+        ) from None
     except _MALFORMED as error:
         problem = _describe(error)
     raise WhyproofError(f"{path} is damaged: {problem}. Save or copy the model again.")
@@ -76,8 +81,6 @@ def _text(content: bytes) -> str:
 
 
 def _describe(error: Exception) -> str:
-    if isinstance(error, json.JSONDecodeError):
-        return f"its JSON is cut off or invalid at line {error.lineno}, column {error.colno}"
     if isinstance(error, RecursionError):
         return "it is nested too deeply"
     if isinstance(error, KeyError):

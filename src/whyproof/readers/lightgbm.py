@@ -150,24 +150,30 @@ def _place_labels(
     if not stored:
         return {}
     hinted = label_columns(layout, data)
-    # For the first so many lists: the best merit, whether it is tied, and those columns.
-    best: dict[int, tuple[int, bool, tuple[int, ...]]] = {0: (0, False, ())}
-    for at, info in enumerate(infos):
-        needed = _labels_needed(info)
+    sizes = np.array([len(labels) for labels in stored])
+    needs = np.array([_labels_needed(info) for info in infos])
+    candidates = np.flatnonzero(needs <= sizes.max()).tolist()
+    # For the first so many lists: the best merit, and whether it is tied.
+    best, tied = np.append(0, np.full(len(stored), -np.inf)), np.zeros(len(stored) + 1, dtype=bool)
+    ends_at = []  # per candidate: the lists whose best placement so far ends in it, as bits
+    for at in candidates:
         merit = (at in hinted) * (len(stored) + 1) + (at in categorical)
-        for done in reversed(range(min(len(best), len(stored)))):
-            total, tied, columns = best[done]
-            rival = best.get(done + 1, (-1, False, ()))
-            if needed <= len(stored[done]) and total + merit >= rival[0]:
-                best[done + 1] = (total + merit, tied or total + merit == rival[0], (*columns, at))
-    require(len(stored) in best, "its category labels fit none of its columns")
-    _, tied, columns = best[len(stored)]
-    if tied:
+        total = np.where(needs[at] <= sizes, best[:-1] + merit, -np.inf)
+        wins = (total >= best[1:]) & (total >= 0)
+        tied[1:] = np.where(wins, tied[:-1] | (total == best[1:]), tied[1:])
+        best[1:] = np.maximum(best[1:], total)
+        ends_at.append(int.from_bytes(np.packbits(wins, bitorder="little").tobytes(), "little"))
+    require(best[-1] >= 0, "its category labels fit none of its columns")
+    if tied[-1]:
         raise UnsupportedModel(
             "LightGBM does not record which columns held ordered categories, and several fit; "
             "pass data= as a frame with the training dtypes."
         )
-    return dict(zip(columns, stored, strict=True))
+    placed, left = {}, list(stored)
+    for at, lists in zip(candidates[::-1], ends_at[::-1], strict=True):
+        if left and lists >> (len(left) - 1) & 1:
+            placed[at] = left.pop()
+    return placed
 
 
 def _labels_needed(info: str) -> float:

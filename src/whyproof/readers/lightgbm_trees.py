@@ -37,8 +37,7 @@ def read_trees(blocks: Sequence[Block], sums: int) -> Trees:
 
     def children(field: str) -> NDArray[Any]:
         child, count = _numbers(blocks, field, np.int64, splits), np.repeat(splits, splits)
-        require((np.abs(child + 0.5) < count + 1).all(), "a node names a child that it lacks")
-        require((child < count).all(), "a node names a child that it lacks")
+        require(((~count <= child) & (child < count)).all(), "a node names a child that it lacks")
         return per_node(np.where(child < 0, count + ~child, child), -1)
 
     decision = per_node(_numbers(blocks, "decision_type", np.int64, splits))

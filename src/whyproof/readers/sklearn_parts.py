@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from whyproof.errors import UnsupportedModel, WhyproofError
+from whyproof.readers.classes import overrides, package_of
 
-THRESHOLDS = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
+_THRESHOLDS = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
 
 #: A subclass that overrides one of these may compute something else than its base.
 _COMPUTING = ("transform", "_transform", "predict", "predict_proba", "decision_function")
@@ -45,7 +46,7 @@ def take_apart(source: Any) -> Parts:
             if is_skipped(source):
                 raise UnsupportedModel("the Pipeline ends in no estimator; add one, and fit it.")
         elif attribute := wrapped_attribute(source):
-            if threshold is None and kind in THRESHOLDS:
+            if threshold is None and kind in _THRESHOLDS:
                 threshold = source
             source = getattr(source, attribute)
         else:
@@ -72,12 +73,12 @@ def wrapped_attribute(source: Any) -> str | None:
 
 def sklearn_name(source: Any) -> str | None:
     """The scikit-learn class that `source` computes as: "search" and "selector" name families."""
-    kind = type(source)
-    for base in kind.__mro__:
-        library = str(base.__module__).partition(".")[0]
+    for base in type(source).__mro__:
+        library = package_of(base)
         if library == "sklearn" or (library, base.__name__) == ("imblearn", "Pipeline"):
             family = _family(base)
-            if any(m in vars(source) or _differs(kind, family or base, m) for m in _COMPUTING):
+            plain = family or base  # RFE, for one, only adds methods to its family's
+            if any(hasattr(plain, m) and overrides(source, plain, m) for m in _COMPUTING):
                 return None
             if family is None:
                 return base.__name__
@@ -85,16 +86,10 @@ def sklearn_name(source: Any) -> str | None:
     return None
 
 
-def library_of(estimator: Any) -> str:
-    """The library of an estimator or booster that has a reader."""
-    modules = (str(base.__module__).partition(".")[0] for base in type(estimator).__mro__)
-    return next(name for name in modules if name in ("xgboost", "lightgbm", "catboost", "sklearn"))
-
-
 def transformers_of(pipeline: Any, with_last: bool) -> list[tuple[str, Any]]:
     """The named steps that act on rows to predict. imbalanced-learn's samplers act only in fit."""
     steps = pipeline.steps if with_last else pipeline.steps[:-1]
-    samples = any(base.__module__.startswith("imblearn.") for base in type(pipeline).__mro__)
+    samples = "imblearn" in map(package_of, type(pipeline).__mro__)
     return [
         (name, step)
         for name, step in steps
@@ -128,9 +123,3 @@ def without_warnings() -> Iterator[None]:
 def _family(kind: type) -> type | None:
     families = ("BaseSearchCV", "SelectorMixin")
     return next((base for base in kind.__mro__ if base.__name__ in families), None)
-
-
-def _differs(kind: type, base: type, method: str) -> bool:
-    """Whether `kind` replaces a method of `base`. RFE, for one, only adds methods."""
-    owner = next((each for each in kind.__mro__ if method in vars(each)), None)
-    return hasattr(base, method) and owner is not None and owner not in base.__mro__

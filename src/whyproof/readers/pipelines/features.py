@@ -120,6 +120,7 @@ class DroppedColumn(CategoricalFeature):
     categories: tuple[Hashable, ...] = ("any value",)
     accepts_missing: bool = False
     usual_dtype: Any = None
+    is_ignored = True
 
     def encode(self, column: Column) -> Cells:
         """The one cell."""

@@ -15,6 +15,7 @@ from whyproof.model.features import CategoricalFeature, Feature, NumericFeature
 from whyproof.model.graphs import LEAF
 from whyproof.model.model import Model
 from whyproof.model.rows import Layout
+from whyproof.readers.classes import library_of
 from whyproof.readers.pipelines.forms import (
     FLOAT64,
     Container,
@@ -23,8 +24,13 @@ from whyproof.readers.pipelines.forms import (
     rounded,
 )
 from whyproof.readers.pipelines.stages import Stage
-from whyproof.readers.pipelines.values import Values, as_numbers, column_runs, flattened, is_absent
-from whyproof.readers.sklearn_parts import library_of
+from whyproof.readers.pipelines.values import (
+    Values,
+    column_runs,
+    flattened,
+    is_absent,
+    numbers_or_nan,
+)
 
 #: LightGBM's threshold just below zero. Of the tiny numbers, only this one can fall left of it.
 _TINY = -float(np.float32(1e-35))
@@ -76,7 +82,7 @@ class Final(Stage):
     def refuses(self, values: Values, at: Longs, setting: Any) -> Bools:
         """What the estimator's own features refuse."""
         values = self._as_read(values, at, setting)
-        numbers = as_numbers(values)
+        numbers = numbers_or_nan(values)
         lowest, highest, takes_nan = self._limits
         refused = (numbers < lowest[at]) | (numbers > highest[at])
         refused |= np.isnan(numbers) & ~(pd.isna(values) & takes_nan[at])
@@ -148,7 +154,7 @@ def _taking_zero_for_missing(text: str) -> Longs:
 def _typed_for(feature: Feature, values: Values) -> Values:
     """Codes travel as floats, but CatBoost knows a category by its text."""
     if isinstance(feature, NumericFeature):
-        return as_numbers(values)
+        return numbers_or_nan(values)
     if values.dtype == object:
         return values
     return np.array([int(v) if v.is_integer() else v for v in values.tolist()], dtype=object)

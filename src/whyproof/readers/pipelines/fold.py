@@ -12,7 +12,6 @@ from whyproof.model.model import Model
 from whyproof.model.rows import Column, Layout, unnamed
 from whyproof.readers.pipelines.circuit import Circuit
 from whyproof.readers.pipelines.columns import RawColumn, cut_columns
-from whyproof.readers.pipelines.features import DroppedColumn
 from whyproof.readers.pipelines.final import final_stage
 from whyproof.readers.pipelines.folded import Fold, FoldedLayout, FoldedModel, typed_rows
 from whyproof.readers.pipelines.forms import FLOAT64, Container, Form, precision
@@ -77,9 +76,7 @@ def fold(traced: Traced, inner: Model, estimator: Any, data: Any) -> Model:
     settings = circuit.settings(forms)
     features, maps = cut_columns(circuit, settings, columns)
     graphs = restate(inner, features, circuit.origins()[outputs], maps)
-    takes_missing = all(
-        each.accepts_missing or isinstance(each, DroppedColumn) for each in features
-    )
+    takes_missing = all(each.accepts_missing or each.is_ignored for each in features)
     layout = FoldedLayout(
         layout.names,
         layout.named,

@@ -9,7 +9,7 @@ import pandas as pd
 from whyproof.model.arrays import Bools, Longs
 from whyproof.readers.pipelines.circuit import Circuit, Gate, Settings
 from whyproof.readers.pipelines.label_stages import Dummies
-from whyproof.readers.pipelines.values import Values, as_numbers, split
+from whyproof.readers.pipelines.values import Values, numbers_or_nan, split
 
 
 class Signals:
@@ -78,7 +78,7 @@ class Signals:
         values, at = np.concatenate(parts), columns.repeat(np.diff(ends))
         refused = np.zeros(len(values), dtype=bool)
         if stage.takes_numbers and values.dtype == object:
-            labels, values = values, as_numbers(values)
+            labels, values = values, numbers_or_nan(values)
             refused = np.isnan(values) & ~pd.isna(labels)
         if (own := stage.refuses(values, at, setting)) is not None:
             refused |= own

@@ -32,13 +32,13 @@ from whyproof.readers.pipelines.values import (
     ABSENT,
     Values,
     around,
-    as_numbers,
     column_runs,
     everywhere,
     flags,
     flattened,
     is_absent,
     is_nan,
+    numbers_or_nan,
 )
 
 _INVERSE: dict[Any, Any] = {
@@ -113,7 +113,7 @@ class Admit(Stage):
         """The values after the cast."""
         if values.dtype != object:
             return rounded(values, setting)
-        return rounded(as_numbers(values), setting) if self._casts_labels else values
+        return rounded(numbers_or_nan(values), setting) if self._casts_labels else values
 
     def refuses(self, values: Values, at: Longs, setting: Any) -> Bools:
         """Text where numbers are wanted, and perhaps NaN and infinity."""
@@ -326,7 +326,7 @@ class Join(Stage):
         """The values, with new absent entries marked."""
         if not any(setting):
             return values
-        numbers = as_numbers(values)
+        numbers = numbers_or_nan(values)
         return np.where((numbers == 0) & np.repeat(setting, self.widths)[at], ABSENT, numbers)
 
     def breaks(self, width: int, setting: Any) -> tuple[Floats, Longs]:

@@ -28,7 +28,7 @@ def is_nan(values: Values) -> Bools:
     return np.array([isinstance(v, float | np.floating) and v != v for v in values], dtype=bool)
 
 
-def as_numbers(values: Values) -> Floats:
+def numbers_or_nan(values: Values) -> Floats:
     """The values as float64, with NaN for text that is no number."""
     if values.dtype != object:
         return values
