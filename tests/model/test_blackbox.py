@@ -49,3 +49,14 @@ def test_columns_match_by_name(kind):
     data = X.assign(target=Y).iloc[:9, ::-1]
     attribution = assert_explains(source, data, fitted.predict(X[:9]))
     assert attribution.feature_names == ("net income", "age")
+
+
+@pytest.mark.filterwarnings("ignore:Cannot compute class probabilities")
+def test_a_classifier_that_gives_margins_has_a_score_but_no_probability():
+    def squared(y, margin):
+        return margin - 9 * y, np.ones(len(y))
+
+    source = lgb.LGBMClassifier(n_estimators=5, objective=squared, verbose=-1, n_jobs=1)
+    assert_explains(source.fit(X, Y > 0), X, source.predict(X, raw_score=True))
+    with pytest.raises(wp.WhyproofError, match="no probabilities"):
+        wp.Explainer(source, X).attribute(X, output="probability")

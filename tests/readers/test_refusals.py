@@ -76,13 +76,6 @@ def test_a_subclass_that_predicts_like_its_base_is_read_until_it_is_patched():
         wp.load(source)
 
 
-def test_none_as_a_category():
-    rows = pd.DataFrame({"c": pd.Series(["a", None] * 40, dtype=object)})
-    source = ensemble.HistGradientBoostingClassifier(max_iter=1, categorical_features=["c"])
-    with pytest.raises(wp.UnsupportedModel, match="'c' has None as a category"):
-        wp.load(source.fit(rows, Y))
-
-
 @pytest.mark.parametrize("source", [len, None, 3, tree.DecisionTreeClassifier])
 def test_things_that_are_no_models(source):
     with pytest.raises(wp.UnsupportedModel):

@@ -8,11 +8,12 @@ import catboost as cb
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import xgboost as xgb
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import ensemble, tree
+from sklearn import ensemble, pipeline, preprocessing, tree
 
 import whyproof as wp
 
@@ -349,3 +350,19 @@ def test_lightgbm_labels_of_many_columns_among_numbers(rng):
     source = lgb.LGBMRegressor(n_estimators=1, verbose=-1, n_jobs=1).fit(frame, frame["c0"])
     found = [getattr(feature, "categories", ()) for feature in wp.load(source).features]
     assert found == [(f"{at}a", f"{at}b") if at % 3 else () for at in range(40)]
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+@pytest.mark.parametrize("kind", [object, pl.String, pl.Categorical])
+def test_none_as_a_native_category(kind, wrapped):
+    labels, y = ["a", "b", None] * 40, [0, 0, 1] * 40
+    X = pd.DataFrame({"c": labels}, dtype=object)
+    X = X if kind is object else pl.DataFrame({"c": labels}, schema={"c": kind})
+    source = ensemble.HistGradientBoostingClassifier(max_iter=20, categorical_features=["c"])
+    if wrapped:
+        source = pipeline.make_pipeline(preprocessing.FunctionTransformer(), source)
+    explainer = wp.Explainer(source.fit(X, y), X)
+    others = pd.DataFrame({"c": ["a", None, np.nan, "z"]}, dtype=object)
+    for rows in (X, others):
+        assert_array_equal(explainer.model.score(rows), source.decision_function(rows))
+    assert source.predict(explainer.why_not(X[:1]).example) == [1]

@@ -109,20 +109,25 @@ class BlackBox:
         if self.classes is None:
             return self._numbers("predict", rows)
         if self.has_probability:
-            return self.probabilities(rows)
+            return self._responses(rows) if self.threshold is None else self.probabilities(rows)
         if not hasattr(self.source, "decision_function"):
             return np.eye(len(self.classes))[self.decide(rows), int(len(self.classes) == 2) :]
         return self._numbers("decision_function", rows)
 
     def probabilities(self, rows: Rows) -> Floats:
         """Shape (rows, classes), or (rows, 1) for the second of two classes."""
-        method = "predict_proba" if hasattr(self.source, "predict_proba") else "predict"
-        values = self._numbers(method, rows)
+        values = self._responses(rows)
         if values.min() < -1e-6 or values.max() > 1 + 1e-6:
             raise WhyproofError(
                 f"the {self.kind} gives values outside 0 to 1, which are no probabilities; "
                 "use output='score', without a threshold."
             )
+        return values
+
+    def _responses(self, rows: Rows) -> Floats:
+        """What stands for probabilities: under a custom objective, LightGBM gives margins."""
+        method = "predict_proba" if hasattr(self.source, "predict_proba") else "predict"
+        values = self._numbers(method, rows)
         if self.threshold is not None and values.shape[1] > 2:
             raise WhyproofError("threshold needs the probabilities of two classes; leave it out.")
         return values[:, -1:] if self.classes is not None and len(self.classes) == 2 else values

@@ -17,6 +17,7 @@ from whyproof.model.model import Model
 from whyproof.model.rows import Layout, unnamed
 from whyproof.readers.build import build
 from whyproof.readers.classes import library_class
+from whyproof.readers.pipelines.features import RawLabels
 from whyproof.readers.trees import MOST_FEATURES, Listed, Trees, checked_count, require, set_bits
 
 #: Values of `tree_.split_kind`.
@@ -154,23 +155,27 @@ def _blanks(source: Any, encoder: str, single: bool, takes_missing: bool) -> lis
     if getattr(source, "is_categorical_", None) is not None:
         categories = source._preprocessor.named_transformers_[encoder].categories_
         for at, labels in zip(np.flatnonzero(source.is_categorical_), categories, strict=True):
-            known = _labels(names[at], labels)
-            blanks[at] = CategoricalFeature(names[at], known, takes_missing, takes_missing)
+            blanks[at] = _categorical(names[at], labels, takes_missing)
     return blanks
 
 
-def _labels(name: str, categories: Any) -> tuple[Hashable, ...]:
+def _categorical(name: str, categories: Any, takes_missing: bool) -> CategoricalFeature:
     labels = (
         categories.tolist() if categories.dtype.kind not in "mM" else list(pd.Index(categories))
     )
     if labels and isinstance(labels[-1], float) and math.isnan(labels[-1]):
         labels.pop()
-    if any(pd.isna(label) for label in labels):
+    if any(pd.isna(label) for label in labels if label is not None):
         raise UnsupportedModel(
-            f"column {name!r} has None as a category of its own, apart from NaN; "
+            f"column {name!r} has a null as a category of its own, apart from NaN; "
             "fit with NaN for missing values, or with the category dtype."
         )
-    return tuple(labels)
+    if None not in labels:
+        return CategoricalFeature(name, tuple(labels), takes_missing, takes_missing)
+    aliases: dict[Hashable, int] = {None: labels.index(None) + 1}
+    return RawLabels(
+        name, tuple(labels), takes_missing, takes_missing, aliases=aliases, needs_objects=True
+    )
 
 
 def _tree(member: Any) -> Any:
