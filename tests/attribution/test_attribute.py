@@ -347,3 +347,26 @@ def test_the_game_of_another_class():
         assert explainer.game(case.X[:1], target=target)(case.X) == pytest.approx(expected[target])
     with pytest.raises(wp.WhyproofError, match="choose from 0, 1, 2"):
         explainer.game(case.X[:1], target="x")
+
+
+def test_the_game_of_a_discrete_classifier_is_exact_and_can_be_pickled():
+    model = wp.from_function(lambda x: 10**15 + x[0], {"a": [0, 1], "b": [0, 1]})
+    game = pickle.loads(pickle.dumps(wp.Explainer(model).game([1, 0])))
+    assert game.signs() == {"a": "positive", "b": "zero"}
+    assert game.ranges() == {"a": (0.5, 0.5), "b": (0.0, 0.0)}
+
+
+def test_a_game_refuses_huge_values_and_nested_names():
+    with pytest.raises(wp.WhyproofError, match="too large for a float"):
+        wp.Game({(): 0, ("a",): 10**400})
+    with pytest.raises(wp.WhyproofError, match="flat list of names"):
+        wp.Game(len, [["a"], "b"])
+
+
+def test_a_result_refuses_arguments_of_the_wrong_type():
+    model = wp.from_function(sum, {"a": [0, 1], "b": [0, 1]})
+    result = wp.Explainer(model).attribute([[1, 0]])
+    with pytest.raises(wp.WhyproofError, match="choose 'size'"):
+        result.compare(result, by=["size"])
+    with pytest.raises(wp.WhyproofError, match="irrelevant must hold names"):
+        result.plot_waterfall(irrelevant=3)

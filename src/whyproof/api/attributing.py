@@ -1,7 +1,7 @@
 """The Explainer's calls that attribute."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -118,10 +118,7 @@ class AttributionCalls(ExplainerBase):
         """
         rows, players = self.model.layout.row(row), self._players(groups)
         reference, _ = self._engine(reference, output, players, False)
-
-        def engine(exact: bool) -> choice.Engine:
-            return self._engine(reference, output, players, exact)[1]
-
+        engine = partial(self._engine_alone, reference, output, players)
         return ModelGame(self.model, rows, players.names, engine, target, self.n_jobs)
 
     def _players(self, groups: Any) -> Players:
@@ -155,6 +152,11 @@ class AttributionCalls(ExplainerBase):
                 self._engines.clear()
             self._engines[key] = engine
         return reference, engine
+
+    def _engine_alone(
+        self, reference: Reference, output: str, players: Players, exact: bool
+    ) -> choice.Engine:
+        return self._engine(reference, output, players, exact)[1]
 
     def _new_engine(
         self, reference: Reference, rows: Rows | None, output: str, players: Players, exact: bool

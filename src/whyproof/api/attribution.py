@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import is_list_like
 
 from whyproof.api.comparison import Comparison, compare
 from whyproof.attribution.arguments import output_labels, output_position
@@ -262,9 +263,10 @@ class Attribution:
         shape = self.values.shape[:2]
         if getattr(irrelevant, "dtype", None) == np.bool_ and irrelevant.shape == shape:
             return irrelevant
-        lists = [irrelevant] if isinstance(irrelevant, str) else list(irrelevant)
+        lists = list(irrelevant) if is_list_like(irrelevant) else [irrelevant]
         lists = [lists] * len(self) if all(isinstance(name, str) for name in lists) else lists
-        if len(lists) != len(self) or any(set(each) - set(self.feature_names) for each in lists):
+        names = set(self.feature_names)
+        if len(lists) != len(self) or not all(is_list_like(e) and set(e) <= names for e in lists):
             raise WhyproofError(
                 f"irrelevant must hold names among {listing(self.feature_names)}, or a list of "
                 f"them for each of the {len(self)} rows."

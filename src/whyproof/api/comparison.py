@@ -77,7 +77,7 @@ def compare(
 ) -> Comparison:
     """Rank both sets of values, and note the differences."""
     check_count("top", top, 1)
-    if by not in _RANKINGS:
+    if not isinstance(by, str) or by not in _RANKINGS:
         raise WhyproofError(f"by is {by!r}; choose 'size', 'raise' or 'lower'.")
     (before, sure_before, maybe_before), (after, sure_after, maybe_after) = (
         _leaders(names, *side, top, by) for side in (first, second)

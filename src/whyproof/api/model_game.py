@@ -17,6 +17,9 @@ from whyproof.model.blackbox import BlackBox
 from whyproof.model.model import Model
 from whyproof.model.rows import Rows
 
+#: Signs and ranges of a discrete classifier come from fractions up to this many tested features.
+EXACT_FEATURES = 10
+
 
 class ModelGame(Game):
     """A `Game` whose values come from `engine(exact)`, for one of the model's outputs."""
@@ -32,6 +35,7 @@ class ModelGame(Game):
     ) -> None:
         self.features, self._table = names, None
         self._row, self._engine, self._n_jobs = row, engine, n_jobs
+        self._is_discrete = isinstance(model, Model) and model.diagram is not None
         everything = np.ones((1, len(self.features)), dtype=np.bool_)
         outputs = engine(False).coalition_values(row, everything, n_jobs)[0]
         if target is None and len(outputs) > 1 and len(model.classes or ()) == len(outputs):
@@ -46,6 +50,10 @@ class ModelGame(Game):
     def _values(self, known: Bools, exact: bool) -> NDArray[Any]:
         values = self._engine(bool(exact)).coalition_values(self._row, known, self._n_jobs)
         return np.ascontiguousarray(values[:, self._output])
+
+    def _as_given(self, known: Bools) -> NDArray[Any]:
+        is_small = len(self._engine(False).active) <= EXACT_FEATURES
+        return self._values(known, self._is_discrete and is_small)
 
     def _attribute(self, ordering: Ordering, exact: bool, hidden: Bools) -> NDArray[Any]:
         engine, (plan, ordered) = self._engine(exact), self._bind(ordering, hidden)

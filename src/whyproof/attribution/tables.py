@@ -1,7 +1,8 @@
 """Games as tables: entry `s` is the value of the coalition whose players are the bits of `s`."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from itertools import count, islice
 from numbers import Real
@@ -48,6 +49,9 @@ def read_features(features: Any) -> tuple[Any, ...]:
     if not isinstance(features, Iterable):
         raise WhyproofError(f"features is {features!r}; give a list of names.")
     names = read_coalition(tuple(features) if isinstance(features, str) else features)
+    for name in names:
+        if not isinstance(name, Hashable):
+            raise WhyproofError(f"features holds {name!r}; give a flat list of names.")
     if len(set(map(str, names))) < len(names):
         raise WhyproofError(f"features names one twice, in {listing(names)}; keep one.")
     return names
@@ -55,9 +59,12 @@ def read_features(features: Any) -> tuple[Any, ...]:
 
 def read_value(value: Any, known: Sequence[str]) -> Any:
     """A coalition's value, which must be a finite number."""
-    if not isinstance(value, Real | Decimal | np.bool_) or not math.isfinite(value):
-        raise WhyproofError(f"the value of {tuple(known)} is {value!r}; give a finite number.")
-    return value
+    problem = "too large for a float"
+    with suppress(OverflowError):
+        if isinstance(value, Real | Decimal | np.bool_) and math.isfinite(value):
+            return value
+        problem = repr(value)
+    raise WhyproofError(f"the value of {tuple(known)} is {problem}; give a finite number.")
 
 
 def read_table(

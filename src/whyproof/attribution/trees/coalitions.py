@@ -86,12 +86,12 @@ def expect_by_summary(
 
 @subroutine
 def find_failures(
-    graphs: Graphs, forest: Forest, leaf: int, row: Cells, players: Ints, failed: Longs
+    graphs: Graphs, forest: Forest, branch: int, row: Cells, players: Ints, failed: Longs
 ) -> None:
-    """Fill in the player of each slot of a leaf, and the set of slots at which the row fails."""
+    """Fill in the player of each slot above a node, and the set of those at which the row fails."""
     for word in range(len(failed)):
         failed[word] = 0
-    branch, node = leaf, forest.parent[leaf]
+    node = forest.parent[branch]
     while node != NONE:
         slot = forest.slot[node]
         players[slot] = forest.player[node]

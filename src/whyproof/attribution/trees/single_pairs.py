@@ -20,25 +20,28 @@ from whyproof.attribution.trees.lanes import (
     store,
     subroutine,
     unsigned,
+    widened,
 )
 from whyproof.attribution.trees.narrow import add_to, choose_points, weigh
 from whyproof.attribution.trees.patterns import Indices
 from whyproof.attribution.trees.pieces import Summary
 from whyproof.attribution.trees.steps import Points
 from whyproof.model.arrays import Cells, Floats, Ints, Longs
-from whyproof.model.graphs import Graphs
+from whyproof.model.graphs import LEAF, Graphs, goes_left
 from whyproof.runtime.jit import kernel
 
 
 class Room(NamedTuple):
-    """What is found at one leaf.
+    """What is found on the way to a leaf, and at it.
 
     Attributes
     ----------
     players, changes
-        Per slot: its player, and the derivative for a leaf value of one.
-    failed, paired
-        The slots at which the row fails, and the entries of the summary that fail at none of them.
+        Per slot: its player's place in the batch, and the derivative for a leaf value of one.
+    failed
+        Per node of the piece: the slots at which the row fails on the way there.
+    paired
+        The leaf's entries in the summary that fail at none of those.
     slots, prefixes
         Per factor of the last product: its slot, and the product of the factors before it.
     """
@@ -67,7 +70,7 @@ def pair_rows(
     room = Room(
         np.empty(batch.degree, dtype=np.int32),
         np.empty((batch.degree, NARROW)),
-        np.empty(summary.failures.shape[1], dtype=np.int64),
+        np.empty((batch.largest, summary.failures.shape[1]), dtype=np.int64),
         np.empty(len(summary.weights), dtype=np.uint32),
         np.empty(batch.degree, dtype=np.uint32),
         np.empty((batch.degree, NARROW)),
@@ -91,32 +94,60 @@ def _pair_leaves(
     room: Room,
     gradient: Floats,
 ) -> None:
-    known, unknown, places = chosen[0], chosen[1], room.players
-    for number, leaf in enumerate(summary.leaves):
-        find_failures(graphs, forest, leaf, row, room.players, room.failed)
-        count = _list_paired(summary, number, room)
-        if count == 0:
-            continue
-        for slot in range(forest.degree[leaf]):  # from here on, by their places in the batch
-            places[slot] = batch.player_place[unsigned(room.players[slot])]
-            store(room.changes, slot, spread_narrow(0.0))
-        of_row, mass = _multiply(unknown, room.failed, room)[0], spread_narrow(0.0)
-        for entry in room.paired[:count]:
-            product, factors = _multiply(known, summary.failures[entry], room)
-            mass = mass + product * summary.weights[entry]
-            _add_derivatives(known, factors, of_row * summary.weights[entry], room)
-        _add_derivatives(unknown, _multiply(unknown, room.failed, room)[1], 0.0 - mass, room)
-        for offset in range(forest.value.shape[1]):
-            totals = gradient[forest.output[leaf] - batch.first_output + offset]
-            for slot in range(forest.degree[leaf]):
-                change = load_narrow(room.changes, slot) * forest.value[leaf, offset]
-                add_to(totals, places[slot], change)
+    number = widened(0)  # of the leaf, in the summary
+    for root in batch.roots:
+        find_failures(graphs, forest, root, row, room.players, room.failed[0])
+        for slot in range(forest.degree[root]):
+            room.players[slot] = batch.player_place[room.players[slot]]
+        for node in range(root, forest.end[root]):
+            failed = room.failed[unsigned(node - root)]
+            if forest.player[node] == LEAF:
+                count = _list_paired(summary, number, failed, room)
+                if count:
+                    _pair_leaf(summary, chosen, failed, count, forest.degree[node], room)
+                    _add_leaf(
+                        forest, node, room, gradient, forest.output[node] - batch.first_output
+                    )
+                number += 1
+                continue
+            slot, left, right = unsigned(forest.slot[node]), node + 1, forest.right[node]
+            room.players[slot] = batch.player_place[unsigned(forest.player[node])]
+            for word in range(len(failed)):
+                room.failed[unsigned(left - root), word] = failed[word]
+                room.failed[unsigned(right - root), word] = failed[word]
+            is_left = goes_left(graphs, node, row[unsigned(forest.feature[node])])
+            missed = unsigned(left + is_left * (right - left) - root)
+            room.failed[missed, slot >> 6] |= 1 << (slot & 63)
 
 
 @inlined
-def _list_paired(summary: Summary, number: int, room: Room) -> int:
+def _pair_leaf(
+    summary: Summary, chosen: Floats, failed: Longs, count: int, slots: int, room: Room
+) -> None:
+    """Fill `changes` from the first `count` of `paired`."""
+    known, unknown = chosen[0], chosen[1]
+    for slot in range(slots):
+        store(room.changes, slot, spread_narrow(0.0))
+    of_row, mass = _multiply(unknown, failed, room)[0], spread_narrow(0.0)
+    for entry in room.paired[:count]:
+        product, factors = _multiply(known, summary.failures[entry], room)
+        mass = mass + product * summary.weights[entry]
+        _add_derivatives(known, factors, of_row * summary.weights[entry], room)
+    _add_derivatives(unknown, _multiply(unknown, failed, room)[1], 0.0 - mass, room)
+
+
+@inlined
+def _add_leaf(forest: Forest, leaf: int, room: Room, gradient: Floats, output: int) -> None:
+    for offset in range(forest.value.shape[1]):
+        totals, value = gradient[unsigned(output + offset)], forest.value[leaf, offset]
+        for slot in range(forest.degree[leaf]):
+            add_to(totals, room.players[slot], load_narrow(room.changes, slot) * value)
+
+
+@inlined
+def _list_paired(summary: Summary, number: int, failed: Longs, room: Room) -> int:
     """Fill `paired` for the leaf with this number, and count its entries."""
-    count, failed = 0, room.failed
+    count = 0
     for entry in range(unsigned(summary.starts[number]), unsigned(summary.starts[number + 1])):
         overlap = failed[0] & summary.failures[entry, 0]
         for word in range(1, len(failed)):
