@@ -205,3 +205,14 @@ def test_no_rows_and_a_constant_model(tmp_path):
     for audit, text in [(constant, "No change within the domain"), (empty, "no rows")]:
         audit.to_html(tmp_path / "report.html")
         assert text in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_cited_features_come_in_the_order_of_the_ranking(first_decides):
+    assert first_decides.audit([[1, 1]], [[1, 2]]).findings["cited"][0] == ("b", "a")
+    assert first_decides.audit([[1, 1]], [[-2, -1]]).findings["cited"][0] == ("a", "b")
+
+
+def test_equal_rows_keep_their_own_scores(first_decides):
+    scores = [[1.0, 2.0], [2.0, 1.0], [1.0, 2.0]]
+    found = first_decides.audit([[1, 1]] * 3, scores).findings
+    assert found["outranks"].tolist() == [True, False, True]

@@ -176,6 +176,7 @@ class Audit:
             reason_size=len(reason.features),
             lines=lines,
             omitted=len(row.values) - len(lines),
+            side=row.side,
             rule=str(reason),
             change=self._smallest_change(row),
         )

@@ -1,5 +1,6 @@
 """The attribution under audit, ours or another tool's, as checked scores for each row."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from numbers import Rational, Real
@@ -10,9 +11,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from whyproof.api.attribution import Attribution
+from whyproof.audit import dummies
 from whyproof.audit.scores import Scores
 from whyproof.errors import WhyproofError, listing
-from whyproof.model.arrays import Floats, Longs
+from whyproof.model.arrays import Floats
 from whyproof.model.head import Rule
 from whyproof.model.model import Model
 from whyproof.model.rows import Rows
@@ -51,6 +53,15 @@ class Audited:
     def exact(self) -> bool:
         """Whether the scores are free of error."""
         return self.values.dtype == object
+
+    def key(self, at: int) -> Hashable:
+        """Equal for two rows only if all that is known about their scores is."""
+        given = (
+            each for each in (self.values, self.standard_errors, self.base) if each is not None
+        )
+        return tuple(
+            tuple(each[at].flat) if each.dtype == object else each[at].tobytes() for each in given
+        )
 
     def row(self, at: int, predicted: int, score: float) -> tuple[NDArray[Any], Scores]:
         """One row's scores as given, and turned in favour of its `predicted` class or `score`."""
@@ -91,10 +102,11 @@ def from_own(model: Model, attribution: Attribution) -> Audited:
 def from_foreign(model: Model, rows: Rows, attribution: Any) -> Audited:
     """The scores of a `shap.Explanation`, a frame or an array."""
     base, kind = None, "an array"
+    names: list[Any] = []
     if hasattr(attribution, "base_values"):
-        (values, base), kind = _from_explanation(model, attribution), "a shap.Explanation"
+        (values, base, names), kind = _from_explanation(model, attribution), "a shap.Explanation"
     elif hasattr(attribution, "columns"):
-        (values, base), kind = _from_frame(model, rows, attribution), "a table"
+        (values, base, names), kind = _from_frame(model, rows, attribution), "a table"
     else:
         values = attribution.toarray() if hasattr(attribution, "toarray") else attribution
     values = _numbers(values)
@@ -106,22 +118,23 @@ def from_foreign(model: Model, rows: Rows, attribution: Any) -> Audited:
             f"attribution has no finite score in row {row} for {model.feature_names[feature]!r}; "
             "give every feature a number, and 0 for no effect."
         )
+    if dummies.origins(model, names) is not None:
+        kind += " of encoded columns, added up by original column"
     has_base = is_number and base is not None and np.size(base) == len(rows)
     base = np.ravel(_numbers(base)).astype(float) if has_base else None
     return Audited(values, f"given as {kind}", is_number, FOREIGN_ROUNDING, base=base)
 
 
-def _from_explanation(model: Model, explanation: Any) -> tuple[Any, Any]:
+def _from_explanation(model: Model, explanation: Any) -> tuple[Any, Any, list[Any]]:
     values, names = np.asarray(explanation.values), explanation.feature_names
     values = values[None] if values.ndim == 1 else values
     names = [] if names is None else list(names)
-    is_named = names != [f"Feature {at}" for at in range(len(names))]
-    if is_named and len(names) == values.shape[1] == len(model.features):
-        values = values[:, _positions(model, names)]
-    return values, explanation.base_values
+    if len(names) == values.shape[1] and names != [f"Feature {at}" for at in range(len(names))]:
+        values = _by_feature(model, values, names)
+    return values, explanation.base_values, names
 
 
-def _from_frame(model: Model, rows: Rows, frame: Any) -> tuple[Any, Any]:
+def _from_frame(model: Model, rows: Rows, frame: Any) -> tuple[Any, Any, list[Any]]:
     if not isinstance(frame, pd.DataFrame):
         frame = pd.DataFrame({name: frame[name].to_numpy() for name in frame.columns})
     if frame.index.names[-1] != CLASS_COLUMN and CLASS_COLUMN not in model.feature_names:
@@ -130,16 +143,19 @@ def _from_frame(model: Model, rows: Rows, frame: Any) -> tuple[Any, Any]:
     base = None
     if BASE_COLUMN in frame and BASE_COLUMN not in model.feature_names:
         base, frame = frame[BASE_COLUMN].to_numpy(), frame.drop(columns=BASE_COLUMN)
-    values = frame.iloc[:, _positions(model, frame.columns)].to_numpy()
+    # As objects, since a column of text or ids must not change the type of the scores.
+    is_uniform = frame.dtypes.nunique() == 1
+    names = frame.columns.tolist()
+    values = _by_feature(model, frame.to_numpy(None if is_uniform else object), names)
     if frame.index.names[-1] == CLASS_COLUMN:
-        return _by_class(model, len(rows), values, frame.index.get_level_values(-1)), None
+        return _by_class(model, len(rows), values, frame.index.get_level_values(-1)), None, names
     is_labelled = [not each.equals(pd.RangeIndex(len(each))) for each in (frame.index, rows.index)]
     if all(is_labelled) and len(frame) == len(rows) and not frame.index.equals(rows.index):
         raise WhyproofError(
             "attribution and X have different row labels; pass the same rows in the same order, "
             "such as attribution.loc[X.index]."
         )
-    return values, base
+    return values, base, names
 
 
 def _by_class(model: Model, count: int, lines: NDArray[Any], labels: pd.Index) -> NDArray[Any]:
@@ -153,10 +169,16 @@ def _by_class(model: Model, count: int, lines: NDArray[Any], labels: pd.Index) -
     return lines.reshape(count, len(classes), lines.shape[1]).transpose(0, 2, 1)
 
 
-def _positions(model: Model, names: Any) -> Longs:
-    """Where each feature is among `names`, matched as the columns of `X` are."""
-    numbered = pd.DataFrame([np.arange(len(names))], columns=names)
-    return np.array(model.layout.rows(numbered, "attribution").values(0), dtype=np.int64)
+def _by_feature(model: Model, values: NDArray[Any], names: list[Any]) -> NDArray[Any]:
+    """The scores of columns called `names`: matched as those of `X` are, or else as dummies."""
+    if (origin := dummies.origins(model, names)) is not None:
+        return dummies.added_up(_numbers(values), origin, len(model.features))
+    try:
+        return values[:, model.layout.positions(names, "attribution")]
+    except WhyproofError as error:
+        if len(names) > len(model.features):
+            raise WhyproofError(f"{error} Or {dummies.REMEDY}.") from None
+        raise
 
 
 def _numbers(values: Any) -> NDArray[Any]:
@@ -164,7 +186,7 @@ def _numbers(values: Any) -> NDArray[Any]:
     try:
         array = np.asarray(values)
         if array.dtype.kind in "iuO" and all(isinstance(each, Rational) for each in array.flat):
-            return np.frompyfunc(Fraction, 1, 1)(array.astype(object))
+            return np.asarray(np.frompyfunc(Fraction, 1, 1)(array.astype(object)))
         return np.where(pd.isna(array), np.nan, array).astype(np.float64)
     except (TypeError, ValueError):
         raise WhyproofError(
@@ -184,6 +206,8 @@ def _with_checked_shape(
     remedy = "give a score for each row of X and each of the model's own columns"
     if values.shape == (count, shape[1] + 1):
         remedy = "if the last column is the base value, drop it"
+    elif values.ndim > 1 and len(values) == count and values.shape[1] > shape[1]:
+        remedy = dummies.REMEDY
     elif values.shape == shape:
         remedy = "add a last axis with each class's scores"
     raise WhyproofError(

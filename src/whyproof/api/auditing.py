@@ -1,6 +1,7 @@
 """The Explainer's audit of an attribution against the proofs."""
 
 from collections import Counter
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -68,8 +69,15 @@ class AuditCalls(AttributionCalls, ReasonCalls):
             values, scores = scores_of(at)
             return KeptRow(rows.values(at), values.astype(float).tolist(), scores.side or 1)
 
-        lines = run_tasks(examine_row, range(len(rows)), self.n_jobs, "Auditing")
-        columns = {name: [line[name] for line in lines] for name in COLUMNS[1:]}
+        # Rows that the model cannot tell apart, and that have the same scores, are examined once.
+        first: dict[Hashable, int] = {}
+        twins = [
+            first.setdefault((cells[at].tobytes(), audited.key(at)), at) for at in range(len(rows))
+        ]
+        distinct = list(first.values())
+        examined = run_tasks(examine_row, distinct, self.n_jobs, "Auditing")
+        lines = dict(zip(distinct, examined, strict=True))
+        columns = {name: [lines[at][name] for at in twins] for name in COLUMNS[1:]}
         columns["prediction"] = model.predict_cells(cells).tolist()
         findings = findings_frame(columns, rows.index, audited.exact)
         setting = Setting(

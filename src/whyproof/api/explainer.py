@@ -1,5 +1,7 @@
 """The Explainer: one model, and every question about it."""
 
+from typing import Any
+
 from whyproof.api.auditing import AuditCalls
 from whyproof.api.worked import WorkedCalls
 
@@ -33,3 +35,15 @@ class Explainer(AuditCalls, WorkedCalls):
 
     def __repr__(self) -> str:
         return f"<Explainer of {self.model!r}>"
+
+
+def decisive_arguments(explainer: Explainer) -> dict[str, Any]:
+    """Each argument that can change a result, under the name that messages give it."""
+    return {
+        "the model": explainer.model,
+        "the training data": explainer.data,
+        "the domain": explainer._domain,
+        "threshold": explainer.threshold,
+        "tolerance": explainer.tolerance,
+        "time_limit": explainer.time_limit,
+    }

@@ -39,7 +39,7 @@ def examine(
         "relevant": named(relevant),
         "irrelevant": named(irrelevant),
         "undecided": named(proved.undecided),
-        "cited": named(scores.cited(top)[0]),
+        "cited": tuple(names[at] for at in scores.ranked(scores.cited(top)[0])),
         "outranking": named(findings.outranking(scores, relevant, irrelevant)),
         "reason": named(reason.features),
         "reason_minimal": bool(reason.minimal),

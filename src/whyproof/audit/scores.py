@@ -87,3 +87,8 @@ class Scores:
         """The features that are surely, and those that may be, in the `top` and in favour."""
         (surely, maybe), (least, most) = self.head(top), self._favour
         return surely & (least > 0), maybe & (most > 0)
+
+    def ranked(self, chosen: Bools) -> list[int]:
+        """The chosen features, from the most in favour."""
+        favour = (self.side or 0) * self.value
+        return sorted(np.flatnonzero(chosen).tolist(), key=lambda at: -favour[at])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -12,10 +13,13 @@ from whyproof.api.audit import Audit
 from whyproof.api.explainer import Explainer
 from whyproof.batch.attributions import AttributeJob
 from whyproof.batch.chunks import Chunk
-from whyproof.batch.job import Job, label_array, labelled, plain_of, with_plain
+from whyproof.batch.job import SLOW_CHUNK, Job, label_array, labelled, plain_of, with_plain
+from whyproof.model.model import Model
 
 #: Audits joined at a time. Joining drops the details of all rows but the worst.
 JOINED = 64
+#: A model of few nodes answers fast, and its rows repeat: a chunk has this many rows times nodes.
+CHUNK_NODES, LARGEST_CHUNK = 1 << 18, 1 << 13
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,15 @@ class AuditJob(Job):
     def options(self) -> dict[str, Any]:
         """`top`, and the arguments of `attribute`."""
         return {"top": self.top, **self.values.options()}
+
+    def chunk_rows(self, explainer: Explainer) -> int:
+        """Larger chunks for a small model."""
+        model = explainer.model
+        if not isinstance(model, Model) or self.values.output != "score":
+            return SLOW_CHUNK
+        return int(
+            np.clip(CHUNK_NODES // (len(model.graphs.feature) + 1), SLOW_CHUNK, LARGEST_CHUNK)
+        )
 
     def run(self, explainer: Explainer, chunk: Chunk) -> pa.Table:
         """One line per row. The table carries the audit itself too."""

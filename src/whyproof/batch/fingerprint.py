@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whyproof.api.explainer import Explainer
+from whyproof.api.explainer import Explainer, decisive_arguments
 from whyproof.batch.reading.table import naming
 from whyproof.model.blackbox import BlackBox
 
@@ -27,17 +27,11 @@ def fingerprint(value: Any) -> str:
 
 def explainer_fingerprints(explainer: Explainer) -> dict[str, str]:
     """A digest of each argument of the explainer that can change a result."""
-    model: Any = explainer.model
+    arguments, model = decisive_arguments(explainer), explainer.model
     if isinstance(model, BlackBox) and explainer.data is not None:
-        model = model.kind, model.classes, model.scores(explainer.data.take(slice(PROBES)))
-    arguments = {
-        "the model": model,
-        "the training data": explainer.data,
-        "the domain": [_fields(each, but="feature") for each in explainer._domain],
-        "threshold": explainer.threshold,
-        "tolerance": explainer.tolerance,
-        "time_limit": explainer.time_limit,
-    }
+        scores = model.scores(explainer.data.take(slice(PROBES)))
+        arguments["the model"] = model.kind, model.classes, scores
+    arguments["the domain"] = [_fields(each, but="feature") for each in arguments["the domain"]]
     return {name: fingerprint(value) for name, value in arguments.items()}
 
 
@@ -53,7 +47,11 @@ def _pieces(value: Any) -> Iterator[bytes]:
     elif isinstance(value, np.ndarray | pd.api.extensions.ExtensionArray | pd.Index):
         yield repr(np.asarray(value, dtype=object).tolist()).encode()
     elif isinstance(value, pd.DataFrame):
-        yield from _pieces({name: column.to_numpy() for name, column in value.items()})
+        yield from _pieces([(name, column.to_numpy()) for name, column in value.items()])
+    elif hasattr(value, "get_columns"):  # a Polars frame
+        yield from _pieces([(column.name, column.to_numpy()) for column in value.get_columns()])
+    elif hasattr(value, "base_values") and not is_dataclass(value):  # a shap.Explanation
+        yield from _pieces([value.values, value.base_values, value.feature_names])
     elif is_dataclass(value):
         yield from _pieces(_fields(value))
     elif isinstance(value, Mapping | pd.Series):
@@ -64,12 +62,11 @@ def _pieces(value: Any) -> Iterator[bytes]:
         yield b"%d" % len(value)
         for item in value:
             yield from _pieces(item)
-    elif hasattr(value, "toarray") or hasattr(value, "to_numpy"):  # sparse, or of Polars
+    elif hasattr(value, "toarray") or hasattr(value, "to_numpy"):  # such as a sparse matrix
         yield from _pieces(value.toarray() if hasattr(value, "toarray") else value.to_numpy())
     else:
-        yield getattr(
-            value, "__qualname__", repr(value)
-        ).encode()  # a function's repr is its address
+        # A function's repr is its address.
+        yield getattr(value, "__qualname__", repr(value)).encode()
 
 
 def _fields(value: Any, but: str = "") -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """Attributions that the user brings to an audit, cut into the same chunks as the rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,12 @@ import pyarrow.compute as pc
 
 from whyproof.api.attribution import Attribution
 from whyproof.api.audited import BASE_COLUMN, CLASS_COLUMN
+from whyproof.audit import dummies
 from whyproof.batch.attributions import ERROR_COLUMN
 from whyproof.batch.chunks import Chunk, DataFile, FileRows, MemoryRows
-from whyproof.batch.reading.grid import text_of
+from whyproof.batch.job import unused
+from whyproof.batch.reading.grid import FileOptions, text_of
+from whyproof.batch.reading.locate import locate
 from whyproof.batch.reading.table import Table, naming
 from whyproof.errors import BadValue, WhyproofError, listing
 from whyproof.model.arrays import Cells
@@ -48,23 +52,24 @@ class _ScoreFile(Table):
 
     def __init__(self, file: DataFile, model: Model, rows: FileRows | MemoryRows) -> None:
         names = model.feature_names
-        extras = [name for name in (BASE_COLUMN, CLASS_COLUMN, "row") if name not in names]
-        options = replace(file.options, ignore=(*file.options.ignore, *extras))
-        super().__init__(file.path, list(map(_score, names)), model.layout.named, options)
+        base, by_class, row = (unused(name, names) for name in (BASE_COLUMN, CLASS_COLUMN, "row"))
+        options = replace(file.options, ignore=(*file.options.ignore, base, by_class, row))
+        columns = _scored_columns(file.path, options, model)
+        super().__init__(file.path, list(map(_score, columns)), model.layout.named, options)
         with naming(self.path):
-            found = self.header.find(extras)
+            found = self.header.find([*columns, base, by_class])
             if self.header.find([ERROR_COLUMN.format(names[0])]):
                 raise WhyproofError(
                     "these values were sampled, and their errors would be lost; let the audit "
                     "compute them, with the same options."
                 )
-        if BASE_COLUMN in found:
-            self.features = [*self.features, _score(BASE_COLUMN)]
-            self.positions = [*self.positions, found[BASE_COLUMN]]
+        if base == BASE_COLUMN and base in found:
+            self.features = [*self.features, _score(base)]
+            self.positions = [*self.positions, found[base]]
         self._classes = [str(label) for label in model.classes or ()]
-        length, self._class_at = self.count(), None
-        if CLASS_COLUMN in found and len(self._classes) > 2:
-            self._class_at = found[CLASS_COLUMN]
+        length, self._class_at = self.count(), found.get(by_class)
+        if self._class_at is not None and not self._has_line_per_class(length, rows.count):
+            self._class_at = None
         self._lines = 1 if self._class_at is None else len(self._classes)
         _check_length(str(self.path), length, self._lines, rows)
         self._exact = all(
@@ -88,8 +93,15 @@ class _ScoreFile(Table):
             with naming(self.path):
                 self._check_ids(chunk, cells)
                 if self._class_at is not None:
-                    frame[CLASS_COLUMN] = self._checked_classes(cells)
+                    frame.index = pd.Index(self._checked_classes(cells), name=CLASS_COLUMN)
             yield replace(chunk, attribution=frame)
+
+    def _has_line_per_class(self, length: int, count: int) -> bool:
+        """With two classes, a `class` column may instead be the target of a line per row."""
+        if len(self._classes) != 2:
+            return len(self._classes) > 2
+        labels = [label for cells in self._blocks() for label in _texts(cells[self._class_at])]
+        return length >= 2 * count and labels == _texts(pa.array(self._classes)) * (length // 2)
 
     def _column(self, feature: Feature, cells: pa.Array) -> Column:
         if self._exact:
@@ -126,6 +138,16 @@ class _Score(NumericFeature):
         if not (finite := np.isfinite(column)).all():
             raise BadValue(self.name, int(finite.argmin()), "give a finite score; 0 for no effect.")
         return super().encode(column)
+
+
+def _scored_columns(path: Path, options: FileOptions, model: Model) -> Sequence[str]:
+    """The model's features, or the file's own columns where those are their encoded form."""
+    with naming(path):
+        header = locate(path, options, model.feature_names, model.layout.named)
+        others = [name for name in ("id", *options.ignore) if name not in model.feature_names]
+        skipped = header.find(others).values()
+    columns = [name for at, name in enumerate(header.names) if name and at not in skipped]
+    return model.feature_names if dummies.origins(model, columns) is None else columns
 
 
 def _score(name: str) -> Feature:

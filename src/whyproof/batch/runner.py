@@ -26,6 +26,7 @@ from whyproof.batch.output import check_outputs, check_report, write_tables, wri
 from whyproof.batch.parts import Parts, open_parts
 from whyproof.batch.reasons import WhyJob
 from whyproof.errors import WhyproofError
+from whyproof.model.model import Model
 from whyproof.runtime.progress import PATIENCE, Progress
 
 Out = str | PathLike[str] | None
@@ -153,8 +154,8 @@ class Batch:
         anchor = self._checked_outputs(out, report, getattr(given, "path", None))
         size = self._chunk_rows or job.chunk_rows(self._explainer)
         count, chunks = self._rows.count, self._rows.chunks(size, job.copies_id)
-        if given is not None:
-            model = self._explainer._structure("an audit")
+        model = self._explainer.model
+        if given is not None and isinstance(model, Model):  # the audit refuses a black box
             chunks = with_given(chunks, given, model, self._rows, size)
         starts = range(0, max(count, 1), size)
         store: AbstractContextManager[Parts | dict[int, pa.Table]] = (

@@ -71,7 +71,7 @@ def audit(
     check_outputs([out, report], arguments.input_files(inputs, values.background, attributions))
     explainer = arguments.explainer(inputs, many)
     options = arguments.attribute_options(explainer, inputs, values)
-    given = None if attributions is None else arguments.data_file(inputs, attributions)
+    given = attributions and arguments.data_file(inputs, attributions, id_column=many.id_column)
     batch = arguments.batch(explainer, inputs, many)
     outcome = batch.audit(out, attribution=given, top=top, report=report, **options)
     _show(outcome, out, report)

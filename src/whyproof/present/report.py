@@ -30,7 +30,8 @@ class FeatureLine(NamedTuple):
 class RowDetail(NamedTuple):
     """One row of the page's table, and what it opens to.
 
-    `lines` run from most in favour to most against; `omitted` features have no line.
+    `lines` run from most in favour to most against; `omitted` features have no line. `side` is the
+    sign of the scores in favour.
     """
 
     label: str
@@ -41,6 +42,7 @@ class RowDetail(NamedTuple):
     reason_size: int
     lines: Sequence[FeatureLine]
     omitted: int
+    side: int
     rule: str
     change: str
 
