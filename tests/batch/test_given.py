@@ -45,12 +45,14 @@ def test_scores_of_dummies_are_added_up(tmp_path):
             explainer.audit(X, doubtful)
 
 
-def test_a_dummy_with_two_possible_origins_is_refused():
+def test_a_dummy_with_two_possible_origins_is_refused(tmp_path):
     rows = X.rename(columns={"loan_age": "loan_type"})
     pipeline = fitted(rows, "loan_type")
     scores = pd.DataFrame(np.ones((60, 4)), columns=pipeline[0].get_feature_names_out())
-    with pytest.raises(wp.WhyproofError, match="add them up"):
-        wp.Explainer(pipeline, rows).audit(rows, scores)
+    scores.to_csv(tmp_path / "scores.csv", index=False)
+    for given in scores, tmp_path / "scores.csv":
+        with pytest.raises(wp.WhyproofError, match="add them up"):
+            Batch(wp.Explainer(pipeline, rows), rows).audit(attribution=given)
 
 
 @pytest.mark.parametrize("limit", [None, 10])

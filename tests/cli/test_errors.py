@@ -61,6 +61,8 @@ def bad_files(folder):
         (f"{AUDIT} --out nowhere/out.csv", "there is no folder"),
         (f"{AUDIT} --out folder.csv", "it is a folder"),
         (f"{AUDIT} --resume", "resume needs the output"),
+        (f"{AUDIT} --fail-on tied", "add --fail-above"),
+        (f"{AUDIT} --fail-above 0.1 --fail-on top_sufficient", "choose from 'outranks'"),
         (f"{AUDIT} --fail-above 5", "give a share"),
         (f"{AUDIT} --fail-above 0.1 --fail-on luck", "choose from 'outranks'"),
         (f"{AUDIT} --attributions data.csv --seed 1", "do not apply"),

@@ -15,8 +15,8 @@ from whyproof.model.model import Model
 _OTHER_DUMMIES = ("nan", "None", "infrequent_sklearn")
 
 REMEDY = (
-    "name scores of a Pipeline's encoded columns as get_feature_names_out() does, or add them up "
-    "by original column"
+    "for a Pipeline's encoded columns, give exactly the names of get_feature_names_out(), or add "
+    "them up by original column"
 )
 
 

@@ -29,8 +29,10 @@ class RelevanceTests(NamedTuple):
     irrelevant_cited: bool | None
 
 
+#: The tests that count against an attribution when they are true.
+FAULTS = RelevanceTests._fields
 #: The boolean columns of `Audit.findings`.
-TESTS = (*RelevanceTests._fields, "top_sufficient")
+TESTS = (*FAULTS, "top_sufficient")
 
 
 def against_relevance(

@@ -146,8 +146,15 @@ def _scored_columns(path: Path, options: FileOptions, model: Model) -> Sequence[
         header = locate(path, options, model.feature_names, model.layout.named)
         others = [name for name in ("id", *options.ignore) if name not in model.feature_names]
         skipped = header.find(others).values()
-    columns = [name for at, name in enumerate(header.names) if name and at not in skipped]
-    return model.feature_names if dummies.origins(model, columns) is None else columns
+        columns = [name for at, name in enumerate(header.names) if name and at not in skipped]
+        if dummies.origins(model, columns) is not None:
+            return columns
+        if model.layout.named and len(columns) > len(model.features):
+            try:
+                header.require(model.feature_names, "that the model takes")
+            except WhyproofError as error:
+                raise WhyproofError(f"{error} Or {dummies.REMEDY}.") from None
+    return model.feature_names
 
 
 def _score(name: str) -> Feature:

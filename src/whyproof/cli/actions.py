@@ -8,7 +8,7 @@ import typer
 
 from whyproof.api.answers import outcome_text
 from whyproof.api.audit import Audit
-from whyproof.audit.findings import TESTS
+from whyproof.audit.findings import FAULTS
 from whyproof.batch import Outcome
 from whyproof.batch.loading import read_row
 from whyproof.batch.output import check_outputs, check_report
@@ -32,8 +32,8 @@ class Gate:
     def __post_init__(self) -> None:
         if not 0 <= self.most <= 1:
             raise WhyproofError(f"--fail-above is {self.most:g}; give a share such as 0.05.")
-        if self.finding not in TESTS:
-            raise WhyproofError(f"--fail-on is {self.finding!r}; choose from {listing(TESTS)}.")
+        if self.finding not in FAULTS:
+            raise WhyproofError(f"--fail-on is {self.finding!r}; choose from {listing(FAULTS)}.")
 
     def check(self, audit: Audit) -> None:
         """Exit with a failure unless the share is proved to be within the limit."""
@@ -43,6 +43,13 @@ class Gate:
             share = f"{self.finding} is true in {found:.2%} of rows{unsure}"
             warn(f"failed: {share}; the limit is {self.most:.2%}.")
             raise typer.Exit(GATE_FAILED)
+
+
+def gate(finding: str | None, most: float | None) -> Gate | None:
+    """The gate that --fail-on and --fail-above ask for, if any."""
+    if most is None and finding is not None:
+        raise WhyproofError("--fail-on needs a limit; add --fail-above, such as --fail-above 0.05.")
+    return None if most is None else Gate(finding or "irrelevant_cited", most)
 
 
 @announce_compiling()

@@ -40,15 +40,16 @@ def audit(
         typer.Option(metavar="RATE", help="Exit with 1 if a larger share of rows has the finding."),
     ] = None,
     fail_on: Annotated[
-        str, typer.Option(metavar="FINDING", help="The finding that --fail-above counts.")
-    ] = "irrelevant_cited",
+        str | None,
+        typer.Option(metavar="FINDING", help="What --fail-above counts, if not irrelevant_cited."),
+    ] = None,
     values: Values,
     many: Many,
 ) -> None:
     """Find where an attribution contradicts the proved reasons."""
     from whyproof.cli import actions
 
-    gate = None if fail_above is None else actions.Gate(fail_on, fail_above)
+    gate = actions.gate(fail_on, fail_above)
     actions.audit(inputs, values, many, attributions, top, out, report, gate)
 
 
