@@ -370,3 +370,20 @@ def test_a_result_refuses_arguments_of_the_wrong_type():
         result.compare(result, by=["size"])
     with pytest.raises(wp.WhyproofError, match="irrelevant must hold names"):
         result.plot_waterfall(irrelevant=3)
+
+
+def test_a_result_keeps_its_rows_when_the_input_changes():
+    X = np.array([[1, 0]])
+    result = wp.Explainer(wp.from_function(sum, {"a": [0, 1], "b": [0, 1]})).attribute(X)
+    X[:] = 0
+    assert result.data.to_numpy().tolist() == [[1, 0]]
+
+
+def test_a_black_box_may_tell_none_from_nan():
+    def source(frame):
+        return [1.0 if value is None else 0.0 if value == "u" else 5.0 for value in frame["a"]]
+
+    X = pd.DataFrame({"a": pd.Series([None, "u", np.nan], dtype=object)})
+    for data, base in ((X[:2], 0.5), (X[1:], 2.5), (X, 2.0)):
+        result = wp.Explainer(source, data=data).attribute(X)
+        np.testing.assert_allclose(result.values[:, 0], np.array([1, 0, 5]) - base)

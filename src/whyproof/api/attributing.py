@@ -88,7 +88,7 @@ class AttributionCalls(ExplainerBase):
             classes=self.model.classes,
             groups=dict(players.groups) or None,
             samples=orders,
-            rows=rows,
+            rows=rows.copy(),
         )
 
     def game(

@@ -42,7 +42,7 @@ class BoxMixer:
         """Each value's place among the reference's, or the place after them."""
         cells = np.empty((len(rows), len(self._values)), dtype=np.int32)
         for at, (values, column) in enumerate(zip(self._values, rows.columns, strict=True)):
-            codes = pd.factorize(_joined(values, column), use_na_sentinel=False)[0]
+            codes = _codes(_joined(values, column))
             place = np.full(codes.max() + 1, len(values))
             place[codes[: len(values)]] = np.arange(len(values))
             cells[:, at] = place[codes[len(values) :]]
@@ -82,6 +82,15 @@ class BoxMixer:
             assert box.classes is not None
             return label_values(box.classes)[box.decide(rows)]
         return box.scores(rows) if self._output == "score" else box.probabilities(rows)
+
+
+def _codes(column: Column) -> NDArray[Any]:
+    """A number per distinct value. None and NaN differ, as they do to scikit-learn's encoders."""
+    codes = pd.factorize(column, use_na_sentinel=False)[0]
+    if column.dtype == object:
+        missing = pd.isna(column)
+        codes[missing] = codes.max() + 1 + pd.factorize(column[missing].astype(str))[0]
+    return codes
 
 
 def _joined(head: Column, tail: Column) -> Column:
