@@ -13,6 +13,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 import brute
@@ -81,6 +83,18 @@ def test_a_split_at_zero_reads_naturally():
         k: {"low": a, "high": b, "whole": False, "missing": False} for k, (a, b) in ends.items()
     }
     assert rule_text(rule, "no") == "IF a < 0 AND 0 < b <= 5 AND c = 0 THEN no"
+
+
+def test_a_none_that_the_model_tells_from_missing_is_printed_as_none():
+    X = pd.DataFrame({"job": pd.Series([None, np.nan, "None"] * 5, dtype=object)})
+    source = make_pipeline(OneHotEncoder(), DecisionTreeClassifier()).fit(X, [0, 1, 2] * 5)
+    explainer = wp.Explainer(source, X)
+    assert [str(explainer.why(X.iloc[[at]])) for at in range(3)] == [
+        "IF job = None THEN 0",
+        "IF job is missing THEN 1",
+        "IF job = 'None' THEN 2",
+    ]
+    assert str(explainer.why_not(X.iloc[[0]], target=1)) == "job None -> missing changes it to 1"
 
 
 def test_users_text_stays_text():

@@ -14,11 +14,13 @@ from whyproof.present.text import printable
 MOST_CATEGORIES = 6
 
 _LEAST = math.ulp(0.0)
-_NEEDS_QUOTES = re.compile(r"""^\s|\s$|^$|^missing$|[,{}'"]|\b(AND|THEN)\b| -> """)
+_NEEDS_QUOTES = re.compile(r"""^\s|\s$|^$|^(missing|None)$|[,{}'"]|\b(AND|THEN)\b| -> """)
 
 
 def exact(value: Any) -> str:
     """A value in full, but no longer than it takes. Text that could be misread is quoted."""
+    if value is None:  # to scikit-learn's encoders, a label of its own
+        return "None"
     if pd.isna(value) is True:
         return "missing"
     if isinstance(value, float):
