@@ -243,3 +243,12 @@ def test_a_pipeline_is_recognised_whenever_it_is_loaded():
     (used, before), (_, again), (_, other) = fingerprints(3), fingerprints(3), fingerprints(1)
     used.why(X[:1])
     assert before == again == explainer_fingerprints(used) != other
+
+
+def test_an_empty_cell_is_the_none_that_a_pipeline_was_trained_on(tmp_path):
+    rows = pd.DataFrame({"job": pd.Series(["None", None, "cook"] * 2, dtype=object), "age": 1})
+    encode = make_column_transformer((OneHotEncoder(), ["job"]), remainder="passthrough")
+    pipeline = make_pipeline(encode, DecisionTreeClassifier()).fit(rows, [0, 1, 2] * 2)
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    found = Batch(wp.Explainer(pipeline), tmp_path / "rows.csv").why().frame
+    assert found["prediction"].tolist() == pipeline.predict(rows).tolist()

@@ -17,11 +17,12 @@ class Labels:
     """Finds the category that a text spells."""
 
     def __init__(self, feature: CategoricalFeature) -> None:
-        self._categories = feature.categories
-        self._spelled = {str(label): label for label in feature.categories}
-        self._known = {label: label for label in feature.categories}
+        self._known = {label: label for label in feature.categories if label is not None}
+        self._spelled = {str(label): label for label in self._known}
+        #: What an empty cell is: `None` where the model was trained on that and tells it from NaN.
+        self.missing = None if any(label is None for label in feature.categories) else np.nan
         #: Whether the categories are numbers, so that the column is parsed like any other.
-        self.are_numbers = bool(self._categories) and all(map(_is_number, self._categories))
+        self.are_numbers = bool(self._known) and all(map(_is_number, self._known))
 
     def of_number(self, number: float) -> Hashable | None:
         """The category that equals a number, `None` for NaN, or else the number itself."""

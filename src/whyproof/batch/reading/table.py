@@ -175,7 +175,7 @@ class Table:
         self, feature: Feature, codes: np.ndarray, distinct: list, label_of: Callable
     ) -> Column:
         """The labels of a column that is given as `codes` into its `distinct` values."""
-        labels = np.full(len(distinct), np.nan, dtype=object)
+        labels = np.full(len(distinct), self._labels[feature.name].missing, dtype=object)
         for code, value in enumerate(distinct):
             try:
                 label = label_of(value)
