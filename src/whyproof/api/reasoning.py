@@ -185,11 +185,11 @@ class ReasonCalls(ExplainerBase):
     def _positions(self) -> dict[str, int]:
         return {name: at for at, name in enumerate(self.feature_names)}
 
-    def _searcher(self, cells: Cells, deadline: Deadline, target: int | None = None) -> Search:
+    def _searcher(self, cells: Cells, deadline: Deadline) -> Search:
         """The searches about an encoded row. The deadline restarts once all is prepared."""
         scope = self._scope
         deadline.restart()
-        return Search(scope, cells, deadline, target)
+        return Search(scope, cells, deadline)
 
     def _subject(self, row: Any) -> Subject:
         scope = self._scope

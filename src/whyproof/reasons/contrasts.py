@@ -50,8 +50,8 @@ def find_contrast(
         if (every := tree_contrasts(evidence)) is not None:
             near = [mask for mask in every if mask.bit_count() <= within]
             return _cheapest_of(evidence, min(near, key=lambda m: cost_of(m, prices), default=None))
-        most_changes = min(within, np.cumsum(sorted(prices)).searchsorted(most_cost, side="right"))
-        gains = gains_of(model.graphs, evidence, int(most_changes))
+        affordable = int(np.cumsum(sorted(prices)).searchsorted(most_cost, side="right"))
+        gains = gains_of(model.graphs, evidence, min(within, affordable))
         walk = Walk(prices, evidence.question.deadline, most_cost, within, gains)
         for best in cheaper_contrasts(evidence, walk, prices):
             if wanted.prices is None:

@@ -67,7 +67,7 @@ class Family:
     def has_proper_subset(self, mask: Mask) -> bool:
         """Whether some other set of the family lies inside `mask`."""
         inside = ~(self.rows & ~self._words(mask)).any(axis=1)
-        return np.count_nonzero(inside) > (mask in self._seen)
+        return int(np.count_nonzero(inside)) > (mask in self._seen)
 
     def _words(self, mask: Mask) -> Words:
         return np.frombuffer(mask.to_bytes(8 * self._rows.shape[1], "little"), dtype="<u8")

@@ -10,7 +10,7 @@ from whyproof.model.arrays import Floats, Longs, Words
 from whyproof.reasons.family import Family, Mask, to_mask
 from whyproof.reasons.gains import BANNED, CHOSEN, NO_GAINS, OPEN, Gains, promise
 from whyproof.runtime.deadline import Deadline
-from whyproof.runtime.jit import entry, inner
+from whyproof.runtime.jit import entry, inner, int64
 
 #: Sets and leaves looked at between two looks at the clock: about a hundredth of a second.
 WORK = 1_000_000
@@ -148,7 +148,7 @@ def _to_meet(state: _State, sets: Words, room: int, seats: int) -> int:
             bits = sets[at, word] & usable[word]
             packed[word] |= np.uint64(0) if overlap else bits
             while bits:
-                k = 64 * word + np.int64(trailing_zeros(bits))
+                k = 64 * word + int64(trailing_zeros(bits))
                 options, cheapest = options + 1, min(cheapest, prices[k])
                 score[k] += 1.0
                 bits &= bits - _ONE

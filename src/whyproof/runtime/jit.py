@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast, overload
 
 import numba
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,3 +34,6 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
 #: only other kernels may call them.
 entry = kernel(_nrt=False)
 inner = kernel(_nrt=False, no_cpython_wrapper=True)
+
+#: Widens a number in a kernel. It is NumPy's type, which type checkers do not take for an `int`.
+int64: Callable[[Any], int] = cast(Any, np.int64)

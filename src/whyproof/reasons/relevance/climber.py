@@ -11,7 +11,7 @@ import numpy as np
 from whyproof.model.arrays import Bools, Cells, Floats, Ints, Longs
 from whyproof.model.features import MISSING
 from whyproof.model.graphs import LEAF, NO_SET, Graphs, goes_left
-from whyproof.runtime.jit import entry, inner
+from whyproof.runtime.jit import entry, inner, int64
 
 #: Passes over the free features in one climb.
 SWEEPS = 3
@@ -118,7 +118,7 @@ def best_cell(climber: Climber, candidate: int) -> tuple[int, float]:
                 node = graphs.left[node] if is_left else graphs.right[node]
             changes[cell] += climber.score[node] - before
             cell, before = end, climber.score[node]
-    best, most, gain = np.int64(point[feature]), 0.0, 0.0
+    best, most, gain = int64(point[feature]), 0.0, 0.0
     for cell in range(count):
         gain, changes[cell] = gain + changes[cell], 0.0
         if gain > most + 1e-12 and climber.allowed[start + cell]:

@@ -17,7 +17,7 @@ from whyproof.model.graphs import LEAF, NO_SET
 from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.family import Mask, to_bools
 from whyproof.reasons.relevance.climber import Climber, best_cell, turns_left
-from whyproof.runtime.jit import entry, inner
+from whyproof.runtime.jit import entry, inner, int64
 
 #: Parts of the domain that may wait to be examined.
 MOST_PARTS = 128
@@ -197,7 +197,7 @@ def _open_sides(board: _Board, part: Bools) -> None:
                 if part[climber.starts[k] + cell]:
                     sides |= _LEFT if turns_left(graphs, node, cell) else _RIGHT
         if k >= 0 and part[climber.starts[k] + MISSING]:
-            sides |= _LEFT if turns_left(graphs, node, np.int64(MISSING)) else _RIGHT
+            sides |= _LEFT if turns_left(graphs, node, int64(MISSING)) else _RIGHT
         board.sides[node] = sides
 
 
@@ -208,7 +208,7 @@ def _prune_cells(board: _Board, part: Bools, k: int, reference: int) -> tuple[in
     feature, start = climber.features[k] + 0, climber.starts[k]
     count = climber.starts[k + 1] - start
     for tree in range(len(climber.roots)):
-        cell, before = np.int64(0), 0.0
+        cell, before = int64(0), 0.0
         while cell < count and board.trees[tree, 1] >> (feature & 63) & 1 and board.work[0] > 0:
             if not part[start + cell]:
                 cell += 1
