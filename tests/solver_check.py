@@ -99,6 +99,7 @@ class Solver:
     def _solve(self, model, end):
         solver, left = cp_model.CpSolver(), end - self.seconds
         solver.parameters.num_workers = 1
+        solver.parameters.catch_sigint_signal = False  # or Ctrl-C kills Python from then on
         solver.parameters.max_time_in_seconds = max(1.2 * left, 1e-3)
         while True:
             started = time.process_time()
