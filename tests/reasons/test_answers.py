@@ -13,6 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
@@ -95,6 +96,15 @@ def test_a_none_that_the_model_tells_from_missing_is_printed_as_none():
         "IF job = 'None' THEN 2",
     ]
     assert str(explainer.why_not(X.iloc[[0]], target=1)) == "job None -> missing changes it to 1"
+
+
+def test_a_rule_about_missing_does_not_claim_a_none_that_the_model_reads_otherwise():
+    X = pd.DataFrame({"job": pd.Series(["a", "b", np.nan] * 5, dtype=object)})
+    steps = SimpleImputer(strategy="constant"), OneHotEncoder(handle_unknown="ignore")
+    source = make_pipeline(*steps, DecisionTreeClassifier()).fit(X, [0, 0, 1] * 5)
+    condition = wp.Explainer(source).why(X.iloc[[2]]).rule["job"]
+    assert source.predict(pd.DataFrame({"job": pd.Series([None], dtype=object)})) == 0
+    assert [value in condition for value in (np.nan, None, "a")] == [True, False, False]
 
 
 def test_users_text_stays_text():

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
@@ -10,9 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whyproof.errors import BadValue
 from whyproof.model.arrays import Bools
 from whyproof.model.domain import Choices, plain
-from whyproof.model.features import MISSING, NumericFeature
+from whyproof.model.features import MISSING, Feature, NumericFeature
 from whyproof.reasons.decimals import short_end
 from whyproof.reasons.options import Options
 
@@ -64,11 +66,16 @@ class Categories:
     values: tuple[Hashable, ...]
     excluded: tuple[Hashable, ...]
     missing: bool
+    _feature: Feature = field(repr=False, compare=False)
 
     def __contains__(self, value: object) -> bool:
-        # To scikit-learn's encoders, None is a label of its own.
-        is_label = value is None and None in self.values + self.excluded
-        return self.missing if pd.isna(value) is True and not is_label else value in self.values
+        if pd.isna(value) is not True:
+            return value in self.values
+        # To a Pipeline's steps, None can be a label of its own, and pd.NA an error.
+        with suppress(BadValue):
+            if self._feature.encode(np.array([value], dtype=object))[0] == MISSING:
+                return self.missing
+        return value is None and None in self.values
 
     def to_dict(self) -> dict[str, Any]:
         """The condition as data."""
@@ -88,7 +95,8 @@ def condition(options: Options, chosen: Bools) -> Condition:
         if options.cell != MISSING:
             labels.setdefault(options.shown_own, options.cell)
         inside = tuple(label for label, cell in labels.items() if chosen[cell])
-        return Categories(inside, tuple(k for k, c in labels.items() if not chosen[c]), missing)
+        outside = tuple(label for label, cell in labels.items() if not chosen[cell])
+        return Categories(inside, outside, missing, values.feature)
     cells = np.flatnonzero(chosen[1:])
     if len(cells) == 0:
         return Interval(math.inf, -math.inf, missing, math.inf, -math.inf, False, options)
