@@ -135,7 +135,7 @@ class Head:
         below = np.less if inclusive else np.less_equal
         if self.link == Link.SOFTMAX:
             return self._with_gap(lambda gaps: below(self._softmax_at(gaps), threshold))
-        boundary = self.last_sum_where(lambda sums: below(self.linked(sums)[:, -1], threshold))
+        boundary = self._crossing(lambda sums: below(self.linked(sums)[:, -1], threshold))
         return replace(self, rule=Rule.CUT, boundary=boundary)
 
     def _softmax_at(self, gaps: Floats) -> Any:
@@ -150,17 +150,24 @@ class Head:
                 "threshold cannot be represented exactly for this softmax objective; train with a "
                 "binary objective, or leave it out."
             )
-        boundary = self.last_sum_where(lambda sums: is_first(sums[:, -1]))
-        # Rounding can make e / (1 + e) fall as e rises, but only over a few steps of e.
-        kind = np.float32 if self.single else np.float64
-        steps = np.arange(-256, 257) * float(np.finfo(kind).eps) / 8
-        near = (boundary + steps).astype(kind).astype(np.float64)
-        if math.isfinite(boundary) and (is_first(near) != (near <= boundary)).any():
-            raise WhyproofError(
-                "this softmax model's rounded probability crosses that threshold more than once; "
-                "move the threshold by 1e-6, or train with a binary objective."
-            )
+        plain = replace(self, divisor=1.0, scale=1.0)
+        boundary = plain._crossing(lambda sums: is_first(sums[:, -1]))
         return replace(self, rule=Rule.GAP, boundary=boundary)
+
+    def _crossing(self, is_first: Callable[[Floats], Bools]) -> float:
+        """The last sum of the first class, which must hold every lower sum and no higher one."""
+        boundary = self.last_sum_where(is_first)
+        if math.isfinite(boundary) and (self.by_numpy or self.link == Link.SOFTMAX):
+            # Rounding can make e / (1 + e) fall as e rises, but only over a few steps of e.
+            kind = np.float32 if self.single else np.float64
+            step = float(np.finfo(kind).eps) / 8 * self.divisor / self.scale
+            near = (boundary + np.arange(-256, 257) * step).astype(kind).astype(np.float64)
+            if (is_first(np.tile(near[:, None], len(self.start))) != (near <= boundary)).any():
+                raise WhyproofError(
+                    "this model's rounded probability crosses that threshold more than once; "
+                    "move the threshold by 1e-6."
+                )
+        return boundary
 
 
 @kernel

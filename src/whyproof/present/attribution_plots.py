@@ -120,8 +120,8 @@ def beeswarm(
     down = np.column_stack([at + _swarm(column / width) for at, column in enumerate(across.T)])
 
     ax = axes.feature_axis(ax, labels)
-    ramp = colors.LinearSegmentedColormap.from_list("", [axes.LOWERS, "#b58fc2", axes.RAISES])
-    ramp = ramp.with_extremes(bad=axes.GREY)
+    stops = [axes.LOWERS, "#b58fc2", axes.RAISES]
+    ramp = colors.LinearSegmentedColormap.from_list("", stops).with_extremes(bad=axes.GREY)
     size = 14 if len(values) <= 1000 else 5
     style: dict[str, Any] = {"s": size, "rasterized": across.size > 5000}
     ax.scatter(across[~marked], down[~marked], c=ramp(shades[~marked]), linewidths=0, **style)

@@ -72,7 +72,7 @@ def _positions(count: int, edges: Sequence[Edge]) -> tuple[Floats, Floats]:
             across[node], leaves = leaves, leaves + (not children[node])
     for level in np.unique(down)[::-1]:
         nodes = np.flatnonzero(down == level)
-        wanted = np.array([across[children[node] or [node]].mean() for node in nodes])
+        wanted = np.array([across[children[node] or [node]].mean() for node in nodes.tolist()])
         order, gaps = np.argsort(wanted, kind="stable"), np.arange(len(nodes))
         spread = np.maximum.accumulate(wanted[order] - gaps) + gaps
         across[nodes[order]] = spread - (spread.mean() - wanted.mean())

@@ -33,5 +33,6 @@ def shown(value: object) -> str:
     if pd.isna(value) is True:
         return "missing"
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
+        is_whole = value.is_integer() and abs(float(value)) < 1e15
+        return f"{value:.0f}" if is_whole else f"{value:.6g}"
     return printable(value)

@@ -38,7 +38,7 @@ def symmetric_nodes(trees: Sequence[Document], width: int) -> Nodes:
         require(len(tree["leaf_values"]) == leaves * width, "its leaves do not match its splits")
         split, false, first, last = _full_tree(len(levels))
         value = np.zeros((len(split), width))
-        value[leaves - 1 :].flat = _floats(tree["leaf_values"])
+        value[leaves - 1 :] = _floats(tree["leaf_values"]).reshape(leaves, width)
         weights = _floats(tree.get("leaf_weights") or [0] * leaves)
         require(len(weights) == leaves, "its leaf weights do not match its leaves")
         # A difference of running totals would lose a light branch beside a heavy one.

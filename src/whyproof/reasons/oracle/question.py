@@ -246,7 +246,7 @@ class Question:
         outputs = graphs.output[:, None] + np.arange(graphs.value.shape[1])
         merits = [graphs.value[:, :0]]
         for sign in (1.0, -1.0):
-            is_wanted = ((sign * weights > 0).any(axis=0) | is_softmax)[outputs]
+            is_wanted = np.take((sign * weights > 0).any(axis=0) | is_softmax, outputs)
             signs = np.repeat(sign * is_wanted, np.diff(graphs.starts), axis=0)
             merits.append((signs * graphs.value)[:, is_wanted.any(axis=0)])
         return np.hstack(merits)
