@@ -77,3 +77,38 @@ def test_a_fingerprint_sees_every_score_and_name():
     assert fingerprint(pl.DataFrame(values, ["a", "b"])) != fingerprint(
         pl.DataFrame(values, ["b", "a"])
     )
+
+
+def audit_in_chunks(explainer, rows, scores):
+    return Batch(explainer, rows, chunk_rows=25).audit(attribution=scores).audit
+
+
+@pytest.mark.parametrize("audit", [wp.Explainer.audit, audit_in_chunks])
+@pytest.mark.parametrize("first_label", [0, 100])
+@pytest.mark.parametrize(("name", "classes"), [("loan_age", 2), ("loan_age", 3), ("class", 3)])
+def test_a_frame_of_scores_must_keep_the_order_of_the_rows(audit, first_label, name, classes):
+    rows = X.rename(columns={"loan_age": name}).set_axis(X.index + first_label)
+    explainer = wp.Explainer(fitted(rows, name, rows[name] % classes), rows)
+    values = explainer.attribute(rows)
+    expected = explainer.audit(rows, values.values).table().to_dict("list")["cited"]
+    in_order, backwards = [values.to_frame()], [explainer.attribute(rows[::-1]).to_frame()]
+    if classes > 2 and name != "class":
+        in_order += [in_order[0].reset_index("class"), in_order[0].reset_index()]
+        in_order += [pl.from_pandas(in_order[-1])]
+        backwards += [backwards[0].reset_index("class")]
+    for scores in in_order:
+        assert audit(explainer, rows, scores).table()["cited"].tolist() == expected
+    for scores in backwards:
+        with pytest.raises(wp.WhyproofError, match="different row labels"):
+            audit(explainer, rows, scores)
+
+
+@pytest.mark.parametrize("audit", [wp.Explainer.audit, audit_in_chunks])
+def test_scores_or_rows_without_labels_match_by_position(audit):
+    explainer, shuffled = wp.Explainer(fitted(X, "loan_age"), X), X.sample(frac=1, random_state=0)
+    scores = explainer.attribute(shuffled).to_frame()
+    expected = explainer.audit(shuffled, scores).table()["cited"].tolist()
+    found = audit(explainer, shuffled, scores.reset_index(drop=True))
+    assert found.table()["cited"].tolist() == expected
+    found = audit(explainer, shuffled[:40].reset_index(drop=True), scores[:40])
+    assert found.table()["cited"].tolist() == expected[:40]

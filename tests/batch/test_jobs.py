@@ -133,7 +133,7 @@ def test_attributions_must_line_up_with_the_rows(explainer, data, tmp_path):
         with pytest.raises(wp.WhyproofError, match=rf"values\.csv.*{message}"):
             batch.audit(attribution=path)
     labelled = X.set_axis(X.index + 5)
-    with pytest.raises(wp.WhyproofError, match="other row labels"):
+    with pytest.raises(wp.WhyproofError, match="different row labels"):
         Batch(explainer, labelled).audit(attribution=explainer.attribute(labelled).to_frame()[::-1])
 
 

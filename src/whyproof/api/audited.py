@@ -134,12 +134,47 @@ def _from_explanation(model: Model, explanation: Any) -> tuple[Any, Any, list[An
     return values, explanation.base_values, names
 
 
-def _from_frame(model: Model, rows: Rows, frame: Any) -> tuple[Any, Any, list[Any]]:
+def score_lines(model: Model, frame: Any, count: int, labels: pd.Index | None) -> pd.DataFrame:
+    """A frame of scores for `count` rows, with its row labels checked against theirs and dropped.
+
+    Where it has a line per row and class, the classes become its index.
+    """
     if not isinstance(frame, pd.DataFrame):
         frame = pd.DataFrame({name: frame[name].to_numpy() for name in frame.columns})
     if frame.index.names[-1] != CLASS_COLUMN and CLASS_COLUMN not in model.feature_names:
-        has_classes = CLASS_COLUMN in frame and len(frame) > len(rows)
+        has_classes = CLASS_COLUMN in frame and len(frame) > count
         frame = frame.set_index(CLASS_COLUMN, append=True) if has_classes else frame
+    index, by_class = frame.index, frame.index.names[-1] == CLASS_COLUMN
+    if labels is not None and index.nlevels > by_class:
+        lines = lines_per_row(model, frame)
+        _check_labels((index.droplevel(-1) if by_class else index)[: count * lines], labels, lines)
+    return frame.set_axis(index.get_level_values(-1) if by_class else pd.RangeIndex(len(frame)))
+
+
+def lines_per_row(model: Model, frame: pd.DataFrame) -> int:
+    """One, or one per class where the frame's last index level holds classes."""
+    return len(model.classes) if model.classes and frame.index.names[-1] == CLASS_COLUMN else 1
+
+
+def _check_labels(of_lines: pd.Index, of_rows: pd.Index, lines: int) -> None:
+    """Refuse labels that show the scores to be for other rows, or in another order.
+
+    Counting from 0 says nothing about the rows, unless the scores have those numbers shuffled.
+    """
+    given, counting = of_lines[::lines], pd.RangeIndex(len(of_rows))
+    are_row_labels = len(given) == len(of_rows) and of_lines.equals(given.repeat(lines))
+    if not are_row_labels or given.equals(of_rows) or given.equals(counting):
+        return
+    is_shuffled = given.dtype.kind in "iu" and given.sort_values().equals(counting)
+    if is_shuffled or not of_rows.equals(counting):
+        raise WhyproofError(
+            "attribution and X have different row labels; pass the same rows in the same order, "
+            "such as attribution.loc[X.index], or drop the labels if they mean nothing."
+        )
+
+
+def _from_frame(model: Model, rows: Rows, frame: Any) -> tuple[Any, Any, list[Any]]:
+    frame = score_lines(model, frame, len(rows), rows.index)
     base = None
     if BASE_COLUMN in frame and BASE_COLUMN not in model.feature_names:
         base, frame = frame[BASE_COLUMN].to_numpy(), frame.drop(columns=BASE_COLUMN)
@@ -147,14 +182,8 @@ def _from_frame(model: Model, rows: Rows, frame: Any) -> tuple[Any, Any, list[An
     is_uniform = frame.dtypes.nunique() == 1
     names = frame.columns.tolist()
     values = _by_feature(model, frame.to_numpy(None if is_uniform else object), names)
-    if frame.index.names[-1] == CLASS_COLUMN:
-        return _by_class(model, len(rows), values, frame.index.get_level_values(-1)), None, names
-    is_labelled = [not each.equals(pd.RangeIndex(len(each))) for each in (frame.index, rows.index)]
-    if all(is_labelled) and len(frame) == len(rows) and not frame.index.equals(rows.index):
-        raise WhyproofError(
-            "attribution and X have different row labels; pass the same rows in the same order, "
-            "such as attribution.loc[X.index]."
-        )
+    if frame.index.name == CLASS_COLUMN:
+        return _by_class(model, len(rows), values, frame.index), None, names
     return values, base, names
 
 

@@ -67,6 +67,9 @@ class Chunk:
 class FileRows:
     """The first `limit` rows of a file."""
 
+    #: A file's rows have no labels.
+    index = None
+
     def __init__(
         self,
         file: DataFile,

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from whyproof.api.attribution import Attribution
-from whyproof.api.audited import BASE_COLUMN, CLASS_COLUMN
+from whyproof.api.audited import BASE_COLUMN, CLASS_COLUMN, lines_per_row, score_lines
 from whyproof.audit import dummies
 from whyproof.batch.attributions import ERROR_COLUMN
 from whyproof.batch.chunks import Chunk, DataFile, FileRows, MemoryRows
@@ -35,11 +35,11 @@ def with_given(
     """Each chunk with its part of `given`, which is checked against `rows` first."""
     if isinstance(given, DataFile):
         return _ScoreFile(given, model, rows).attach(chunks, size, rows.count)
-    if isinstance(given, pd.DataFrame):
-        given = _in_order(given, rows)
+    lines = 1
+    if hasattr(given, "columns"):
+        given = score_lines(model, given, rows.count, rows.index)
+        lines = lines_per_row(model, given)
     length = given.shape[0] if hasattr(given, "shape") else len(given)
-    by_class = CLASS_COLUMN in getattr(given, "columns", ()) and length > rows.count
-    lines = len(model.classes or "1") if by_class and CLASS_COLUMN not in model.feature_names else 1
     _check_length("attribution", length, lines, rows)
     return (
         replace(chunk, attribution=_sliced(given, chunk.start * lines, len(chunk.rows) * lines))
@@ -174,17 +174,6 @@ def _check_length(name: str, length: int, lines: int, rows: FileRows | MemoryRow
         )
 
 
-def _in_order(frame: pd.DataFrame, rows: FileRows | MemoryRows) -> pd.DataFrame:
-    """The frame without its index, which must be that of the rows if both have one."""
-    if frame.index.names[-1] == CLASS_COLUMN:
-        return frame.reset_index(CLASS_COLUMN).reset_index(drop=True)
-    indexes = [frame.index[: rows.count], getattr(rows, "index", pd.RangeIndex(0))]
-    is_labelled = not any(index.equals(pd.RangeIndex(len(index))) for index in indexes)
-    if is_labelled and not indexes[0].equals(indexes[1]):
-        raise WhyproofError("attribution and X have other row labels; put them in one order.")
-    return frame.reset_index(drop=True)
-
-
 def _sliced(given: Any, start: int, length: int) -> Any:
     part = slice(start, start + length)
     if isinstance(given, Attribution):
@@ -196,6 +185,4 @@ def _sliced(given: Any, start: int, length: int) -> Any:
             standard_errors=None if errors is None else errors[part],
             rows=given.rows.take(part),
         )
-    return (
-        given.iloc[part].reset_index(drop=True) if isinstance(given, pd.DataFrame) else given[part]
-    )
+    return given.iloc[part] if isinstance(given, pd.DataFrame) else given[part]
