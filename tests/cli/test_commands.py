@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -234,3 +235,16 @@ def test_training_rows_supply_labels_that_a_model_file_garbles(run):
     run("attribute accents.ubj accents.csv --train accents.csv --out v.csv")
     margins = model.predict(rows, output_margin=True)
     np.testing.assert_allclose(read_numbers("v.csv").sum(axis=1), margins, atol=1e-5)
+
+
+def test_an_answer_that_is_not_proved_smallest_says_so_once(run, monkeypatch):
+    def unproved(call):
+        return lambda *given, **named: replace(call(*given, **named), optimal=False)
+
+    monkeypatch.setattr(wp.Explainer, "why", unproved(wp.Explainer.why))
+    monkeypatch.setattr(wp.Explainer, "why_not", unproved(wp.Explainer.why_not))
+    lines = run("why model.json data.csv --row 0 --smallest").out.splitlines()
+    assert sum(line.count("time ran out") for line in lines) == 2  # the reason and the contrast
+    run("audit model.json data.csv --limit 1 --report report.html")
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert page.count("time ran out before it was proved") == 1

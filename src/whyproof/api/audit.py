@@ -201,8 +201,7 @@ class Audit:
             return "None was found within the time limit."
         if contrast is None:
             return "No change within the domain alters this prediction."
-        is_open = contrast.minimal and not contrast.optimal
-        return str(contrast) + "  [time ran out before it was proved smallest]" * is_open
+        return str(contrast)
 
     def __repr__(self) -> str:
         return self.summary()

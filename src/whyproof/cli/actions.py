@@ -120,7 +120,7 @@ def why(
     show_notes(notes)
     answer = job.answer(explainer, values)
     document = {"row": row, **answer.to_dict()} if as_json else None
-    print(json.dumps(document, indent=2) if as_json else _answer_text(row, answer, reasons))
+    print(json.dumps(document, indent=2) if as_json else _answer_text(row, answer))
 
 
 @announce_compiling()
@@ -142,19 +142,15 @@ def _show(outcome: Outcome, out: Path | None, report: Path | None = None) -> Non
         print(f"The report is in {printable(report)}")
 
 
-def _answer_text(row: int, answer: Answer, asked: Reasons) -> str:
-    def caveat(optimal: bool) -> str:
-        is_wanted = asked.smallest or asked.costs
-        return "  [time ran out before it was proved the best]" if is_wanted and not optimal else ""
-
+def _answer_text(row: int, answer: Answer) -> str:
     reason, contrast = answer.reason, answer.contrast
     lines = {
         "Row": [str(row)],
         "Prediction": [outcome_text(reason.prediction)],
-        "Reason": [feature_set(reason.features) + caveat(reason.optimal), str(reason)],
+        "Reason": [feature_set(reason.features), str(reason)],
         "Contrast": [STATUSES[answer.status]]
         if contrast is None
-        else [feature_set(contrast.features) + caveat(contrast.optimal), str(contrast)],
+        else [feature_set(contrast.features), str(contrast)],
         "Domain": str(reason.domain).splitlines(),
     }
     indent = "\n" + " " * 12
