@@ -1,7 +1,10 @@
-"""The exceptions that whyproof raises, and wording that their messages share."""
+"""The exceptions that whyproof raises, and the checks and wording that many calls share."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Hashable, Iterable
 from difflib import get_close_matches
+from numbers import Integral
+from typing import Any
 
 
 class WhyproofError(ValueError):
@@ -40,3 +43,16 @@ def unknown_name(where: str, name: object, known: Iterable[str]) -> WhyproofErro
     close = get_close_matches(str(name), known, n=1)
     remedy = f"did you mean {close[0]!r}?" if close else f"choose from {listing(known)}."
     return WhyproofError(f"{where} names the unknown feature {name!r}; {remedy}")
+
+
+def check_count(name: str, value: Any, least: int) -> None:
+    """Refuse anything but a whole number of at least `least`."""
+    if not isinstance(value, int | Integral) or isinstance(value, bool) or value < least:
+        raise WhyproofError(f"{name} is {value!r}; give a whole number of at least {least}.")
+
+
+def repeated(items: Iterable[Hashable]) -> list[Hashable]:
+    """The items that are there more than once."""
+    items = list(items)
+    counts = Counter(items) if len(set(items)) < len(items) else {}
+    return [item for item, count in counts.items() if count > 1]

@@ -273,7 +273,7 @@ def test_a_model_that_is_constant_on_the_domain_has_the_empty_reason_only(loans)
         (lambda e: e.why_not(ROW, keep=["age"]), "keep names the unknown feature 'age'"),
         (lambda e: e.why_not(ROW, target="maybe"), "choose from 'accept', 'reject'"),
         (lambda e: e.why_not(ROW, target="reject"), "prediction already"),
-        (lambda e: e.why_not(ROW, within=1.5), "count of features"),
+        (lambda e: e.why_not(ROW, within=1.5), "within is 1.5; give a whole number"),
         (lambda e: e.counterexample(ROW, 3), "list of feature names"),
         (lambda e: e.importance(ROW, "shap"), "choose from 'frequency'"),
         (lambda e: e.relevance(ROW | {"income": 50000}).witness("defaults"), "is irrelevant"),

@@ -17,6 +17,7 @@ from whyproof.model.discrete_json import read_discrete
 from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.relevance import deciding
 from whyproof.reasons.relevance.goals import Goals
+from whyproof.reasons.search import Search
 from whyproof.runtime.deadline import Deadline
 
 SETTINGS = {
@@ -215,7 +216,8 @@ def test_dominance_refutes_irrelevant_features_only():
         setting = build(name)
         explainer = setting.explainer
         for _, row, truth in setting.rows(25):
-            search = explainer._searcher(explainer.model.encode([row.tolist()])[0], Deadline(None))
+            cells = explainer.model.encode([row.tolist()])[0]
+            search = Search(explainer._scope, cells, Deadline(None))
             evidence = Evidence(search.question, np.ones(len(row), dtype=bool))
             goals = Goals(explainer.model, explainer._scope.allowed, evidence)
             for contrast in truth.contrasts:

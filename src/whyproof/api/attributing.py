@@ -11,10 +11,10 @@ from whyproof.api.base import ExplainerBase
 from whyproof.api.game import Game
 from whyproof.api.model_game import ModelGame
 from whyproof.attribution import choice
-from whyproof.attribution.arguments import check_count
 from whyproof.attribution.orderings import Ordering, as_ordering
 from whyproof.attribution.players import Players, read_players
 from whyproof.attribution.references import Reference
+from whyproof.errors import check_count
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.rows import Rows
 

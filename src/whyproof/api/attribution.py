@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,8 +11,8 @@ from numpy.typing import NDArray
 from pandas.api.types import is_list_like
 
 from whyproof.api.comparison import Comparison, compare
-from whyproof.attribution.arguments import output_labels, output_position
 from whyproof.attribution.orderings import Ordering
+from whyproof.attribution.outputs import output_labels, output_position
 from whyproof.attribution.references import Reference
 from whyproof.errors import WhyproofError, listing
 from whyproof.model.arrays import Bools, Floats
@@ -302,7 +303,5 @@ class Attribution:
         return "\n".join(filter(None, [self._heading(), table_text(frame, index=True), note]))
 
     def _repr_html_(self) -> str:
-        from html import escape
-
         frame, note = self._preview()
         return f"<p>{escape(self._heading())}</p>{frame.to_html()}<p>{note}</p>"

@@ -11,16 +11,16 @@ from whyproof.api.attribution import Attribution
 from whyproof.api.audit import Audit, KeptRow, worth_keeping
 from whyproof.api.audited import Audited, from_foreign, from_own
 from whyproof.api.reasoning import ReasonCalls
-from whyproof.attribution.arguments import check_count
 from whyproof.audit.examination import examine
 from whyproof.audit.scores import Scores
 from whyproof.audit.table import COLUMNS, findings_frame
-from whyproof.errors import WhyproofError
+from whyproof.errors import WhyproofError, check_count
 from whyproof.model.arrays import Cells
 from whyproof.model.domain import Range, Values
 from whyproof.model.model import Model
 from whyproof.model.rows import Rows
 from whyproof.present.verdict import Setting
+from whyproof.reasons.search import Search
 from whyproof.runtime.deadline import Deadline
 from whyproof.runtime.threads import run_tasks
 
@@ -52,7 +52,7 @@ class AuditCalls(AttributionCalls, ReasonCalls):
         check_count("top", top, 1)
         rows = model.layout.rows(X)
         cells = model.encode(rows)
-        _ = self._scope  # Prepared once, and refused before any other work if it cannot be.
+        scope = self._scope  # A regressor without a tolerance is refused before any other work.
         audited = self._audited(model, rows, cells, attribution)
         sums = model.sums(cells)
         predicted = np.zeros(len(rows), int) if model.classes is None else model.head.decide(sums)
@@ -62,7 +62,7 @@ class AuditCalls(AttributionCalls, ReasonCalls):
             return audited.row(at, int(predicted[at]), float(outputs[at]))
 
         def examine_row(at: int) -> dict[str, Any]:
-            search = self._searcher(cells[at], Deadline(self.time_limit))
+            search = Search(scope, cells[at], Deadline(self.time_limit))
             return examine(search, *scores_of(at), model.feature_names, top)
 
         def keep(at: int) -> KeptRow:

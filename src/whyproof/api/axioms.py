@@ -6,9 +6,8 @@ from typing import Any
 
 from whyproof.api.game import Game
 from whyproof.attribution import axioms, tables
-from whyproof.attribution.arguments import check_count
 from whyproof.attribution.orderings import Ordering
-from whyproof.errors import WhyproofError
+from whyproof.errors import WhyproofError, check_count
 from whyproof.model.arrays import Longs
 
 MOST_FEATURES = 10

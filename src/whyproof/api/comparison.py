@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from whyproof.attribution.arguments import check_count
 from whyproof.audit.scores import STANDARD_ERRORS
-from whyproof.errors import WhyproofError
+from whyproof.errors import WhyproofError, check_count
 from whyproof.model.arrays import Bools, Longs
 from whyproof.present.comparison import plot_movements
 from whyproof.present.tables import table_text

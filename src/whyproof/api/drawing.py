@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from whyproof.attribution.arguments import check_count
-from whyproof.errors import WhyproofError
+from whyproof.errors import WhyproofError, check_count
 from whyproof.model.arrays import Bools, Cells
 from whyproof.model.diagram import Diagram
 from whyproof.model.features import MISSING, CategoricalFeature, Feature

@@ -30,7 +30,7 @@ class Explainer(AuditCalls, WorkedCalls):
     time_limit
         Seconds for each question about one row, or `None`. Compiling is not counted.
     n_jobs
-        Threads to use. `None` is one for each core.
+        Threads to use. `None` is one for each core, but a black box is then called from one only.
     """
 
     def __repr__(self) -> str:

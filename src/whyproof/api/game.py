@@ -12,10 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from whyproof.attribution import games, tables
-from whyproof.attribution.arguments import check_count
 from whyproof.attribution.orderings import Ordering, as_ordering
 from whyproof.attribution.plans import OrderPlan
-from whyproof.errors import WhyproofError, listing, unknown_name
+from whyproof.errors import WhyproofError, check_count, listing, unknown_name
 from whyproof.model.arrays import Bools, Longs
 from whyproof.model.floats import as_fraction
 from whyproof.present import game_plots
@@ -189,9 +188,8 @@ class Game:
     def _as_given(self, known: Bools) -> NDArray[Any]:
         if self._table is not None:
             return self._table[tables.positions(known)]
-        if self._function is not None:
-            return games.call_on_each(self._function, self.features, known)
-        return self._values(known, False)  # a subclass computes them
+        assert self._function is not None
+        return games.call_on_each(self._function, self.features, known)
 
     def _comparable(self, known: Bools) -> NDArray[Any]:
         """Floats, unless all values are integers or fractions, which have no rounding error."""

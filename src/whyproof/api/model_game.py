@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whyproof.api.game import Game
-from whyproof.attribution.arguments import output_labels, output_position
 from whyproof.attribution.choice import Engine
 from whyproof.attribution.orderings import Ordering
+from whyproof.attribution.outputs import output_labels, output_position
 from whyproof.attribution.plans import HiddenPlan
 from whyproof.attribution.solved import Solved
 from whyproof.model.arrays import Bools
@@ -33,7 +33,7 @@ class ModelGame(Game):
         target: Hashable,
         n_jobs: int | None,
     ) -> None:
-        self.features, self._table = names, None
+        self.features = names
         self._row, self._engine, self._n_jobs = row, engine, n_jobs
         self._is_discrete = isinstance(model, Model) and model.diagram is not None
         everything = np.ones((1, len(self.features)), dtype=np.bool_)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, partial
-from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,13 +10,13 @@ import pandas as pd
 from whyproof.api.answering import Subject
 from whyproof.api.answers import Contrast, Reason, Relevance
 from whyproof.api.base import ExplainerBase
-from whyproof.errors import WhyproofError, listing, unknown_name
-from whyproof.model.arrays import Bools, Cells, Longs
+from whyproof.errors import WhyproofError, check_count, listing, unknown_name
+from whyproof.model.arrays import Bools, Longs
 from whyproof.model.domain import DomainStatement
 from whyproof.reasons.contrasts import Wanted
 from whyproof.reasons.costs import exact_cost, prices_of
 from whyproof.reasons.oracle import Oracle
-from whyproof.reasons.search import MEASURES, Scope, Search
+from whyproof.reasons.search import MEASURES, Scope
 from whyproof.runtime.deadline import Deadline
 
 Item = TypeVar("Item")
@@ -94,8 +93,8 @@ class ReasonCalls(ExplainerBase):
         """
         subject, prices = self._subject(row), self._prices(smallest, costs)
         kept = self._chosen(keep, "keep")
-        if within is not None and not (isinstance(within, Integral) and within >= 0):
-            raise WhyproofError(f"within is {within!r}; give a count of features, or None.")
+        if within is not None:
+            check_count("within", within, 0)
         search = subject.start_search(target=self._target(target, subject.prediction))
         found = search.contrast(Wanted(kept, prices, None if within is None else int(within)))
         return (
@@ -184,12 +183,6 @@ class ReasonCalls(ExplainerBase):
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {name: at for at, name in enumerate(self.feature_names)}
-
-    def _searcher(self, cells: Cells, deadline: Deadline) -> Search:
-        """The searches about an encoded row. The deadline restarts once all is prepared."""
-        scope = self._scope
-        deadline.restart()
-        return Search(scope, cells, deadline)
 
     def _subject(self, row: Any) -> Subject:
         scope = self._scope

@@ -10,10 +10,9 @@ import pandas as pd
 
 from whyproof.api.attributing import AttributionCalls
 from whyproof.api.reasoning import ReasonCalls
-from whyproof.attribution.arguments import check_count
 from whyproof.attribution.orderings import Ordering, as_ordering
 from whyproof.attribution.references import Reference
-from whyproof.errors import WhyproofError
+from whyproof.errors import WhyproofError, check_count
 from whyproof.model.arrays import Cells
 from whyproof.reasons.options import Options
 

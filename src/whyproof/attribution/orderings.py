@@ -18,7 +18,7 @@ import numpy as np
 from whyproof.attribution.plans import ListPlan, OrderPlan, TierPlan
 from whyproof.attribution.precedence import DagPlan
 from whyproof.attribution.rates import RatePlan
-from whyproof.errors import WhyproofError, listing, unknown_name
+from whyproof.errors import WhyproofError, listing, repeated, unknown_name
 from whyproof.model.floats import as_fraction
 
 #: The largest ratio of two rates.
@@ -300,8 +300,7 @@ def _is_name(item: Any) -> bool:
 
 
 def _refuse_repeats(names: Sequence[str], where: str) -> None:
-    if len(set(names)) < len(names):
-        twice = [name for name, count in Counter(names).items() if count > 1]
+    if twice := repeated(names):
         raise WhyproofError(f"{where} names {listing(twice)} more than once; keep one.")
 
 

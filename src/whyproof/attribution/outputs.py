@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from whyproof.errors import WhyproofError
+from whyproof.errors import WhyproofError, listing
 from whyproof.model.arrays import Bools, Floats
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.graphs import LEAF
@@ -39,9 +39,24 @@ def check_output(model: Model | BlackBox, output: str) -> None:
     if output == "probability" and not has_probability:
         raise WhyproofError(f"this {model.kind} gives no probabilities; use output='score'.")
     if output == "label" and model.classes is None:
-        can_cut = has_probability
-        remedy = ", or give the Explainer a threshold" if can_cut else ""
+        remedy = ", or give the Explainer a threshold" if has_probability else ""
         raise WhyproofError(f"this {model.kind} has no classes; use output='score'{remedy}.")
+
+
+def output_labels(classes: Sequence[Hashable] | None, count: int) -> tuple[Hashable, ...]:
+    """The names of several outputs: the classes, or else their numbers."""
+    return tuple(classes if classes is not None and len(classes) == count else range(count))
+
+
+def output_position(labels: Sequence[Hashable], target: Hashable) -> int:
+    """Which output belongs to the class `target`."""
+    if len(labels) == 1:
+        raise WhyproofError(
+            "there is a single output, which for two classes is the second's; leave target out."
+        )
+    if target not in labels:
+        raise WhyproofError(f"target is {target!r}; choose from {listing(labels)}.")
+    return labels.index(target)
 
 
 def label_values(classes: Sequence[Hashable]) -> Floats:

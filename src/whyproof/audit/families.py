@@ -16,10 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from whyproof.attribution.arguments import check_count
 from whyproof.attribution.graphwise.passes import whole_numbers
 from whyproof.attribution.integrals import unit_rule
-from whyproof.errors import WhyproofError, listing, unknown_name
+from whyproof.errors import WhyproofError, check_count, listing, unknown_name
 from whyproof.model.discrete import from_function
 from whyproof.model.floats import as_fraction
 from whyproof.model.model import Model

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, replace
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -25,7 +24,7 @@ from whyproof.batch.loading import features_of
 from whyproof.batch.output import check_outputs, check_report, write_tables, writer_for
 from whyproof.batch.parts import Parts, open_parts
 from whyproof.batch.reasons import WhyJob
-from whyproof.errors import WhyproofError
+from whyproof.errors import WhyproofError, check_count
 from whyproof.model.model import Model
 from whyproof.runtime.progress import PATIENCE, Progress
 
@@ -91,8 +90,8 @@ class Batch:
         chunk_rows: int | None = None,
     ) -> None:
         for name, count in ("limit", limit), ("chunk_rows", chunk_rows):
-            if count is not None and not (isinstance(count, Integral) and count > 0):
-                raise WhyproofError(f"{name} is {count!r}; give a count of at least 1.")
+            if count is not None:
+                check_count(name, count, 1)
         self._explainer, self._resume, self._client = explainer, resume, client
         self._id_column, self._limit, self._chunk_rows = id_column, limit, chunk_rows
         file, layout = as_file(X), explainer.model.layout

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from whyproof.attribution.orderings import Ordering, Orders, Precedence, Rates, 
 from whyproof.batch.reading.labels import Labels
 from whyproof.batch.reading.table import naming
 from whyproof.batch.reading.text import encoding_of, open_text
-from whyproof.errors import WhyproofError, listing, unknown_name
+from whyproof.errors import WhyproofError, listing, repeated, unknown_name
 from whyproof.model.features import CategoricalFeature, Feature
 
 #: The size of a JSON file of options, in characters.
@@ -190,7 +189,7 @@ def _document(option: str, spec: str) -> dict[str, Any] | None:
 
 
 def _unique(where: str, pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
-    if twice := [name for name, count in Counter(name for name, _ in pairs).items() if count > 1]:
+    if twice := repeated(name for name, _ in pairs):
         raise WhyproofError(f"{where} names {listing(twice)} more than once; keep one.")
     return dict(pairs)
 

@@ -9,9 +9,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from whyproof.api.game import Game
-from whyproof.attribution.arguments import check_count
 from whyproof.audit.families import Family
-from whyproof.errors import WhyproofError
+from whyproof.errors import WhyproofError, check_count
 from whyproof.model.discrete_json import read_discrete
 from whyproof.model.model import Model
 from whyproof.model.space import MAX_FEATURES

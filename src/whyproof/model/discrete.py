@@ -170,12 +170,7 @@ def points(space: Model | Mapping[str, Iterable[Any]]) -> pd.DataFrame:
                 f"{feature.name!r} is a column of any numbers; pass {{name: values}} instead."
             )
         columns[feature.name] = feature.column(feature.categories)
-    return grid(columns, "pass a sample of rows instead.")
-
-
-def grid(columns: Mapping[str, Any], remedy: str) -> pd.DataFrame:
-    """Every combination of one entry of each column, with the last changing fastest."""
-    count = repeats = point_count(map(len, columns.values()), remedy)
+    count = repeats = point_count(map(len, columns.values()), "pass a sample of rows instead.")
     combined = {}
     for name, values in columns.items():
         repeats //= len(values)

@@ -1,7 +1,6 @@
 """whyproof's JSON format for discrete classifiers, which people also write by hand."""
 
 import json
-from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from difflib import get_close_matches
 from os import PathLike
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from whyproof.errors import WhyproofError, listing, unknown_name
+from whyproof.errors import WhyproofError, listing, repeated, unknown_name
 from whyproof.model.diagram import Diagram
 from whyproof.model.features import CategoricalFeature
 from whyproof.model.graphs import LEAF
@@ -42,8 +41,7 @@ class _Object(dict[str, Any]):
 
     def __init__(self, pairs: list[tuple[str, Any]]) -> None:
         super().__init__(pairs)
-        counts = Counter(key for key, _ in pairs) if len(self) < len(pairs) else {}
-        self.repeated = [key for key, count in counts.items() if count > 1]
+        self.repeated = repeated(key for key, _ in pairs) if len(self) < len(pairs) else []
 
 
 def parse_discrete(text: str | bytes) -> Model:

@@ -58,7 +58,11 @@ class Model:
         return self.predict_cells(self.encode(X))
 
     def score(self, X: Any) -> Floats:
-        """The additive output, of shape (rows,), or (rows, classes) past two classes."""
+        """The additive output: a booster's margin, or a scikit-learn forest's probability.
+
+        Its shape is (rows,) for regression, for the second of two classes, and for a discrete
+        classifier's numeric class, which is its own score. Otherwise it is (rows, classes).
+        """
         return self.score_cells(self.encode(X))
 
     def save(self, path: str | PathLike[str]) -> None:

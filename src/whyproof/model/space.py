@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from decimal import Decimal
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whyproof.errors import WhyproofError, listing
+from whyproof.errors import WhyproofError, listing, repeated
 from whyproof.model.diagram import Diagram
 from whyproof.model.domain import plain
 from whyproof.model.features import CategoricalFeature
@@ -83,7 +82,7 @@ def _feature(name: str, values: Any) -> CategoricalFeature:
 
 def refuse_repeats(items: Iterable[Hashable], what: str) -> None:
     """Raise if any item is there twice."""
-    if twice := [item for item, count in Counter(items).items() if count > 1]:
+    if twice := repeated(items):
         raise WhyproofError(f"{what} {listing(twice)} appear more than once; keep one of each.")
 
 
