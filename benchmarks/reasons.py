@@ -184,7 +184,8 @@ def compare(
         (peer, size), above = time_pyxai(task, work, rows[:count], pyxai), ""
         label = f"PyXAI {harness.duration(peer)} ({size:g})"
     verdict = "met" if peer >= task.target * ours else "MISSED"
-    return label, f"{above}{peer / ours:.3g}x", f"{task.target:g}x, {verdict}"
+    ratio = f"{peer / ours:.{0 if peer >= 100 * ours else 1}f}"
+    return label, f"{above}{ratio}x", f"{task.target:g}x, {verdict}"
 
 
 def measure(name: str, options: argparse.Namespace) -> None:
