@@ -69,7 +69,7 @@ class Setting:
         assert new != own if self.tolerance is None else abs(new - own) > self.tolerance
         assert target is None or new == target
         row, changed = self.space.points.iloc[at], example.iloc[0]
-        assert all(pd.Series(self.values[name]).isin([v]).any() for name, v in changed.items())
+        assert all(value in pd.Index(self.values[name]) for name, value in changed.items())
         is_same = (row == changed) | (row.isna() & changed.isna())
         return frozenset(np.flatnonzero(~is_same).tolist())
 

@@ -78,7 +78,7 @@ class GraphSolver:
             self._stand_ins, self._counts = np.unique(cells, axis=0, return_counts=True)
         self._stand_in_count = int(self._counts.sum())
         head = model.head
-        number: Any = np.frompyfunc(Fraction, 1, 1) if exact else np.float64
+        number: Any = np.frompyfunc(Fraction, 1, 1) if exact else np.asarray
         self._factor = number(float(head.scale)) / number(float(head.divisor))
         bias = np.broadcast_to(head.bias, head.start.shape).astype(np.float64)
         self._offset = (number(head.start) * self._factor + number(bias))[scored]
