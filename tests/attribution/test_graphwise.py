@@ -166,7 +166,7 @@ def test_too_many_groups_that_a_path_repeats_are_refused():
 
 
 def test_fractions_that_would_not_fit_in_memory_are_refused(monkeypatch):
-    monkeypatch.setattr(passes, "MAX_BITS", 10_000)
+    monkeypatch.setattr(passes, "MOST_BITS", 10_000)
     model = read_discrete(diagrams.counter(20, lambda ones: ones % 2))
     solver = GraphSolver(problem(model, uniform(model)), exact=True)
     with pytest.raises(WhyproofError, match="too much memory; leave exact out"):

@@ -134,7 +134,7 @@ def test_bad_input_names_its_cause(call, message):
 
 
 def test_a_diagram_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(reduction, "MAX_BRANCHES", 5)
+    monkeypatch.setattr(reduction, "MOST_BRANCHES", 5)
     for build in (lambda: wp.from_table(XOR, "y"), lambda: wp.from_dict(diagrams.counter(2, int))):
         with pytest.raises(wp.WhyproofError, match="more than 5 branches"):
             build()

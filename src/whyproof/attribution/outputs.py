@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whyproof.errors import WhyproofError, listing
-from whyproof.model.arrays import Bools, Floats
+from whyproof.model.arrays import Floats
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.graphs import LEAF
 from whyproof.model.head import Head, Link, Rule
@@ -69,13 +69,6 @@ def label_values(classes: Sequence[Hashable]) -> Floats:
 def label_span(model: Model | BlackBox, output: str) -> float:
     """The largest change of a label, or 0 for any other output."""
     return float(np.ptp(label_values(model.classes or (0,)))) if output == "label" else 0.0
-
-
-def tested_features(model: Model) -> Bools:
-    """Per feature: whether some node tests it."""
-    tested = np.zeros(len(model.features) + 1, dtype=np.bool_)
-    tested[model.graphs.feature] = True  # leaves mark the spare last entry
-    return tested[:LEAF]
 
 
 def output_of_sums(model: Model, output: str, sums: Floats) -> Floats:

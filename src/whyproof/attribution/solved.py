@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from whyproof.attribution.effort import MOST_SECONDS, refuse_expected, refuse_hours
 from whyproof.attribution.integrals import filled
-from whyproof.attribution.outputs import Values, tested_features
+from whyproof.attribution.outputs import Values
 from whyproof.attribution.plans import ListPlan, OrderPlan
 from whyproof.attribution.problem import Plan, Problem
 from whyproof.errors import BadValue
@@ -41,7 +41,7 @@ class Solved:
     @cached_property
     def active(self) -> Ints:
         """The players that the output may depend on."""
-        return np.unique(self._problem.player_of[tested_features(self._problem.model)])
+        return np.unique(self._problem.player_of[self._problem.model.is_tested])
 
     def attribute(
         self, rows: Rows, plan: OrderPlan, samples: int | None, seed: int, n_jobs: int | None

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whyproof.attribution.mixers import Mixes, Point
-from whyproof.attribution.outputs import label_span, output_of_sums, tested_features
+from whyproof.attribution.outputs import label_span, output_of_sums
 from whyproof.model.arrays import Cells, Floats, Ints
 from whyproof.model.floats import as_fraction
 from whyproof.model.graphs import LEAF, Graphs, goes_left
@@ -28,7 +28,7 @@ class TreeMixer:
     def __init__(self, model: Model, output: str) -> None:
         self._model, self._output = model, output
         self._leaves = model.graphs.value.astype(np.float32 if model.head.single else np.float64)
-        self.used = tested_features(model)
+        self.used = model.is_tested
         self.least_jump = label_span(model, output)
 
     def encode(self, rows: Rows) -> Cells:

@@ -44,7 +44,7 @@ def origins(model: Model, columns: Iterable[object]) -> Longs | None:
         found.append(owner.pop())
     unscored = np.setdiff1d(np.arange(len(model.features)), found)
     is_encoded = not set(names) <= set(model.feature_names) and len(set(names)) == len(names)
-    is_complete = not np.isin(unscored, model.graphs.feature).any()
+    is_complete = not model.is_tested[unscored].any()
     return np.array(found, dtype=np.int64) if is_encoded and is_complete else None
 
 

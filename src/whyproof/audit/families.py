@@ -25,7 +25,7 @@ from whyproof.model.model import Model
 from whyproof.model.rows import Layout
 from whyproof.model.space import point_count, read_domains
 
-MAX_POINTS = 2**16
+MOST_POINTS = 2**16
 #: The parameter of the points that agree with the row on the relevant feature.
 OWN_CLASS = "alpha"
 
@@ -120,7 +120,7 @@ class Family:
     ) -> None:
         features = read_domains(domains)
         self.domains = {feature.name: feature.categories for feature in features}
-        point_count(map(len, self.domains.values()), "use fewer features or values.", MAX_POINTS)
+        point_count(map(len, self.domains.values()), "use fewer features or values.", MOST_POINTS)
         columns = Layout(tuple(self.domains)).row(row).columns
         cells = [
             feature.encode(column)[0] for feature, column in zip(features, columns, strict=True)

@@ -13,7 +13,7 @@ from whyproof.audit.families import Family
 from whyproof.errors import WhyproofError, check_count
 from whyproof.model.discrete_json import read_discrete
 from whyproof.model.model import Model
-from whyproof.model.space import MAX_FEATURES
+from whyproof.model.space import MOST_FEATURES
 
 BIT, TRIT = (0, 1), (0, 1, 2)
 
@@ -122,8 +122,8 @@ def screening() -> Game:
 
 def _numbered(features: int) -> list[str]:
     check_count("features", features, 2)
-    if features > MAX_FEATURES:
-        raise WhyproofError(f"features is {features:,}; keep to {MAX_FEATURES:,}.")
+    if features > MOST_FEATURES:
+        raise WhyproofError(f"features is {features:,}; keep to {MOST_FEATURES:,}.")
     return [f"x{number}" for number in range(1, features + 1)]
 
 

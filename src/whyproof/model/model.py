@@ -11,11 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from whyproof.errors import WhyproofError
-from whyproof.model.arrays import Cells, Floats
+from whyproof.model.arrays import Bools, Cells, Floats
 from whyproof.model.diagram import Diagram
 from whyproof.model.encoder import Encoder
 from whyproof.model.features import Feature
-from whyproof.model.graphs import Graphs, add_leaves
+from whyproof.model.graphs import LEAF, Graphs, add_leaves
 from whyproof.model.head import Head, Rule
 from whyproof.model.rows import Layout
 
@@ -87,6 +87,13 @@ class Model:
     def labels(self) -> NDArray[Any]:
         """The classes as the array from which `predict` takes them."""
         return pd.Index(self.classes, tupleize_cols=False).to_numpy()
+
+    @cached_property
+    def is_tested(self) -> Bools:
+        """Per feature: whether some node tests it."""
+        tested = np.zeros(len(self.features) + 1, dtype=np.bool_)
+        tested[self.graphs.feature] = True  # leaves mark the spare last entry
+        return tested[:LEAF]
 
     def sums(self, cells: Cells) -> Floats:
         """Each row's sums of leaves, bit for bit as the source adds them."""

@@ -17,16 +17,16 @@ from whyproof.model.diagram import Diagram
 from whyproof.model.graphs import LEAF
 
 #: The most branches of a diagram: its inner nodes, each times the values of its feature.
-MAX_BRANCHES = 10_000_000
+MOST_BRANCHES = 10_000_000
 
 Codes = NDArray[np.integer]
 
 
 def check_branches(count: int) -> None:
     """Refuse a diagram that would not fit in memory."""
-    if count > MAX_BRANCHES:
+    if count > MOST_BRANCHES:
         raise WhyproofError(
-            f"the diagram needs more than {MAX_BRANCHES:,} branches (nodes times values); "
+            f"the diagram needs more than {MOST_BRANCHES:,} branches (nodes times values); "
             "use fewer features or values, or fit a decision tree and explain that."
         )
 

@@ -22,13 +22,13 @@ from whyproof.model.head import Head, Rule
 from whyproof.model.model import Model
 from whyproof.model.rows import Layout
 
-MAX_FEATURES = 10_000
+MOST_FEATURES = 10_000
 #: The most values of one feature.
-MAX_VALUES = 10_000
+MOST_VALUES = 10_000
 #: The most classes that are not numbers: each is an output of its own.
-MAX_TEXT_CLASSES = 1_000
+MOST_TEXT_CLASSES = 1_000
 #: The most points that are listed one by one.
-MAX_POINTS = 10_000_000
+MOST_POINTS = 10_000_000
 
 Features = tuple[CategoricalFeature, ...]
 
@@ -59,8 +59,8 @@ def read_domains(domains: Mapping[Any, Iterable[Any]]) -> Features:
     """Features from `{name: values}`."""
     if not isinstance(domains, Mapping) or not domains:
         raise WhyproofError("domains must give each feature's values, such as {'x1': [0, 1]}.")
-    if len(domains) > MAX_FEATURES:
-        raise WhyproofError(f"{len(domains):,} features are too many; keep to {MAX_FEATURES:,}.")
+    if len(domains) > MOST_FEATURES:
+        raise WhyproofError(f"{len(domains):,} features are too many; keep to {MOST_FEATURES:,}.")
     refuse_repeats(map(str, domains), "the feature(s)")
     return tuple(_feature(str(name), values) for name, values in domains.items())
 
@@ -70,11 +70,11 @@ def _feature(name: str, values: Any) -> CategoricalFeature:
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
         raise WhyproofError(f"feature {name!r} has the values {brief(values)}; give a list.")
     labels = [
-        checked_label(v, f"feature {name!r} has the value") for v in islice(values, MAX_VALUES + 1)
+        checked_label(v, f"feature {name!r} has the value") for v in islice(values, MOST_VALUES + 1)
     ]
-    if not 1 <= len(labels) <= MAX_VALUES:
-        count = f"more than {MAX_VALUES:,}" if labels else "no"
-        raise WhyproofError(f"feature {name!r} has {count} values; give it 1 to {MAX_VALUES:,}.")
+    if not 1 <= len(labels) <= MOST_VALUES:
+        count = f"more than {MOST_VALUES:,}" if labels else "no"
+        raise WhyproofError(f"feature {name!r} has {count} values; give it 1 to {MOST_VALUES:,}.")
     refuse_repeats(labels, f"feature {name!r}: the value(s)")
     ordered = in_order(labels) if isinstance(values, Set) else labels
     return CategoricalFeature(name, tuple(ordered), accepts_missing=False)
@@ -86,7 +86,7 @@ def refuse_repeats(items: Iterable[Hashable], what: str) -> None:
         raise WhyproofError(f"{what} {listing(twice)} appear more than once; keep one of each.")
 
 
-def point_count(sizes: Iterable[int], remedy: str, most: int = MAX_POINTS) -> int:
+def point_count(sizes: Iterable[int], remedy: str, most: int = MOST_POINTS) -> int:
     """The points of a space whose features have these numbers of values, if they can be listed."""
     count = math.prod(sizes)
     if count > most:
@@ -108,12 +108,12 @@ def discrete_model(
         levels = np.array(_as_floats(classes))
         head = Head(Rule.NUMBER, np.zeros(1), has_probability=False, levels=levels)
         class_values = levels[:, None]
-    elif len(classes) <= MAX_TEXT_CLASSES:
+    elif len(classes) <= MOST_TEXT_CLASSES:
         head = Head(Rule.MAXIMUM, np.zeros(len(classes)), has_probability=False)
         class_values = np.eye(len(classes))
     else:
         raise WhyproofError(
-            f"there are {len(classes):,} classes, and the limit for text is {MAX_TEXT_CLASSES:,}; "
+            f"there are {len(classes):,} classes, and the limit for text is {MOST_TEXT_CLASSES:,}; "
             "number them, or merge some."
         )
     return Model(

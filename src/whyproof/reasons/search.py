@@ -74,11 +74,6 @@ class Scope:
     allowed: Sequence[Bools]
 
     @cached_property
-    def tested(self) -> Bools:
-        """Per feature: whether some node tests it."""
-        return np.isin(np.arange(len(self.allowed)), self.model.graphs.feature)
-
-    @cached_property
     def without_missing(self) -> "Scope":
         """The same, where no value can become missing."""
         return replace(self, allowed=[c & (np.arange(len(c)) != MISSING) for c in self.allowed])
@@ -135,7 +130,7 @@ class Search:
         """A contrast, if possible one that needs no missing value. `None` is a proof."""
         # Working out what may matter takes longer than finding just any contrast.
         is_plain = wanted.prices is None and wanted.within is None
-        candidates = self._scope.tested if is_plain else self.question.may_matter
+        candidates = self._scope.model.is_tested if is_plain else self.question.may_matter
         evidence = Evidence(self.question, candidates & ~wanted.keep)
         found = find_contrast(self._scope.model, self._scope.allowed, evidence, wanted)
         if found is None:

@@ -23,7 +23,7 @@ from whyproof.model.arrays import Bools, Longs
 Numbers = NDArray[Any]
 
 #: The most bits that a circuit may take for one row, stand-in and point: 1 GB.
-MAX_BITS = 2**33
+MOST_BITS = 2**33
 
 
 class Units(NamedTuple):
@@ -193,7 +193,7 @@ def _total(root: Numbers, block: Block) -> Numbers:
 
 def check_memory(count: int, bits: int) -> None:
     """Refuse to hold so many numbers of this length."""
-    if count * bits > MAX_BITS:
+    if count * bits > MOST_BITS:
         raise WhyproofError(
             f"exact values of this model need {count:,} numbers of {bits:,} bits each, which is "
             "too much memory; leave exact out."

@@ -20,9 +20,9 @@ from whyproof.runtime.deadline import stop_if_cancelled
 from whyproof.runtime.threads import run_tasks
 
 #: The most groups that paths of a shared DAG meet twice. Each doubles the work.
-MAX_REPEATED_GROUPS = 16
+MOST_REPEATED_GROUPS = 16
 #: The most players on a path for a rational rule of integration. Time grows as its 4th power.
-MAX_RULE_DEPTH = 300
+MOST_RULE_DEPTH = 300
 #: How many numbers, of 64 bits, the edges of a circuit take in one run of the passes.
 BLOCK_SIZE = 2**20
 #: A run has at least this many of them per edge, however large the circuit.
@@ -224,16 +224,16 @@ class GraphSolver:
 
 def _refuse_hopeless(passes: Passes, plan: Plan) -> None:
     """Refuse a job of which even the quadrature, and so an estimate of its time, is too slow."""
-    if (repeated := len(passes.circuit.repeated)) > MAX_REPEATED_GROUPS:
+    if (repeated := len(passes.circuit.repeated)) > MOST_REPEATED_GROUPS:
         raise WhyproofError(
             f"{repeated} groups have several features on one path of this diagram, and each "
-            f"doubles the work; keep to {MAX_REPEATED_GROUPS} such groups, or leave groups out."
+            f"doubles the work; keep to {MOST_REPEATED_GROUPS} such groups, or leave groups out."
         )
     plan = plan.plan if isinstance(plan, HiddenPlan) else plan
     has_short_rules = isinstance(plan, ListPlan) or (isinstance(plan, TierPlan) and not repeated)
-    if passes.exact and passes.height > MAX_RULE_DEPTH and not has_short_rules:
+    if passes.exact and passes.height > MOST_RULE_DEPTH and not has_short_rules:
         raise WhyproofError(
-            f"a path of this model tests {passes.height:,} features, and past {MAX_RULE_DEPTH} "
+            f"a path of this model tests {passes.height:,} features, and past {MOST_RULE_DEPTH} "
             "exact values need Symmetric, Tiers or Orders, and no groups; or leave exact out."
         )
 
