@@ -13,7 +13,7 @@ from whyproof.model.floats import as_fraction
 from whyproof.model.graphs import LEAF, Graphs, goes_left
 from whyproof.model.model import Model
 from whyproof.model.rows import Rows
-from whyproof.runtime.jit import kernel
+from whyproof.runtime.jit import entry_point
 
 #: Mixes that walk a tree together.
 LANES = 512
@@ -59,7 +59,7 @@ class TreeMixer:
         return as_fraction(output) if self._output == "label" else Fraction(output)
 
 
-@kernel(_nrt=False)
+@entry_point
 def _add_mixes(
     graphs: Graphs,
     leaves: NDArray[Any],
@@ -105,7 +105,7 @@ def _add_mixes(
                     top -= 1
 
 
-@kernel(_nrt=False)
+@entry_point
 def _count_sides(mask: NDArray[np.uint8], known: NDArray[np.uint8]) -> tuple[bool, bool]:
     some_known = some_unknown = np.uint8(0)
     for lane in range(len(known)):
@@ -114,14 +114,14 @@ def _count_sides(mask: NDArray[np.uint8], known: NDArray[np.uint8]) -> tuple[boo
     return some_known != 0, some_unknown != 0
 
 
-@kernel(_nrt=False)
+@entry_point
 def _split(mask: NDArray[np.uint8], moved: NDArray[np.uint8], known: NDArray[np.uint8]) -> None:
     for lane in range(len(known)):
         moved[lane] = mask[lane] & known[lane]
         mask[lane] ^= moved[lane]
 
 
-@kernel(_nrt=False)
+@entry_point
 def _add_where(total: NDArray[Any], leaf: float, mask: NDArray[np.uint8]) -> None:
     zero = leaf - leaf
     for lane in range(len(total)):

@@ -19,7 +19,7 @@ from whyproof.errors import BadValue, listing
 from whyproof.model.arrays import Cells, Floats
 from whyproof.model.floats import FLOAT64_MAX
 from whyproof.model.rows import Column
-from whyproof.runtime.jit import kernel
+from whyproof.runtime.jit import entry_point
 
 MISSING = 0
 
@@ -183,7 +183,7 @@ def _is_number_type(kind: type) -> bool:
     return issubclass(kind, Real | Decimal | np.bool_) and kind is not np.timedelta64
 
 
-@kernel(_nrt=False)
+@entry_point
 def locate(
     numbers: Floats, cuts: Floats, lowest: float, highest: float, missing: bool, cells: Cells
 ) -> int:

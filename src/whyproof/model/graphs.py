@@ -6,7 +6,7 @@ import numpy as np
 
 from whyproof.model.arrays import Bools, Cells, Floats, Ints, Words
 from whyproof.model.features import MISSING
-from whyproof.runtime.jit import kernel
+from whyproof.runtime.jit import entry_point, kernel
 
 #: `Graphs.feature` of a leaf.
 LEAF = -1
@@ -74,7 +74,7 @@ def goes_left(graphs: Graphs, node: int, cell: int) -> bool:
     return (cell <= graphs.cut[node]) & ((cell != MISSING) | graphs.missing_left[node])
 
 
-@kernel(_nrt=False)
+@entry_point
 def add_leaves(graphs: Graphs, single: bool, cells: Cells, sums: Floats) -> None:
     """Add to `sums` the leaves that each row reaches, in the source's order and precision."""
     for graph in range(len(graphs.output)):

@@ -10,7 +10,7 @@ from whyproof.model.features import MISSING, CategoricalFeature, Feature, Numeri
 from whyproof.model.floats import FLOAT32_MAX
 from whyproof.model.graphs import LEAF, NO_SET, Graphs, goes_left
 from whyproof.model.model import Model
-from whyproof.runtime.jit import kernel
+from whyproof.runtime.jit import entry_point
 
 #: Probes are drawn in pairs, one for each side of a node.
 MOST_PAIRS, FEWEST_PAIRS = 128, 8
@@ -109,7 +109,7 @@ def _labels(feature: CategoricalFeature) -> tuple[list[Any], Bools]:
     return [np.nan, *known, unknown], usable
 
 
-@kernel(_nrt=False)
+@entry_point
 def _steer(
     graphs: Graphs,
     roots: Ints,

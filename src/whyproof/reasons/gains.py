@@ -12,7 +12,7 @@ import numpy as np
 from whyproof.model.arrays import Cells, Floats, Longs
 from whyproof.model.graphs import LEAF, Graphs, goes_left
 from whyproof.reasons.evidence import Evidence
-from whyproof.runtime.jit import entry, inner
+from whyproof.runtime.jit import entry_point, subroutine
 
 #: The status of a candidate in a walk.
 OPEN, CHOSEN, BANNED = 0, 1, 2
@@ -73,7 +73,7 @@ def gains_of(graphs: Graphs, evidence: Evidence, most_changes: int) -> Gains:
     )
 
 
-@entry
+@entry_point
 def _list_changes(
     graphs: Graphs, row: Cells, candidate: Longs, most: int, first: Longs, links: Longs
 ) -> int:
@@ -100,7 +100,7 @@ def _list_changes(
     return used
 
 
-@inner
+@subroutine
 def promise(gains: Gains, prices: Longs, status: Longs, room: int, seats: int, out: Floats) -> int:
     """1 if the chosen candidates may reach a goal, -1 if no affordable superset can, else 0.
 
@@ -128,7 +128,7 @@ def promise(gains: Gains, prices: Longs, status: Longs, room: int, seats: int, o
     return verdict
 
 
-@inner
+@subroutine
 def _share_out(
     gains: Gains, tree: int, prices: Longs, status: Longs, room: int, seats: int, out: Floats
 ) -> float:
@@ -160,7 +160,7 @@ def _share_out(
     return at_hand
 
 
-@inner
+@subroutine
 def _knapsack(total: Floats, worth: Floats, prices: Longs, room: int) -> float:
     """The most that fractions of candidates give for `room`. It uses up `worth`."""
     gained = 0.0

@@ -10,7 +10,7 @@ from whyproof.model.arrays import Floats, Longs, Words
 from whyproof.reasons.family import Family, Mask, to_mask
 from whyproof.reasons.gains import BANNED, CHOSEN, NO_GAINS, OPEN, Gains, promise
 from whyproof.runtime.deadline import Deadline
-from whyproof.runtime.jit import entry, inner, int64
+from whyproof.runtime.jit import entry_point, int64, subroutine
 
 #: Sets and leaves looked at between two looks at the clock: about a hundredth of a second.
 WORK = 1_000_000
@@ -76,7 +76,7 @@ class Walk:
         return to_mask(self._state.status == CHOSEN) if outcome == _PROPOSE else None
 
 
-@entry
+@entry_point
 def _advance(
     state: _State, sets: Words, gains: Gains, most_cost: int, most_size: int, work: int
 ) -> int:
@@ -99,7 +99,7 @@ def _advance(
     return _PAUSE
 
 
-@inner
+@subroutine
 def _next_step(state: _State, sets: Words, gains: Gains, room: int, seats: int) -> int:
     """The candidate to try next, or `_PROPOSE` or `_BACKTRACK`."""
     prices, status, bitsets, scores = state.prices, state.status, state.bitsets, state.scores
@@ -128,7 +128,7 @@ def _next_step(state: _State, sets: Words, gains: Gains, room: int, seats: int) 
     return best
 
 
-@inner
+@subroutine
 def _to_meet(state: _State, sets: Words, room: int, seats: int) -> int:
     """A candidate of the unmet set with fewest options. Disjoint unmet sets bound the cost."""
     prices, score = state.prices, state.scores[0]

@@ -30,10 +30,10 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     return compile_lazily if function is None else compile_lazily(function)
 
 
-#: Kernels that allocate nothing run without reference counts. `inner` ones compile faster, and
-#: only other kernels may call them.
-entry = kernel(_nrt=False)
-inner = kernel(_nrt=False, no_cpython_wrapper=True)
+#: Kernels that allocate nothing run without reference counts. Only other kernels may call a
+#: `subroutine`: an entry from Python, which unpacks dozens of arrays, takes long to compile.
+entry_point = kernel(_nrt=False)
+subroutine = kernel(_nrt=False, no_cpython_wrapper=True)
 
 #: Widens a number in a kernel. It is NumPy's type, which type checkers do not take for an `int`.
 int64: Callable[[Any], int] = cast(Any, np.int64)

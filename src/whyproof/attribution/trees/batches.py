@@ -13,7 +13,7 @@ from whyproof.attribution.trees.forest import NONE, Forest
 from whyproof.attribution.trees.lanes import LANES, aligned, block_count, inlined, unsigned
 from whyproof.model.arrays import Bools, Cells, Floats, Ints
 from whyproof.model.graphs import LEAF
-from whyproof.runtime.jit import kernel
+from whyproof.runtime.jit import entry_point
 
 #: A batch ends once it has this many players, or a quadrature with a point per player grows huge.
 MOST_PLAYERS = 1024
@@ -102,7 +102,7 @@ def _inverse(items: Ints) -> Ints:
     return places
 
 
-@kernel(_nrt=False)
+@entry_point
 def _take_subtrees(forest: Forest, roots: Ints, most_nodes: int, tested: Bools) -> tuple[int, int]:
     """How many of the subtrees make the next batch, and their depth. Marks their features."""
     count = depth = nodes = features = 0
@@ -135,7 +135,7 @@ def to_columns(cells: Cells, features: Ints) -> Cells:
     return columns
 
 
-@kernel(_nrt=False)
+@entry_point
 def _transpose(cells: Cells, features: Ints, columns: Cells) -> None:
     for block in range(columns.shape[1]):
         rows = cells[block * LANES : (block + 1) * LANES]
@@ -160,7 +160,7 @@ def result_line(forest: Forest, batch: Batch, player: int, node: int) -> int:
     return batch.player_place[player] * batch.outputs + forest.output[node] - batch.first_output
 
 
-@kernel(_nrt=False)
+@entry_point
 def add_results(batch: Batch, results: Floats, values: Floats) -> None:
     """Add a batch's results to the values of its rows: shape (rows, players, score columns)."""
     for block in range(results.shape[1]):

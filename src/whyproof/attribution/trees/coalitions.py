@@ -7,24 +7,15 @@ O(coalitions * entries of the summary), whatever the number of background rows.
 """
 
 from whyproof.attribution.trees.forest import NONE, Forest
-from whyproof.attribution.trees.lanes import (
-    ALL,
-    inlined,
-    load,
-    lowest_bit,
-    spread,
-    store,
-    subroutine,
-    where,
-)
+from whyproof.attribution.trees.lanes import ALL, inlined, load, lowest_bit, spread, store, where
 from whyproof.attribution.trees.pieces import Summary
 from whyproof.attribution.trees.shares import Shares
 from whyproof.model.arrays import Cells, Floats, Ints, Longs
 from whyproof.model.graphs import LEAF, Graphs, goes_left
-from whyproof.runtime.jit import kernel
+from whyproof.runtime.jit import entry_point, subroutine
 
 
-@kernel(_nrt=False)
+@entry_point
 def expect_by_shares(
     graphs: Graphs,
     forest: Forest,
@@ -55,7 +46,7 @@ def expect_by_shares(
                 store(reach, place + 3, here * where(is_known, 1 - left, right_share))
 
 
-@kernel(_nrt=False)
+@entry_point
 def expect_by_summary(
     graphs: Graphs,
     forest: Forest,

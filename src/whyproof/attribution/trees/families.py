@@ -14,11 +14,12 @@ import numpy as np
 
 from whyproof.attribution.problem import Quadrature
 from whyproof.attribution.trees.batches import Batch
-from whyproof.attribution.trees.lanes import block_count, lowest_bit, subroutine
+from whyproof.attribution.trees.lanes import block_count, lowest_bit
 from whyproof.attribution.trees.patterns import Grouping, merge_equal_patterns, new_grouping
 from whyproof.attribution.trees.pieces import Summary
 from whyproof.attribution.trees.shares import NEGLIGIBLE
 from whyproof.model.arrays import Floats, Ints, Longs
+from whyproof.runtime.jit import subroutine
 
 #: What follows the last pattern of a family.
 END = -1

@@ -8,18 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from whyproof.attribution.problem import Problem
-from whyproof.attribution.trees.lanes import (
-    LANES,
-    between,
-    bit_at,
-    inlined,
-    load,
-    subroutine,
-    widened,
-)
+from whyproof.attribution.trees.lanes import LANES, between, bit_at, inlined, load, widened
 from whyproof.model.arrays import Bools, Cells, Floats, Ints, Words
 from whyproof.model.graphs import LEAF, NO_SET
-from whyproof.runtime.jit import kernel
+from whyproof.runtime.jit import entry_point, subroutine
 
 #: No such node.
 NONE = -1
@@ -92,7 +84,7 @@ def build_forest(problem: Problem) -> Forest:
     return forest
 
 
-@kernel(_nrt=False)
+@entry_point
 def _trace_paths(forest: Forest, last_branch: Ints) -> None:
     """Fill the fields from `parent` on. `last_branch` follows the current path, per player."""
     for node in range(len(forest.player)):

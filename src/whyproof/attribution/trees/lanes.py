@@ -31,9 +31,7 @@ _CACHE_LINE = 64
 _MASK = ir.IntType(LANES)
 _INDEX = ir.IntType(32)
 
-#: For functions that only kernels call. An entry from Python, which would unpack dozens of arrays,
-#: takes long to compile. `inlined` ones also pass no vectors or arguments through memory.
-subroutine = kernel(_nrt=False, no_cpython_wrapper=True)
+#: A `subroutine` that also passes no vectors or arguments through memory.
 inlined = kernel(_nrt=False, no_cpython_wrapper=True, forceinline=True)
 
 #: An index that needs no check for being negative, and an integer of the width that Python's have

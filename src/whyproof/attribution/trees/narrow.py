@@ -5,9 +5,10 @@ So these kernels take one row at a time, and their lanes are `NARROW` points of 
 finds the gradient at those points, as a vector per score column and player, and then weighs it.
 """
 
-from whyproof.attribution.trees.lanes import NARROW, inlined, load_narrow, store, subroutine
+from whyproof.attribution.trees.lanes import NARROW, inlined, load_narrow, store
 from whyproof.attribution.trees.steps import Points
 from whyproof.model.arrays import Floats, Ints
+from whyproof.runtime.jit import subroutine
 
 
 @inlined

@@ -39,7 +39,6 @@ from whyproof.attribution.trees.lanes import (
     lowest_bit,
     spread,
     store,
-    subroutine,
     unsigned,
     where,
 )
@@ -57,7 +56,7 @@ from whyproof.attribution.trees.pieces import (
 )
 from whyproof.model.arrays import Cells, Floats, Ints, Longs
 from whyproof.model.graphs import LEAF
-from whyproof.runtime.jit import kernel
+from whyproof.runtime.jit import entry_point, subroutine
 
 
 class Block(NamedTuple):
@@ -136,7 +135,7 @@ def pair_batch(
     _pair_pieces(forest, batch, summary, kinds, columns, rows, cursor, leaf, block, totals, results)
 
 
-@kernel(_nrt=False)
+@entry_point
 def _pair_pieces(
     forest: Forest,
     batch: Batch,

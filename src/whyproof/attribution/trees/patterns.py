@@ -18,11 +18,11 @@ from whyproof.attribution.trees.lanes import (
     load,
     spread,
     store,
-    subroutine,
     unsigned,
     where,
 )
 from whyproof.model.arrays import Floats, Longs
+from whyproof.runtime.jit import subroutine
 
 #: Unsigned, which spares each look-up the check for a negative index.
 Indices = NDArray[np.uint32]

@@ -14,11 +14,11 @@ import numpy as np
 
 from whyproof.attribution.trees.batches import Batch
 from whyproof.attribution.trees.forest import NONE, Forest, lanes_going_left, number_tests
-from whyproof.attribution.trees.lanes import ALL, LANES, block_count, subroutine, widened
+from whyproof.attribution.trees.lanes import ALL, LANES, block_count, widened
 from whyproof.attribution.trees.patterns import EXACT_BITS, Grouping, group_rows, new_grouping
 from whyproof.model.arrays import Cells, Floats, Ints, Longs
 from whyproof.model.graphs import LEAF
-from whyproof.runtime.jit import kernel
+from whyproof.runtime.jit import entry_point, subroutine
 
 #: A piece's pattern has at most this many bits, unless its path alone has nearly as many.
 PIECE_BITS = 12
@@ -84,7 +84,7 @@ def cut_into_pieces(forest: Forest, roots: Ints) -> Ints:
     return pieces[: _find_pieces(forest, roots, tests, test_of, pieces)].copy()
 
 
-@kernel(_nrt=False)
+@entry_point
 def _find_pieces(forest: Forest, roots: Ints, tests: Ints, test_of: Ints, pieces: Ints) -> int:
     count = 0
     for root in roots:
@@ -203,7 +203,7 @@ def summarise(forest: Forest, batch: Batch, places: Ints, columns: Cells, rows: 
     )
 
 
-@kernel(_nrt=False)
+@entry_point
 def _summarise(
     forest: Forest,
     roots: Ints,

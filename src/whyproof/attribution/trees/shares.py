@@ -11,11 +11,11 @@ import numpy as np
 
 from whyproof.attribution.problem import Covers, Marginals
 from whyproof.attribution.trees.forest import NONE, Forest
-from whyproof.attribution.trees.lanes import subroutine, widened
+from whyproof.attribution.trees.lanes import widened
 from whyproof.model.arrays import Floats, Longs
 from whyproof.model.features import MISSING
 from whyproof.model.graphs import LEAF, NO_SET, Graphs, goes_left
-from whyproof.runtime.jit import kernel
+from whyproof.runtime.jit import entry_point, subroutine
 
 #: A probability below this counts as zero, so that its reciprocal times a leaf stays finite.
 NEGLIGIBLE = 1e-150
@@ -52,7 +52,7 @@ def build_shares(graphs: Graphs, forest: Forest, stand_in: Covers | Marginals) -
     return shares
 
 
-@kernel(_nrt=False)
+@entry_point
 def _normalise(forest: Forest, weights: Floats, shares: Shares) -> None:
     for node in range(len(weights)):
         if forest.player[node] == LEAF:
@@ -67,7 +67,7 @@ def _normalise(forest: Forest, weights: Floats, shares: Shares) -> None:
             shares.before[node] = before if before > NEGLIGIBLE else 0.0
 
 
-@kernel(_nrt=False)
+@entry_point
 def _weigh_cells(
     graphs: Graphs, forest: Forest, totals: Floats, offsets: Longs, weights: Floats
 ) -> None:

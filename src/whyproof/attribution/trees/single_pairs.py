@@ -18,7 +18,6 @@ from whyproof.attribution.trees.lanes import (
     lowest_bit,
     spread_narrow,
     store,
-    subroutine,
     unsigned,
     widened,
 )
@@ -28,7 +27,7 @@ from whyproof.attribution.trees.pieces import Summary
 from whyproof.attribution.trees.steps import Points
 from whyproof.model.arrays import Cells, Floats, Ints, Longs
 from whyproof.model.graphs import LEAF, Graphs, goes_left
-from whyproof.runtime.jit import kernel
+from whyproof.runtime.jit import kernel, subroutine
 
 
 class Room(NamedTuple):

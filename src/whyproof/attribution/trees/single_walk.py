@@ -13,7 +13,6 @@ from whyproof.attribution.trees.lanes import (
     load_narrow,
     spread_narrow,
     store,
-    subroutine,
     unsigned,
 )
 from whyproof.attribution.trees.narrow import add_to, choose_points, weigh
@@ -21,7 +20,7 @@ from whyproof.attribution.trees.shares import Shares
 from whyproof.attribution.trees.steps import Points
 from whyproof.model.arrays import Cells, Floats, Ints, Longs, Words
 from whyproof.model.graphs import LEAF, NO_SET
-from whyproof.runtime.jit import kernel
+from whyproof.runtime.jit import kernel, subroutine
 
 #: An inner node. Nodes are named by their place in their tree, so the left child is `here + 1`.
 TEST = np.dtype(

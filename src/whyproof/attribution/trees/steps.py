@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from whyproof.attribution.trees.batches import Batch, result_line
 from whyproof.attribution.trees.forest import NONE, Forest
-from whyproof.attribution.trees.lanes import ALL, inlined, subroutine, unsigned, widened
+from whyproof.attribution.trees.lanes import ALL, inlined, unsigned, widened
 from whyproof.attribution.trees.shares import Shares
 from whyproof.model.arrays import Floats, Ints
 from whyproof.model.graphs import LEAF
+from whyproof.runtime.jit import subroutine
 
 #: An inner node. Its `near` child is an inner node if either is, and `far` is the other. Nodes are
 #: named by their place on the walk's stack: twice the level, plus one for a right child.

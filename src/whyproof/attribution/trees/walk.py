@@ -34,7 +34,6 @@ from whyproof.attribution.trees.lanes import (
     load,
     spread,
     store,
-    subroutine,
     unsigned,
     where,
 )
@@ -49,7 +48,7 @@ from whyproof.attribution.trees.steps import (
     new_program,
 )
 from whyproof.model.arrays import Cells, Floats, Ints, Longs
-from whyproof.runtime.jit import kernel
+from whyproof.runtime.jit import entry_point, subroutine
 
 #: Trees with more distinct tests than this are walked row by row.
 MOST_TESTS = 14
@@ -107,7 +106,7 @@ def walk_batch(
     _walk_trees(forest, shares, batch, points, active, columns, program, stack, shortcut, results)
 
 
-@kernel(_nrt=False)
+@entry_point
 def _walk_trees(
     forest: Forest,
     shares: Shares,

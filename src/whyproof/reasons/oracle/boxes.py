@@ -19,7 +19,7 @@ from whyproof.model.arrays import Bools, Cells, Ints, Longs
 from whyproof.model.features import MISSING, NumericFeature
 from whyproof.model.graphs import LEAF, NO_SET, Graphs
 from whyproof.model.model import Model
-from whyproof.runtime.jit import entry, inner
+from whyproof.runtime.jit import entry_point, subroutine
 
 #: An array of records, or one of them. Kernels read the fields as attributes.
 Records = Any
@@ -115,7 +115,7 @@ class Boxes:
         return left, right
 
 
-@entry
+@entry_point
 def _trace_edges(graphs: Graphs, space: Space, above: Ints) -> None:
     used = 0
     for node in range(len(graphs.feature)):
@@ -149,13 +149,13 @@ def _trace_edges(graphs: Graphs, space: Space, above: Ints) -> None:
                 edge.low = max(edge.low, graphs.cut[node] + 1)
 
 
-@inner
+@subroutine
 def has(words: Longs, start: int, bit: int) -> bool:
     """Whether a bit is set in the bitset that begins at word `start`."""
     return (words[start + (bit >> 6)] >> (bit & 63)) & 1 != 0
 
 
-@inner
+@subroutine
 def takes(space: Space, edge_number: int, cell: int) -> bool:
     """Whether a cell is among those of an edge."""
     edge = space.edges[edge_number]
@@ -164,7 +164,7 @@ def takes(space: Space, edge_number: int, cell: int) -> bool:
     return edge.low <= cell <= edge.high and (edge.bits == NONE or has(space.sets, edge.bits, cell))
 
 
-@inner
+@subroutine
 def shared_cell(space: Space, edge_number: int, box: Box, start: int) -> int:
     """A cell of both an edge and the box's feature at word `start`, or `NONE`. Missing is last."""
     edge = space.edges[edge_number]
@@ -181,7 +181,7 @@ def shared_cell(space: Space, edge_number: int, box: Box, start: int) -> int:
     return MISSING if edge.missing and box[start] & 1 != 0 else NONE
 
 
-@entry
+@entry_point
 def enter_box(axes: Records, box: Box, point: Cells) -> None:
     """Move `point` into the box, where it is outside."""
     for feature in range(len(axes)):

@@ -19,7 +19,7 @@ from whyproof.reasons.oracle.probing import probe
 from whyproof.reasons.oracle.splitting import choose_split
 from whyproof.reasons.oracle.table import Table
 from whyproof.runtime.deadline import Deadline
-from whyproof.runtime.jit import entry, inner
+from whyproof.runtime.jit import entry_point, subroutine
 
 #: In place of the depth of the stack.
 FOUND, EMPTY, _NEW = -1, 0, -2
@@ -66,7 +66,7 @@ class Descent:
         return int(self._numbers[_VISITS])
 
 
-@entry
+@entry_point
 def _advance(
     table: Table, work: Work, axes: Records, box: Box, point: Cells, numbers: Longs, frames: int
 ) -> int:
@@ -106,7 +106,7 @@ def _advance(
     return depth
 
 
-@inner
+@subroutine
 def _begin(table: Table, work: Work, point: Cells) -> int:
     """Stack the whole box, and choose live cells near the point. Return a tree's mean range."""
     root, ranges = work.frames[0], 0
@@ -125,7 +125,7 @@ def _begin(table: Table, work: Work, point: Cells) -> int:
     return ranges // max(len(table.trees), 1)
 
 
-@inner
+@subroutine
 def _divide(table: Table, frame: Longs, upper: Longs, feature: int, low: int, high: int) -> None:
     """Move the cells from `low` up to `high` into a new frame."""
     for at in range(len(frame)):
@@ -136,7 +136,7 @@ def _divide(table: Table, frame: Longs, upper: Longs, feature: int, low: int, hi
     narrow(table, upper, feature)
 
 
-@inner
+@subroutine
 def _write_point(table: Table, choices: Records, point: Cells) -> None:
     for feature in range(len(point)):
         if table.columns[feature].is_tested:

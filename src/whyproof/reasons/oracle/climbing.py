@@ -9,12 +9,12 @@ from whyproof.model.arrays import Longs
 from whyproof.reasons.oracle.boxes import Records
 from whyproof.reasons.oracle.frames import Work, add_up
 from whyproof.reasons.oracle.table import Table
-from whyproof.runtime.jit import inner
+from whyproof.runtime.jit import subroutine
 
 _MOST_SWEEPS = 8
 
 
-@inner
+@subroutine
 def climb(table: Table, work: Work, frame: Longs, enough: int) -> int:
     """Improve the choices' cells within a frame, up to `enough`. Return their score."""
     score, live = 0, frame[len(table.cells) :]
@@ -47,7 +47,7 @@ def climb(table: Table, work: Work, frame: Longs, enough: int) -> int:
     return score
 
 
-@inner
+@subroutine
 def _segment_of(table: Table, slot: Records, cell: int) -> int:
     segment = 0
     for at in range(1, slot.segments):
@@ -55,7 +55,7 @@ def _segment_of(table: Table, slot: Records, cell: int) -> int:
     return segment
 
 
-@inner
+@subroutine
 def _place(table: Table, work: Work, live: Longs, number: int) -> int:
     """Note the leaves of a tree that the point meets or misses by one slot. Return its score."""
     tree, rank = table.trees[number], 0
@@ -71,7 +71,7 @@ def _place(table: Table, work: Work, live: Longs, number: int) -> int:
     return table.leaves[tree.leaf + rank].score
 
 
-@inner
+@subroutine
 def _enter_moves(table: Table, work: Work, frame: Longs, number: int) -> None:
     """Enter what one tree loses in each segment of a slot, with the other features as they are."""
     slot = table.slots[number]

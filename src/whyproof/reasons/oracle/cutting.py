@@ -29,7 +29,7 @@ from whyproof.reasons.oracle.boxes import (
 )
 from whyproof.reasons.oracle.goals import Scoring
 from whyproof.runtime.deadline import Deadline
-from whyproof.runtime.jit import entry, inner
+from whyproof.runtime.jit import entry_point, subroutine
 
 #: A node of a cut tree, in preorder, with the `least` and `most` that its leaves score. `right`
 #: is `NONE` at a leaf. `worst` is a leaf below that scores `least`, and a leaf `is_covered` if
@@ -88,7 +88,7 @@ class Cut:
         return columns, cells[:count]
 
 
-@inner
+@subroutine
 def _score(graphs: Graphs, scoring: Scoring, output: int, leaf: int) -> int:
     total, bonus = 0.0, 0
     for at in range(graphs.value.shape[1]):
@@ -101,7 +101,7 @@ def _score(graphs: Graphs, scoring: Scoring, output: int, leaf: int) -> int:
     return math.ceil(total / scoring.unit) + bonus
 
 
-@entry
+@entry_point
 def _cut_trees(
     graphs: Graphs,
     space: Space,
@@ -152,7 +152,7 @@ def _cut_trees(
     return len(scoring.trees)
 
 
-@entry
+@entry_point
 def _summarize(
     features: Ints, axes: Records, forks: Records, starts: Ints
 ) -> tuple[int, int, int, int]:
@@ -185,7 +185,7 @@ def _summarize(
     return most, needs, borders, mask_words
 
 
-@entry
+@entry_point
 def _mark_needs(
     graphs: Graphs, axes: Records, forks: Records, columns: Records, marks: Ints, spare: Ints
 ) -> None:
@@ -219,7 +219,7 @@ def _mark_needs(
             column.twin_low = max(column.twin_low, cut + 1)
 
 
-@entry
+@entry_point
 def _choose_cells(
     axes: Records, box: Box, keep_all: bool, columns: Records, marks: Ints, seen: Ints, cells: Cells
 ) -> int:

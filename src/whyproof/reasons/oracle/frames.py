@@ -14,7 +14,7 @@ from whyproof.model.arrays import Longs
 from whyproof.model.features import MISSING
 from whyproof.reasons.oracle.boxes import NONE, Box, Records, has, record
 from whyproof.reasons.oracle.table import Table
-from whyproof.runtime.jit import inner
+from whyproof.runtime.jit import subroutine
 
 #: What a tree loses in the live cells from `start` up to `end`.
 STEP = record("start end", "loss")
@@ -62,7 +62,7 @@ def make_work(table: Table, box: Box) -> Work:
     )
 
 
-@inner
+@subroutine
 def open_box(table: Table, work: Work, axes: Records, box: Box) -> None:
     """Make frame 0 the box. Only the features that differ from the last box take any work."""
     frame, live = work.frames[0], work.frames[0, len(table.cells) :]
@@ -94,7 +94,7 @@ def open_box(table: Table, work: Work, axes: Records, box: Box) -> None:
         live[work.admitted[at].word] &= work.admitted[at].leaves
 
 
-@inner
+@subroutine
 def narrow(table: Table, frame: Longs, feature: int) -> None:
     """After cells of a column were set to `NONE`: chain the rest, and drop the leaves that fail."""
     column, live = table.columns[feature], frame[len(table.cells) :]
@@ -110,7 +110,7 @@ def narrow(table: Table, frame: Longs, feature: int) -> None:
                 live[tree.word + word] &= _admitted(table, frame, slot, word)
 
 
-@inner
+@subroutine
 def _admitted(table: Table, frame: Longs, slot: Records, word: int) -> int:
     """One word of the leaves that some live segment of a slot meets."""
     met, mask = 0, slot.mask + word * (slot.segments + 1) - slot.border
@@ -120,7 +120,7 @@ def _admitted(table: Table, frame: Longs, slot: Records, word: int) -> int:
     return met
 
 
-@inner
+@subroutine
 def best_total(table: Table, work: Work, frame: Longs) -> int:
     """The sum of the best live leaves, whose ranks are left in `per_tree`."""
     live, total = frame[len(table.cells) :], 0
@@ -133,7 +133,7 @@ def best_total(table: Table, work: Work, frame: Longs) -> int:
     return total
 
 
-@inner
+@subroutine
 def add_up(cells: Records, frame: Longs, column: Records) -> tuple[int, int]:
     """Turn a column's changes into levels. Return the first lowest cell and the highest level."""
     cell = lowest = frame[column.first]

@@ -20,13 +20,13 @@ from whyproof.model.arrays import Longs
 from whyproof.reasons.oracle.boxes import NONE
 from whyproof.reasons.oracle.frames import Work, add_up, best_total, narrow
 from whyproof.reasons.oracle.table import Table
-from whyproof.runtime.jit import inner
+from whyproof.runtime.jit import subroutine
 
 #: A round without shares, one that takes them, and one that tries each cell on what is left.
 _ALONE, _SHARING, _ROUNDS = 0, 1, 3
 
 
-@inner
+@subroutine
 def probe(table: Table, work: Work, frame: Longs, threshold: int) -> bool:
     """Drop hopeless cells for as long as there are any. False if the whole frame is hopeless."""
     has_dropped = True
@@ -59,7 +59,7 @@ def probe(table: Table, work: Work, frame: Longs, threshold: int) -> bool:
     return True
 
 
-@inner
+@subroutine
 def _drop_above(table: Table, work: Work, frame: Longs, feature: int, limit: int) -> None:
     """Remove the cells of a column whose level is above `limit`."""
     cell = frame[table.columns[feature].first]
@@ -70,7 +70,7 @@ def _drop_above(table: Table, work: Work, frame: Longs, feature: int, limit: int
     narrow(table, frame, feature)
 
 
-@inner
+@subroutine
 def _gather_losses(table: Table, work: Work, frame: Longs) -> None:
     """List the losses of the best leaves, whose ranks are in `per_tree`, as claims."""
     live, steps, claims = frame[len(table.cells) :], 0, 0
@@ -104,7 +104,7 @@ def _gather_losses(table: Table, work: Work, frame: Longs) -> None:
                 claims += 1
 
 
-@inner
+@subroutine
 def enter_losses(work: Work, number: int) -> None:
     """Enter a chain of claims into the cells' changes, less what is taken from each tree."""
     while number != NONE:
@@ -117,7 +117,7 @@ def enter_losses(work: Work, number: int) -> None:
         number = claim.next
 
 
-@inner
+@subroutine
 def _take_shares(work: Work, frame: Longs, number: int, conflict: int) -> None:
     """Cap each tree's losses as low as keeps every level at `conflict`, and take that much."""
     while number != NONE:

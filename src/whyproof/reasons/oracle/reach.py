@@ -13,7 +13,7 @@ from whyproof.model.model import Model
 from whyproof.reasons.oracle.boxes import NONE, Box, Space, enter_box, shared_cell, takes
 from whyproof.reasons.oracle.replay import Judge, readings
 from whyproof.runtime.deadline import Deadline
-from whyproof.runtime.jit import entry
+from whyproof.runtime.jit import entry_point
 
 _UNSEEN = -2
 
@@ -72,7 +72,7 @@ class Reach:
         return start, came, lists[1, :count]
 
 
-@entry
+@entry_point
 def _walk(
     graphs: Graphs,
     space: Space,
@@ -104,7 +104,7 @@ def _walk(
     return count
 
 
-@entry
+@entry_point
 def _trace(graphs: Graphs, space: Space, box: Box, came: Ints, leaves: Ints, points: Cells) -> None:
     """Move each point onto its leaf's path. The lowest edge of a feature implies the others."""
     for at in range(len(points)):

@@ -15,7 +15,7 @@ from whyproof.model.graphs import LEAF, Graphs, add, goes_left
 from whyproof.model.head import Head, Rule, link_row
 from whyproof.model.model import Model
 from whyproof.reasons.oracle.boxes import Records
-from whyproof.runtime.jit import entry, inner
+from whyproof.runtime.jit import entry_point, subroutine
 
 _GAP, _MAXIMUM, _LINKED = Rule.GAP.value, Rule.MAXIMUM.value, Rule.LINKED_MAXIMUM.value
 
@@ -117,7 +117,7 @@ def _same_sums(head: Head, own: float, tolerance: float) -> tuple[float, float]:
     return math.nextafter(last_same(-1.0), -math.inf), last_same(1.0)
 
 
-@entry
+@entry_point
 def _is_witness(graphs: Graphs, point: Cells, verdicts: Records, vectors: Floats) -> bool:
     verdict, sums = verdicts[0], vectors[_SUMS]
     for at in range(len(sums)):
@@ -129,7 +129,7 @@ def _is_witness(graphs: Graphs, point: Cells, verdicts: Records, vectors: Floats
     return (verdict.low < _reading(verdict, vectors) <= verdict.high) == verdict.is_target
 
 
-@inner
+@subroutine
 def _reading(verdict: Records, vectors: Floats) -> float:
     """`readings`, compiled, of the sums in `vectors`."""
     values = vectors[_VALUES]
@@ -150,7 +150,7 @@ def _reading(verdict: Records, vectors: Floats) -> float:
     return best
 
 
-@inner
+@subroutine
 def leaf_of(graphs: Graphs, graph: int, point: Cells) -> int:
     """The leaf that a point reaches."""
     node = graphs.starts[graph]
@@ -160,7 +160,7 @@ def leaf_of(graphs: Graphs, graph: int, point: Cells) -> int:
     return node
 
 
-@entry
+@entry_point
 def _pull_back(
     graphs: Graphs, point: Cells, row: Cells, order: Ints, verdicts: Records, vectors: Floats
 ) -> None:

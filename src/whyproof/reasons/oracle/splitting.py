@@ -11,10 +11,10 @@ from whyproof.reasons.oracle.boxes import NONE, Records
 from whyproof.reasons.oracle.frames import Work, add_up
 from whyproof.reasons.oracle.probing import enter_losses
 from whyproof.reasons.oracle.table import Table
-from whyproof.runtime.jit import inner
+from whyproof.runtime.jit import subroutine
 
 
-@inner
+@subroutine
 def choose_split(table: Table, work: Work, frame: Longs, nudge: int) -> tuple[int, int, int]:
     """After `probe`: a feature and the run of its cells to try first, or `NONE` without conflict.
 
@@ -47,7 +47,7 @@ def choose_split(table: Table, work: Work, frame: Longs, nudge: int) -> tuple[in
     return chosen
 
 
-@inner
+@subroutine
 def _enter_sides(work: Work, first: int, end: int, number: int, nudge: int) -> None:
     """Enter, as differences, what the cells up to each one lose, and the cells from it on."""
     cells = work.cells
@@ -74,7 +74,7 @@ def _enter_sides(work: Work, first: int, end: int, number: int, nudge: int) -> N
         number = claim.next
 
 
-@inner
+@subroutine
 def _best_cut(
     cells: Records, frame: Longs, first: int, end: int, nudge: int
 ) -> tuple[float, int, bool]:
@@ -90,7 +90,7 @@ def _best_cut(
     return best
 
 
-@inner
+@subroutine
 def _merit_of_singles(cells: Records, frame: Longs, column: Records, nudge: int) -> float:
     """The merit of trying a column's cells one by one, on the scale of a cut's."""
     least = cells[add_up(cells, frame, column)[0]].level

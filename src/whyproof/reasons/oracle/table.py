@@ -18,7 +18,7 @@ from whyproof.model.features import MISSING
 from whyproof.model.graphs import Graphs, goes_left
 from whyproof.reasons.oracle.boxes import NONE, Records, Space, record
 from whyproof.reasons.oracle.cutting import Cut
-from whyproof.runtime.jit import entry, inner
+from whyproof.runtime.jit import entry_point, subroutine
 
 #: A tree's first leaf, its words in a set of all leaves, and its slots.
 TREE = record("leaf leaves word words slot slot_end")
@@ -72,7 +72,7 @@ def build_table(graphs: Graphs, space: Space, cut: Cut, keep_all: bool) -> tuple
     return Table(columns, cells, *filled), constant
 
 
-@entry
+@entry_point
 def _fill(
     graphs: Graphs,
     axes: Records,
@@ -113,7 +113,7 @@ def _fill(
     return constant, trees, leaves + 1, table.leaves[leaves].need, slots, slots, borders, masks
 
 
-@inner
+@subroutine
 def _sort_leaves(forks: Records, first: int, end: int, keys: Longs) -> int:
     """Shell sort into rows (key, fork): best first, and of equals the shallowest."""
     count = 0
@@ -133,7 +133,7 @@ def _sort_leaves(forks: Records, first: int, end: int, keys: Longs) -> int:
     return count
 
 
-@inner
+@subroutine
 def _mark_borders(
     graphs: Graphs, axes: Records, forks: Records, columns: Records, cells: Cells, marks: Longs
 ) -> None:
@@ -160,7 +160,7 @@ def _mark_borders(
         marks[low >> 6] |= 1 << (low & 63)
 
 
-@inner
+@subroutine
 def _make_slots(
     table: Table, marks: Longs, places: Records, spans: Records, slots: int, borders: int
 ) -> tuple[int, int]:
@@ -181,7 +181,7 @@ def _make_slots(
     return slots, borders
 
 
-@inner
+@subroutine
 def _add_leaf(
     graphs: Graphs,
     axes: Records,
@@ -227,7 +227,7 @@ def _add_leaf(
                 table.masks[mask + segment] ^= bit
 
 
-@inner
+@subroutine
 def _finish_slots(axes: Records, table: Table, slots: int) -> None:
     """Turn failures into masks, count the words, and list the slots by column."""
     words = 0

@@ -10,7 +10,7 @@ from whyproof.model.graphs import LEAF, Graphs, goes_left
 from whyproof.reasons.oracle.boxes import NONE, Box, Space, has, shared_cell, takes
 from whyproof.reasons.oracle.goals import Scoring
 from whyproof.reasons.oracle.replay import leaf_of
-from whyproof.runtime.jit import entry, inner
+from whyproof.runtime.jit import entry_point, subroutine
 
 
 class Moves(NamedTuple):
@@ -37,7 +37,7 @@ def best_moves(
     return Moves(total, gains, cells, wishes)
 
 
-@inner
+@subroutine
 def _weigh(graphs: Graphs, weights: Floats, tree: int, leaf: int) -> float:
     total = 0.0
     for at in range(graphs.value.shape[1]):
@@ -45,7 +45,7 @@ def _weigh(graphs: Graphs, weights: Floats, tree: int, leaf: int) -> float:
     return total
 
 
-@entry
+@entry_point
 def _enter_moves(
     graphs: Graphs,
     space: Space,
@@ -88,7 +88,7 @@ def _enter_moves(
     return total
 
 
-@inner
+@subroutine
 def _enter_gain(space: Space, edge_number: int, changes: Floats, gain: float) -> None:
     edge = space.edges[edge_number]
     if edge.missing:
@@ -104,7 +104,7 @@ def _enter_gain(space: Space, edge_number: int, changes: Floats, gain: float) ->
         changes[edge.high + 1] -= gain
 
 
-@entry
+@entry_point
 def _pick_moves(
     space: Space, box: Box, is_fixed: Bools, changes: Floats, gains: Floats, cells: Cells
 ) -> None:
@@ -137,7 +137,7 @@ def helpful_features(graphs: Graphs, space: Space, box: Box, row: Cells, merits:
     return helps
 
 
-@entry
+@entry_point
 def _open_edges(graphs: Graphs, space: Space, box: Box, is_reached: Bools, is_open: Bools) -> None:
     for node in range(len(graphs.feature)):
         if is_reached[node] and graphs.feature[node] != LEAF:
@@ -148,7 +148,7 @@ def _open_edges(graphs: Graphs, space: Space, box: Box, is_reached: Bools, is_op
                     is_reached[graphs.right[node] if edge & 1 else graphs.left[node]] = True
 
 
-@entry
+@entry_point
 def _compare_sides(
     graphs: Graphs,
     space: Space,

@@ -11,7 +11,7 @@ import numpy as np
 from whyproof.model.arrays import Bools, Cells, Floats, Ints, Longs
 from whyproof.model.features import MISSING
 from whyproof.model.graphs import LEAF, NO_SET, Graphs, goes_left
-from whyproof.runtime.jit import entry, inner, int64
+from whyproof.runtime.jit import entry_point, int64, subroutine
 
 #: Passes over the free features in one climb.
 SWEEPS = 3
@@ -67,13 +67,13 @@ def make_climber(
     return climber
 
 
-@inner
+@subroutine
 def turns_left(graphs: Graphs, node: int, cell: int) -> bool:
     """`goes_left`, inlined by LLVM and not by Numba, which takes a second for each use."""
     return goes_left(graphs, node, cell)
 
 
-@entry
+@entry_point
 def move(climber: Climber, feature: int, cell: int) -> float:
     """Put a feature in a cell, and return the gain."""
     graphs, point, gain = climber.graphs, climber.point, 0.0
@@ -90,7 +90,7 @@ def move(climber: Climber, feature: int, cell: int) -> float:
     return gain
 
 
-@inner
+@subroutine
 def best_cell(climber: Climber, candidate: int) -> tuple[int, float]:
     """The cell in which a candidate gains most, with the others as they are, and that gain."""
     graphs, point, changes = climber.graphs, climber.point, climber.changes
@@ -126,7 +126,7 @@ def best_cell(climber: Climber, candidate: int) -> tuple[int, float]:
     return best, most
 
 
-@inner
+@subroutine
 def climb(climber: Climber, free: Bools, first: int, enough: float) -> float:
     """Improve the free candidates until none can, or the gain, which is returned, is `enough`."""
     total, unmoved = 0.0, 0

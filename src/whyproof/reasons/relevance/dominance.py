@@ -17,7 +17,7 @@ from whyproof.model.graphs import LEAF, NO_SET
 from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.family import Mask, to_bools
 from whyproof.reasons.relevance.climber import Climber, best_cell, turns_left
-from whyproof.runtime.jit import entry, inner, int64
+from whyproof.runtime.jit import entry_point, int64, subroutine
 
 #: Parts of the domain that may wait to be examined.
 MOST_PARTS = 128
@@ -94,7 +94,7 @@ class Dominance:
         return int.from_bytes(board.changed.tobytes(), "little") if outcome == _SURVIVES else 0
 
 
-@entry
+@entry_point
 def _search(board: _Board, flipping: Words, usable: Bools, aim: int, work: int) -> int:
     climber, parts, starts = board.climber, board.parts, board.climber.starts
     for k in range(len(usable)):
@@ -124,7 +124,7 @@ def _search(board: _Board, flipping: Words, usable: Bools, aim: int, work: int) 
     return _REFUTED
 
 
-@inner
+@subroutine
 def _examine(board: _Board, flipping: Words, part: Bools) -> int:
     """Drop the cells that cannot pay, and return the node to split on, or a verdict."""
     climber, changed = board.climber, board.changed
@@ -161,7 +161,7 @@ def _examine(board: _Board, flipping: Words, part: Bools) -> int:
     return split
 
 
-@inner
+@subroutine
 def _survey(board: _Board, part: Bools) -> bool:
     """Note each candidate's range of cells and whether it is changed. False if one has none."""
     climber = board.climber
@@ -180,7 +180,7 @@ def _survey(board: _Board, part: Bools) -> bool:
     return True
 
 
-@inner
+@subroutine
 def _open_sides(board: _Board, part: Bools) -> None:
     climber, graphs = board.climber, board.climber.graphs
     for node in range(len(board.sides)):
@@ -201,7 +201,7 @@ def _open_sides(board: _Board, part: Bools) -> None:
         board.sides[node] = sides
 
 
-@inner
+@subroutine
 def _prune_cells(board: _Board, part: Bools, k: int, reference: int) -> tuple[int, float]:
     """Drop a candidate's cells that never beat `reference`. Return the best one left, or -1."""
     climber, changes = board.climber, board.climber.changes
@@ -225,7 +225,7 @@ def _prune_cells(board: _Board, part: Bools, k: int, reference: int) -> tuple[in
     return best, most
 
 
-@inner
+@subroutine
 def _bound_tree(board: _Board, tree: int, feature: int, cell: int, reference: int) -> int:
     """Bound what `cell` gains over `reference`. Return the first later cell that may differ."""
     climber, graphs, bounds = board.climber, board.climber.graphs, board.bounds
@@ -258,7 +258,7 @@ def _bound_tree(board: _Board, tree: int, feature: int, cell: int, reference: in
     return end
 
 
-@inner
+@subroutine
 def _best_split(board: _Board, feature: int, cell: int, reference: int) -> int:
     """The undecided test, on the way to the bound, whose other side lowers it most; or -1."""
     climber, graphs, bounds = board.climber, board.climber.graphs, board.bounds

@@ -12,7 +12,7 @@ from whyproof.model.arrays import Bools, Cells, Floats, Longs
 from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.family import Mask, members, to_bools, to_mask
 from whyproof.reasons.relevance.climber import Climber, best_cell, climb, move
-from whyproof.runtime.jit import entry, inner
+from whyproof.runtime.jit import entry_point, subroutine
 
 #: Tries per free feature to shake the point off a local maximum before it is offered.
 SHAKES = 2
@@ -67,7 +67,7 @@ class PivotSearch:
         return Guess(to_mask(walker.free), points)
 
 
-@entry
+@entry_point
 def _walk(
     walker: _Walker, wanted: Bools, usable: Bools, aim: int, steps: int, cells: Longs
 ) -> bool:
@@ -103,7 +103,7 @@ def _walk(
     return False
 
 
-@inner
+@subroutine
 def _find_pivots(walker: _Walker, wanted: Bools, cells: Longs) -> bool:
     found = False
     for k in range(len(cells)):
@@ -115,7 +115,7 @@ def _find_pivots(walker: _Walker, wanted: Bools, cells: Longs) -> bool:
     return found
 
 
-@inner
+@subroutine
 def _shake_all(walker: _Walker) -> None:
     """Look for a better local maximum, since a guess that flips after all costs a search."""
     for turn in range(SHAKES * len(walker.free)):
@@ -126,7 +126,7 @@ def _shake_all(walker: _Walker) -> None:
                 _restore(walker)
 
 
-@inner
+@subroutine
 def _shake(walker: _Walker, k: int) -> None:
     """Put a candidate in a random cell, and let the others answer before it may move again."""
     climber, lacking = walker.climber, walker.lacking
@@ -137,7 +137,7 @@ def _shake(walker: _Walker, k: int) -> None:
     lacking[0] -= climb(climber, walker.free, k + 1, lacking[0])
 
 
-@inner
+@subroutine
 def _retreat(walker: _Walker, newest: int) -> None:
     """Fix random candidates, preferably not the newest, until the point no longer flips."""
     free, lacking = walker.free, walker.lacking
@@ -150,14 +150,14 @@ def _retreat(walker: _Walker, newest: int) -> None:
             lacking[0] -= climb(walker.climber, free, k, lacking[0])
 
 
-@inner
+@subroutine
 def _fix(walker: _Walker, k: int) -> None:
     feature = walker.climber.features[k] + 0
     walker.free[k] = False
     walker.lacking[0] -= move(walker.climber, feature, walker.row[feature] + 0)
 
 
-@inner
+@subroutine
 def _save(walker: _Walker) -> None:
     walker.lacking[1] = walker.lacking[0]
     for k in range(len(walker.free)):
@@ -165,7 +165,7 @@ def _save(walker: _Walker) -> None:
         walker.saved[k, 1] = walker.free[k]
 
 
-@inner
+@subroutine
 def _restore(walker: _Walker) -> None:
     walker.lacking[0] = walker.lacking[1]
     for k in range(len(walker.free)):
@@ -174,7 +174,7 @@ def _restore(walker: _Walker) -> None:
             move(walker.climber, feature, walker.saved[k, 0])
 
 
-@inner
+@subroutine
 def _random(walker: _Walker) -> float:
     """A pseudo-random number between 0 and 1, by the minimal standard generator."""
     walker.random[0] = walker.random[0] * 48271 % 2147483647
