@@ -12,6 +12,7 @@ from typing import Any
 from whyproof.errors import UnsupportedModel, WhyproofError
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.domain import Domain, DomainStatement, Range, Values, build_domain
+from whyproof.model.grouping import Grouping, read_groups
 from whyproof.model.model import Model
 from whyproof.model.privacy import only_read_columns
 from whyproof.model.rows import Rows
@@ -47,6 +48,14 @@ class Settings:
                 f"gets attribution only: {self.model.refusal}"
             )
         return self.model
+
+    def grouping(self, groups: Any) -> Grouping:
+        """A `groups` argument, checked."""
+        return self._ungrouped if groups is None else read_groups(self.model.feature_names, groups)
+
+    @cached_property
+    def _ungrouped(self) -> Grouping:
+        return Grouping(self.model.feature_names)
 
     @cached_property
     def statement(self) -> DomainStatement:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from whyproof.attribution.games.outputs import ModelOutput, model_output
-from whyproof.attribution.games.players import Players, read_players
 from whyproof.attribution.games.row_games import GameSetup, RowGames
 from whyproof.attribution.orderings.ordering import Ordering, as_ordering
 from whyproof.attribution.references.reference import Reference
 from whyproof.attribution.references.standard import as_reference
 from whyproof.errors import check_count
+from whyproof.model.grouping import Grouping
 from whyproof.results.attribution import Attribution
 from whyproof.results.game import Game, ModelGame
 from whyproof.settings import Settings
@@ -26,7 +26,6 @@ class Attributor:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._ungrouped = Players(settings.model.feature_names)
         self._outputs: dict[str, ModelOutput] = {}
         self._kept: dict[Hashable, RowGames] = {}
 
@@ -49,8 +48,9 @@ class Attributor:
         if samples is not None:
             check_count("samples", samples, 1)
         check_count("seed", seed, 0)
-        ordering, players = as_ordering(ordering), self._players(groups)
-        plan = players.bind(ordering)
+        ordering, players = as_ordering(ordering), self.settings.grouping(groups)
+        players.refuse_members(ordering.names, type(ordering).__name__)
+        plan = ordering.bind(players.names)
         rows = self.settings.model.layout.rows(X)
         explained = self._output(output)
         reference = as_reference(reference, explained)
@@ -85,21 +85,18 @@ class Attributor:
         target: Hashable,
     ) -> Game:
         """See `Explainer.game`."""
-        rows, players = self.settings.model.layout.row(row), self._players(groups)
+        rows, players = self.settings.model.layout.row(row), self.settings.grouping(groups)
         reference = as_reference(reference, self._output(output))
         games = partial(self._games, reference, output, players)
         holds_rows = self.settings.data is not None or reference.takes_rows
         return ModelGame(games, rows, target, holds_rows)
-
-    def _players(self, groups: Any) -> Players:
-        return self._ungrouped if groups is None else read_players(self._ungrouped.features, groups)
 
     def _output(self, name: str) -> ModelOutput:
         if not isinstance(name, str) or name not in self._outputs:
             self._outputs[name] = model_output(self.settings, name)
         return self._outputs[name]
 
-    def _games(self, reference: Reference, output: str, players: Players, exact: bool) -> RowGames:
+    def _games(self, reference: Reference, output: str, players: Grouping, exact: bool) -> RowGames:
         """The reference's games, as an earlier call prepared them if its key says that it can."""
         setup = GameSetup(self._output(output), players, exact)
         if (own_key := reference.key(setup)) is None:

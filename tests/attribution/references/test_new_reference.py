@@ -41,7 +41,7 @@ class MatchingGames(RowGames):
 
     def coalition_values(self, row, known):
         differs = self._table != row.to_frame().to_numpy()
-        matches = ~(known[:, self.setup.players.player_of] @ differs.T)
+        matches = ~(known[:, self.setup.players.unit_of] @ differs.T)
         return np.array([self._outputs[each].sum(axis=0) / int(each.sum()) for each in matches])
 
 

@@ -83,7 +83,7 @@ class MixingGames(RowGames):
     def __init__(self, setup: GameSetup, mixer: Mixer, stand_ins: WeightedRows | Marginals) -> None:
         super().__init__(setup)
         self._mixer, self._stand_ins = mixer, stand_ins.restricted(mixer.used)
-        self._player_of, self._exact = setup.players.player_of, setup.exact
+        self._player_of, self._exact = setup.players.unit_of, setup.exact
         n_jobs = setup.output.settings.n_jobs
         self._threads = n_jobs or (core_count() if mixer.is_thread_safe else 1)
 

@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whyproof.attribution.games.outputs import ModelOutput
-from whyproof.attribution.games.players import Players
 from whyproof.attribution.orderings.plans import OrderPlan
 from whyproof.attribution.orderings.quadrature import filled
 from whyproof.attribution.problem import AttributionArrays
@@ -21,6 +20,7 @@ from whyproof.attribution.sampling.order_batches import sample_in_batches
 from whyproof.attribution.time_trial import SOLVING_REMEDY, TimeTrial
 from whyproof.errors import WhyproofError
 from whyproof.model.arrays import Bools, Ints
+from whyproof.model.grouping import Grouping
 from whyproof.model.rows import Rows
 from whyproof.runtime.threads import run_tasks
 
@@ -35,7 +35,7 @@ class GameSetup:
     """What the games are about. With `exact`, their values are `Fraction` objects."""
 
     output: ModelOutput
-    players: Players
+    players: Grouping
     exact: bool
 
 

@@ -30,7 +30,7 @@ class StructuralGames(RowGames):
     def __init__(self, setup: GameSetup, model: Model, stand_ins: StandIns) -> None:
         super().__init__(setup)
         self._model, self._n_jobs = model, setup.output.settings.n_jobs
-        problem = Problem(model, stand_ins, setup.players.player_of, len(setup.players.names))
+        problem = Problem(model, stand_ins, setup.players.unit_of, len(setup.players.names))
         self._solver: Solver
         if setup.exact or setup.output.shares_nodes:
             from whyproof.attribution.exact.circuit_solver import CircuitSolver
@@ -49,7 +49,7 @@ class StructuralGames(RowGames):
     @cached_property
     def active(self) -> Ints:
         """The players that the model tests."""
-        return np.unique(self.setup.players.player_of[self._model.is_tested])
+        return np.unique(self.setup.players.unit_of[self._model.is_tested])
 
     def attribute(
         self, rows: Rows, plan: OrderPlan, samples: int | None, seed: int
