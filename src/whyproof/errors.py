@@ -19,6 +19,10 @@ class TimeLimit(WhyproofError, TimeoutError):
     """Time ran out before there was a valid answer."""
 
 
+class Undecided(WhyproofError):
+    """An answer that depends on the order in which the source adds, which is not fixed."""
+
+
 class BadValue(WhyproofError):
     """One entry of the rows that the model cannot take. `row` counts from 0."""
 

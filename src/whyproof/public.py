@@ -13,7 +13,7 @@ from whyproof.audit.families import Family, LinearForm
 from whyproof.calls.drawing import plot_model
 from whyproof.discrete.building import conflicting_rows, from_function, from_table, points
 from whyproof.discrete.json_reading import read_discrete as from_dict
-from whyproof.errors import BadValue, TimeLimit, UnsupportedModel, WhyproofError
+from whyproof.errors import BadValue, TimeLimit, Undecided, UnsupportedModel, WhyproofError
 from whyproof.explainer import Explainer
 from whyproof.model.domain import DomainStatement
 from whyproof.model.model import Model
@@ -54,6 +54,7 @@ __all__ = [
     "Tiers",
     "TimeLimit",
     "TreePath",
+    "Undecided",
     "Uniform",
     "UnsupportedModel",
     "WhyproofError",

@@ -1,10 +1,12 @@
 """The prover of one model, and the one place where its strategy is chosen."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from whyproof.model.arrays import Cells
+from whyproof.model.decision.margin import with_margin
 from whyproof.model.decision.rule import Criterion, Goal
 from whyproof.model.model import Model
 from whyproof.prover.box import Space
@@ -21,14 +23,32 @@ class Prover:
 
     def __init__(self, model: Model) -> None:
         self.model, self.space = model, Space(model)
-        kind = SingleGraph if len(model.graphs.output) == 1 else Ensemble
-        self._strategy: Strategy = kind(model, self.space)
+        self._strategy = self._strategy_for(model)
+        #: Under a margin, a maximum needs a rule of its own for each goal.
+        self._handicapped: dict[tuple[Goal, bool], Strategy] = {}
 
-    def query(self, goal: Goal, near: Cells | None = None) -> Query:
-        """Queries for one goal. Witnesses are sought `near` a point first, if one is given."""
+    def query(self, goal: Goal, near: Cells | None = None, surely: bool = False) -> Query:
+        """Queries for one goal. Witnesses are sought `near` a point first, if one is given.
+
+        Where the decision rule has a margin, a witness may reach the goal, or `surely` does.
+        """
         start = np.array([1] * len(self.model.features) if near is None else near, np.int32)
         goal = Goal(float(goal.low), float(goal.high), bool(goal.inside))
-        return self._strategy.query(Replay(self.space, self.model.decision.arrays, goal), start)
+        strategy, (rule, goal) = self._strategy, with_margin(self.model.decision, goal, surely)
+        if rule is not self.model.decision:
+            if (goal, surely) not in self._handicapped:
+                model = replace(self.model, decision=rule)
+                self._handicapped[goal, surely] = self._strategy_for(model)
+            strategy = self._handicapped[goal, surely]
+        return strategy.query(Replay(self.space, rule.arrays, goal), start)
+
+    def is_decided(self, point: Cells, tolerance: float | None) -> bool:
+        """Whether the source gives a point our prediction, in whatever order it adds."""
+        if not self.model.decision.has_margin:
+            return True
+        against = self.goal_against(self.decision_value(point), tolerance)
+        rule, goal = with_margin(self.model.decision, against, surely=False)
+        return not Replay(self.space, rule.arrays, goal).is_witness(point)
 
     def decision_value(self, point: Cells) -> float:
         """A point's decision value."""
@@ -40,3 +60,7 @@ class Prover:
         if rule.criterion is Criterion.REGRESSION:
             return rule.tolerance_goal(value, tolerance or 0.0)
         return rule.class_goal(rule.class_at(value), inside=False)
+
+    def _strategy_for(self, model: Model) -> Strategy:
+        kind = SingleGraph if len(model.graphs.output) == 1 else Ensemble
+        return kind(model, self.space)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from whyproof.errors import Undecided
 from whyproof.model.arrays import Bools, Cells, Ints, Longs
 from whyproof.model.domain import Domain
 from whyproof.model.model import Model
@@ -15,6 +16,15 @@ from whyproof.prover.box import Box
 from whyproof.prover.prover import Prover
 from whyproof.prover.query import Grown, Minimum
 from whyproof.runtime.deadline import Deadline
+
+TOO_NEAR = (
+    "the row is within rounding error of the decision boundary, where the model's own class "
+    "depends on the order in which its library adds; decide this row by other means."
+)
+TOO_SMALL = (
+    "the tolerance is within the rounding error of the row's prediction, whose last bits depend on "
+    "the order in which the model's library adds; raise the tolerance."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +85,9 @@ class RowQuery:
     """Witnesses for one row: points with another prediction, or with the class at `target`.
 
     One thread uses it. Calls that search raise `TimeLimit` by `deadline`, which the caller may
-    restart or replace. `None` in place of a witness is a proof that there is none.
+    restart or replace. `None` in place of a witness is a proof that there is none. Where the
+    decision rule has a margin, a witness may get such a prediction, or `surely` does, and a row
+    inside the margin raises `Undecided`.
 
     Attributes
     ----------
@@ -86,16 +98,23 @@ class RowQuery:
     """
 
     def __init__(
-        self, scope: Scope, row: Cells, deadline: Deadline, target: int | None = None
+        self,
+        scope: Scope,
+        row: Cells,
+        deadline: Deadline,
+        target: int | None = None,
+        surely: bool = False,
     ) -> None:
         prover = scope.prover
+        if not prover.is_decided(row, scope.tolerance):
+            raise Undecided(TOO_SMALL if prover.model.classes is None else TOO_NEAR)
         self.scope, self.row, self.deadline, self.target = scope, row, deadline, target
         self.decision_value = prover.decision_value(row)
         if target is None:
             goal = prover.goal_against(self.decision_value, scope.tolerance)
         else:
             goal = prover.model.decision.class_goal(target, inside=True)
-        self.query, self._own = prover.query(goal, near=row), prover.space.around(row)
+        self.query, self._own = prover.query(goal, row, surely), prover.space.around(row)
         self.domain = scope.domain | self._own
 
     def box(self, free: Bools) -> Box:

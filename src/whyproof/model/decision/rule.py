@@ -89,6 +89,9 @@ class DecisionRule:
         Whether the source calls NumPy's `exp`: alone, or for a sigmoid as a softmax of two values.
     calibrators
         What `calibrated` has put behind the link.
+    sum_error, link_error
+        For a source whose last bits are not fixed: how far one of its sums can be from ours, and
+        the relative error of its link. See `margin`.
     """
 
     criterion: Criterion
@@ -104,6 +107,13 @@ class DecisionRule:
     levels: Floats = field(default_factory=lambda: np.empty(0))
     by_numpy: bool = False
     calibrators: tuple[Callable[[Any], Any], ...] = ()
+    sum_error: float = 0.0
+    link_error: float = 0.0
+
+    @property
+    def has_margin(self) -> bool:
+        """Whether a point near a boundary can get either prediction from the source."""
+        return self.sum_error > 0 or self.link_error > 0
 
     @property
     def score_sums(self) -> slice:
