@@ -43,7 +43,8 @@ class Explainer:
         their type.
     domain
         `{name: (low, high)}` or `{name: [values]}`: what a freed feature ranges over. By default,
-        all that the model accepts. A row's own value is always in it.
+        all that the model accepts. `"data"`, for all features or as one's limit, is the range or
+        the categories that `data` holds. A row's own value is always in it.
     threshold
         Of two classes, predict the second when its probability exceeds this.
     tolerance
@@ -66,7 +67,7 @@ class Explainer:
         source: Any,
         data: Any = None,
         *,
-        domain: Mapping[str, Any] | None = None,
+        domain: Mapping[str, Any] | str | None = None,
         threshold: float | None = None,
         tolerance: float | None = None,
         time_limit: float | None = 10.0,

@@ -11,7 +11,15 @@ from typing import Any
 
 from whyproof.errors import UnsupportedModel, WhyproofError
 from whyproof.model.blackbox import BlackBox
-from whyproof.model.domain import Domain, DomainStatement, Range, Values, build_domain
+from whyproof.model.domain import (
+    Domain,
+    DomainStatement,
+    Range,
+    Values,
+    build_domain,
+    is_observed,
+    limits_by_position,
+)
 from whyproof.model.grouping import Grouping, read_groups
 from whyproof.model.model import Model
 from whyproof.model.privacy import only_read_columns
@@ -27,8 +35,8 @@ class Settings:
     ----------
     model
         With the `threshold` in its decision rule.
-    limited
-        The features whose domain the user has narrowed.
+    limited, observed
+        The features whose domain the user has narrowed: by limits, and to what `data` holds.
     """
 
     model: Model | BlackBox
@@ -39,6 +47,7 @@ class Settings:
     n_jobs: int | None
     domain: Domain = ()
     limited: tuple[str, ...] = ()
+    observed: tuple[str, ...] = ()
 
     def structure(self, purpose: str) -> Model:
         """The model, for a `purpose` that a black box cannot serve."""
@@ -81,7 +90,8 @@ class Settings:
         """The user's own limits in full, and the other features counted by kind, in one line."""
         others = [each for each in self.domain if each.feature.name not in self.limited]
         parts = [f"{name}: {self.statement[name]}" for name in self.limited]
-        kinds = Counter(map(_kind_of_values, others))
+        observed = set(self.observed)
+        kinds = Counter(_kind_of_values(each, each.feature.name in observed) for each in others)
         kinds["missing too"] = sum(each.missing for each in others)
         parts += [f"{kind} in {n:,} feature{'s' * (n > 1)}" for kind, n in kinds.items() if n]
         return "; ".join(parts)
@@ -90,7 +100,7 @@ class Settings:
 def checked_settings(
     source: Any,
     data: Any,
-    domain: Mapping[str, Any] | None,
+    domain: Mapping[str, Any] | str | None,
     threshold: float | None,
     tolerance: float | None,
     time_limit: float | None,
@@ -112,9 +122,14 @@ def checked_settings(
     settings = Settings(model, kept, threshold, tolerance, time_limit, threads)
     if isinstance(model, BlackBox) and not domain:
         return settings
-    values = build_domain(settings.structure("domain"), rows, domain)
-    limited = (model.feature_names[model.layout.position_of(n, "domain")] for n in domain or ())
-    return replace(settings, domain=values, limited=tuple(limited))
+    model, names = settings.structure("domain"), model.feature_names
+    limits = limits_by_position(model, domain).items()
+    return replace(
+        settings,
+        domain=build_domain(model, rows, domain),
+        limited=tuple(names[at] for at, limit in limits if not is_observed(limit)),
+        observed=tuple(names[at] for at, limit in limits if is_observed(limit)),
+    )
 
 
 def _read(source: Any, data: Any) -> Model | BlackBox:
@@ -142,7 +157,9 @@ def _check_number(name: str, value: Any, low: float, high: float, wanted: str) -
         raise WhyproofError(f"{name} is {value!r}; give {wanted}.")
 
 
-def _kind_of_values(values: Values) -> str:
+def _kind_of_values(values: Values, is_observed: bool) -> str:
+    if is_observed:
+        return "the range in data" if isinstance(values, Range) else "the categories in data"
     if isinstance(values, Range):
         return "any whole number" if values.whole else "any number"
     return "any known category"

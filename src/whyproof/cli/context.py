@@ -13,6 +13,7 @@ from whyproof.cli import specs
 from whyproof.cli.option_groups import AttributionOptions, BatchOptions, InputOptions, ReasonOptions
 from whyproof.cli.terminal import show_notes
 from whyproof.errors import WhyproofError
+from whyproof.model.domain import OBSERVED
 from whyproof.model.rows import Rows
 from whyproof.public import Background, Explainer, Independent, TreePath, Uniform
 
@@ -38,7 +39,10 @@ class CommandContext:
         domain = None
         if inputs.domain:
             unlimited = Explainer(source, rows)
-            domain = specs.domain(inputs.domain, features_of(unlimited.model, unlimited.data))
+            limits = [spec for spec in inputs.domain if spec != OBSERVED]
+            domain = specs.domain(limits, features_of(unlimited.model, unlimited.data))
+            if OBSERVED in inputs.domain:
+                domain |= {name: OBSERVED for name in unlimited.feature_names if name not in domain}
         self.explainer = Explainer(
             source,
             rows,

@@ -45,7 +45,10 @@ class InputOptions:
     ] = None
     domain: Annotated[
         list[str] | None,
-        _model(metavar="SPEC", help="age=18..100, or sex=f,m; repeat it, or give a JSON file."),
+        _model(
+            metavar="SPEC",
+            help="age=18..100, sex=f,m, a JSON file, or 'data' for --train's ranges; repeat it.",
+        ),
     ] = None
     time_limit: Annotated[
         str, _model(metavar="SECONDS", help="For one question about one row, or 'none'.")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -20,6 +21,8 @@ from whyproof.model.rows import Column, Rows, numpy_type
 
 #: The largest int64 is no float64, and would round up and out of its type.
 _LARGEST_WHOLE = 2**63 - 1024
+#: In place of a feature's limit, or of all limits: what `data` holds.
+OBSERVED = "data"
 #: Limits that nobody thinks of as limits, and that a statement leaves out.
 _TYPE_ENDS = {-(2**63), _LARGEST_WHOLE}
 
@@ -153,18 +156,41 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
 
 
-def build_domain(model: Model, data: Rows | None, limits: Mapping[str, Any] | None) -> Domain:
+def is_observed(limit: Any) -> bool:
+    """Whether a limit asks for what `data` holds."""
+    return isinstance(limit, str) and limit == OBSERVED
+
+
+def limits_by_position(model: Model, limits: Any) -> dict[int, Any]:
+    """A `domain` argument as a limit for some features."""
+    if is_observed(limits):
+        return dict.fromkeys(range(len(model.features)), OBSERVED)
+    if limits is not None and not isinstance(limits, Mapping):
+        raise WhyproofError(
+            "domain must be a dict, such as {'age': (18, 100), 'sex': ['f', 'm']}, or 'data'."
+        )
+    return {model.layout.position_of(name, "domain"): each for name, each in (limits or {}).items()}
+
+
+def build_domain(model: Model, data: Rows | None, limits: Mapping[str, Any] | str | None) -> Domain:
     """Everything that the model accepts, narrowed by the types in `data` and then by `limits`."""
-    limits = {} if limits is None else limits
-    if not isinstance(limits, Mapping):
-        raise WhyproofError("domain must be a dict, such as {'age': (18, 100), 'sex': ['f', 'm']}.")
-    limit_at = {model.layout.position_of(name, "domain"): each for name, each in limits.items()}
+    limit_at = limits_by_position(model, limits)
     domain = []
     for at, feature in enumerate(model.features):
         values = _accepted(feature)
         if data is not None:
             values = _like(values, data.columns[at])
-        domain.append(_limited(values, limit_at[at]) if at in limit_at else values)
+        if is_observed(limit_at.get(at)):
+            if data is None:
+                raise WhyproofError(
+                    "domain='data' needs rows to take the ranges from; pass data= to the "
+                    "Explainer, or --train on the command line."
+                )
+            if not model.is_dropped[at]:  # its ends would give identity numbers away
+                values = _observed(values, data.columns[at])
+        elif at in limit_at:
+            values = _limited(values, limit_at[at])
+        domain.append(values)
     return tuple(domain)
 
 
@@ -197,6 +223,26 @@ def _like(values: Values, column: Column) -> Values:
     return values
 
 
+def _observed(values: Values, column: Column) -> Values:
+    """The range of the column's numbers, or those of the values that it holds, and its missing."""
+    try:
+        cells = values.feature.encode(column)
+    except BadValue as error:
+        raise WhyproofError(f"domain='data' cannot be taken from data: {error}") from None
+    if isinstance(values, Choices):
+        if isinstance(values.feature, NumericFeature):  # truth values, which may share a cell
+            is_held = np.isin(values.values, values.feature.numbers(column))
+        else:
+            is_held = np.isin(values.value_cells, cells)
+        narrowed: Values = replace(values, values=tuple(compress(values.values, is_held)))
+    else:
+        numbers = values.feature.numbers(column)[cells != MISSING].clip(values.low, values.high)
+        if not len(numbers):
+            return Choices(values.feature, (), values.missing)
+        narrowed = replace(values, low=float(numbers.min()), high=float(numbers.max()))
+    return narrowed if narrowed.cells.any() else values
+
+
 def _with_none(values: Choices, given: Iterable[Any]) -> Choices:
     """Add `None` if it is among the `given`, and a Pipeline's steps tell it from NaN."""
     if None not in values.values and any(each is None for each in given):
@@ -225,7 +271,8 @@ def _limited(values: Values, limit: Any) -> Values:
             raise WhyproofError(f"domain of {name!r}: {error.problem}") from None
     else:
         raise WhyproofError(
-            f"domain of {name!r} is {limit!r}; give a tuple (low, high) or a list of values."
+            f"domain of {name!r} is {limit!r}; give a tuple (low, high), a list of values "
+            "or 'data'."
         )
     if not narrowed.cells.any():
         raise WhyproofError(f"domain of {name!r}, {limit!r}, holds no value of it; widen it.")
