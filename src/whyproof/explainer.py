@@ -172,7 +172,12 @@ class Explainer:
         return self._attributor.game(row, reference, output, groups, target)
 
     def why(
-        self, row: Any, smallest: bool = False, costs: Mapping[str, float] | None = None
+        self,
+        row: Any,
+        smallest: bool = False,
+        costs: Mapping[str, float] | None = None,
+        *,
+        groups: Mapping[str, Sequence[str]] | None = None,
     ) -> Reason:
         """A reason for the row's prediction.
 
@@ -182,13 +187,15 @@ class Explainer:
             Find one with the fewest features.
         costs
             Find the cheapest one. Features that are not listed cost 1.
+        groups
+            Features that are freed or fixed as one, and then count and are named as one.
 
         Returns
         -------
         Reason
             Always sufficient. If time ran out, its `minimal` or `optimal` is false.
         """
-        return self._reasoner.why(row, smallest, costs)
+        return self._reasoner.why(row, smallest, costs, groups)
 
     def why_not(
         self,
@@ -198,6 +205,8 @@ class Explainer:
         keep: Iterable[str] = (),
         target: Any = None,
         within: int | None = None,
+        *,
+        groups: Mapping[str, Sequence[str]] | None = None,
     ) -> Contrast | None:
         """A contrast: features whose change alters the prediction, with an example.
 
@@ -211,6 +220,8 @@ class Explainer:
             The class that must win.
         within
             The most features that may change: a bound on the l0 distance.
+        groups
+            As for `why`. The contrast's `changes` name the members that change.
 
         Returns
         -------
@@ -223,7 +234,7 @@ class Explainer:
         TimeLimit
             If time ran out before an example or a proof of none was found.
         """
-        return self._reasoner.why_not(row, smallest, costs, keep, target, within)
+        return self._reasoner.why_not(row, smallest, costs, keep, target, within, groups)
 
     def counterexample(self, row: Any, features: Iterable[str]) -> pd.DataFrame | None:
         """An example with another prediction that agrees with the row on `features`.
@@ -248,20 +259,24 @@ class Explainer:
         """All contrasts, lazily. Each step has the full time limit, and may raise `TimeLimit`."""
         return self._reasoner.contrasts(row)
 
-    def relevance(self, row: Any, smallest: bool = False) -> Relevance:
+    def relevance(
+        self, row: Any, smallest: bool = False, *, groups: Mapping[str, Sequence[str]] | None = None
+    ) -> Relevance:
         """Which features are in some reason, and which in every one.
 
         Parameters
         ----------
         smallest
             Count only the reasons with the fewest features.
+        groups
+            As for `why`.
 
         Returns
         -------
         Relevance
             Features that were not settled in time are `undecided`.
         """
-        return self._reasoner.relevance(row, smallest)
+        return self._reasoner.relevance(row, smallest, groups)
 
     def importance(self, row: Any, measure: str) -> dict[str, float]:
         """A score for each feature that is zero exactly if the feature is irrelevant.

@@ -36,10 +36,17 @@ class RelevanceTests(NamedTuple):
 FAULTS = RelevanceTests._fields
 #: The boolean columns of `Audit.findings`.
 TESTS = (*FAULTS, "top_sufficient")
+#: The tests that say nothing about codes that come without scores.
+SCORE_TESTS = tuple(test for test in FAULTS if test != "irrelevant_cited")
 
 
 def examine(
-    search: RowSearch, values: NDArray[Any], scores: Scores, names: Sequence[str], top: int
+    search: RowSearch,
+    values: NDArray[Any],
+    scores: Scores,
+    names: Sequence[str],
+    top: int,
+    thorough: bool = True,
 ) -> dict[str, Any]:
     """A line of the findings, but for the prediction. Each question has the full time limit."""
     scope, restart = search.query.scope, search.query.deadline.restart
@@ -52,6 +59,8 @@ def examine(
 
     reason = search.reason()
     restart()
+    for unit in () if thorough else scores.ranked(scores.cited(top)[1]):
+        search.is_relevant(unit)
     proved = search.relevance()
     relevant, undecided = scope.spread(proved.relevant), scope.spread(proved.undecided)
     irrelevant = ~relevant & ~undecided
@@ -75,6 +84,20 @@ def examine(
         "reason": named(scope.spread(reason.features)),
         "reason_minimal": bool(reason.minimal),
     }
+
+
+def examine_codes(
+    search: RowSearch, cited: Sequence[int], names: Sequence[str], thorough: bool = True
+) -> dict[str, Any]:
+    """As `examine`, for units that were cited without scores."""
+    values = np.zeros(len(names))
+    values[list(cited)] = 1
+    line = examine(
+        search, values, Scores(values, np.zeros(len(names))), names, len(cited), thorough
+    )
+    needing_scores = (*SCORE_TESTS, "features_needed", "max_irrelevant", "min_relevant")
+    given = tuple(names[at] for at in cited)
+    return line | dict.fromkeys(needing_scores) | {"cited": given, "outranking": ()}
 
 
 def against_relevance(

@@ -1,5 +1,7 @@
 """Turns what the searches find about one row into results in the user's names and values."""
 
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import compress
 from typing import Any
@@ -7,9 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whyproof.errors import TimeLimit
 from whyproof.model.arrays import Bools, Cells
 from whyproof.model.domain import plain
+from whyproof.model.grouping import Grouping
 from whyproof.model.model import Model
+from whyproof.reasons.contrasts import Wanted
 from whyproof.reasons.diagram_search import start_search
 from whyproof.reasons.row_query import RowQuery, Scope
 from whyproof.reasons.row_search import Flip, Relevances, RowSearch, Sufficient
@@ -26,20 +31,24 @@ GRACE = 0.1
 
 
 class Subject:
-    """One row under explanation. What it takes from searches is in the features of their `Scope`.
+    """One row under explanation. What it takes from searches is in the terms of their `Scope`.
 
     Attributes
     ----------
+    scope, grouping
+        The scope of the searches, and the names of its units.
     rows, cells
         The row as the user gave it, and as the model sees it, with all its features.
     """
 
-    def __init__(self, settings: Settings, model: Model, scope: Scope, row: Any) -> None:
-        self._settings, self._model, self.scope = settings, model, scope
+    def __init__(
+        self, settings: Settings, model: Model, scope: Scope, grouping: Grouping, row: Any
+    ) -> None:
+        self._settings, self._model, self.scope, self.grouping = settings, model, scope, grouping
         # Rules and examples are made later, and the user may edit the row before that.
         self.rows = model.layout.row(row).copy()
         self.cells: Cells = model.encode(self.rows)[0]
-        self._own = self.cells[scope.tested]
+        self._own = self.cells[scope.features]
 
     def start_search(self, target: int | None = None) -> RowSearch:
         """A search about the row, with the full time limit."""
@@ -60,12 +69,12 @@ class Subject:
     def contrast(self, query: RowQuery, found: Flip, sought_optimal: bool = False) -> Contrast:
         """The result for a witness, brought as near to the row as will do."""
         point = self._nearest(query, found.point)
-        changed = point != self._own
-        changes = tuple(
-            (_as_typed(values), values.value_in(int(point[feature])))
-            for feature, values in self._values_of(changed).items()
-        )
-        names, prediction = self._names(changed), self._predict(point)
+        columns = self.scope.prover.model.feature_names
+        changes = {
+            columns[feature]: (_as_typed(values), values.value_in(int(point[feature])))
+            for feature, values in self._values_of(point != self._own).items()
+        }
+        names, prediction = self._names(query.changed(point)), self._predict(point)
         flags = found.minimal, found.optimal, sought_optimal
         text, example = outcome_text(prediction), Deferred(partial(self._frame, point))
         return Contrast(self._settings.statement, names, prediction, *flags, changes, text, example)
@@ -75,17 +84,17 @@ class Subject:
         return self._frame(self._nearest(query, point))
 
     def relevance(self, found: Relevances, smallest: bool) -> Relevance:
-        """The result for the decisions on all features."""
-        names = self.scope.prover.model.feature_names
+        """The result for the decisions on all units."""
+        names = self.grouping.names
         witnesses = {
-            names[feature]: Deferred(partial(self._witness, proof))
-            for feature, proof in found.proofs.items()
+            names[self.scope.tested[unit]]: Deferred(partial(self._witness, proof))
+            for unit, proof in found.proofs.items()
         }
         is_irrelevant = ~self.scope.spread(found.relevant | found.undecided)
         return Relevance(
             self._settings.statement,
             relevant=self._names(found.relevant),
-            irrelevant=tuple(compress(self._model.feature_names, is_irrelevant.tolist())),
+            irrelevant=tuple(compress(names, is_irrelevant.tolist())),
             undecided=self._names(found.undecided),
             necessary=self._names(found.necessary),
             prediction=self.prediction,
@@ -105,7 +114,10 @@ class Subject:
         return self.contrast(search.query, search.contrast_among(proof))
 
     def _rule(self, fixed: Bools) -> Rule:
-        model, query = self.scope.prover.model, self.start_search().query
+        model, query = self.scope.prover.model, self._search_of_features().query
+        if self.scope.groups is not None:  # a member that need not be fixed gets no condition
+            fixed, order = self.scope.per_feature(fixed), query.support_order
+            fixed = ~query.free_in_order(~fixed, order[fixed[order]]).free
         tested, names = self._values_of(model.is_tested | fixed), model.feature_names
         values = {at: tested[at] for at in fixed.nonzero()[0].tolist()}
         box, widest = widen(query, query.box(~fixed), values)
@@ -125,23 +137,39 @@ class Subject:
         if deadline.remaining < GRACE:
             query.deadline = Deadline(GRACE)
         try:
+            if self.scope.groups is not None:
+                return self._nearest_of_members(query, point)
             return nearest_witness(query, self._values_of(point != self._own), point)
         finally:
             query.deadline = deadline
 
+    def _nearest_of_members(self, query: RowQuery, point: Cells) -> Cells:
+        """As `_nearest`, once the members that need not change have gone back."""
+        search = self._search_of_features(query.target)
+        search.query.deadline = query.deadline
+        with suppress(TimeLimit):
+            fewer = search.contrast(Wanted(keep=point == self._own))
+            point = point if fewer is None else fewer.point
+        return nearest_witness(search.query, self._values_of(point != self._own), point)
+
+    def _search_of_features(self, target: int | None = None) -> RowSearch:
+        """As `start_search`, without the groups."""
+        scope = replace(self.scope, tested=self.scope.features, count=len(self.cells), groups=None)
+        return start_search(scope, self.cells, Deadline(self._settings.time_limit), target)
+
     def _values_of(self, chosen: Bools) -> dict[int, CellValues]:
         features = chosen.nonzero()[0]
-        positions = self.scope.tested[features].tolist()
+        positions = self.scope.features[features].tolist()
         return dict(zip(features.tolist(), map(self.cell_values, positions), strict=True))
 
     def _frame(self, point: Cells) -> pd.DataFrame:
         cells = self.cells.copy()
-        cells[self.scope.tested] = point
+        cells[self.scope.features] = point
         values = [[self.cell_values(at).value_in(cell)] for at, cell in enumerate(cells.tolist())]
         return self._model.frame(values)
 
     def _names(self, chosen: Bools) -> tuple[str, ...]:
-        return tuple(compress(self.scope.prover.model.feature_names, chosen.tolist()))
+        return tuple(map(self.grouping.names.__getitem__, self.scope.tested[chosen].tolist()))
 
     def _predict(self, point: Cells) -> Any:
         model = self.scope.prover.model

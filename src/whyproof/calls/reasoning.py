@@ -11,6 +11,7 @@ import pandas as pd
 from whyproof.calls.answering import Subject
 from whyproof.errors import WhyproofError, check_count, listing
 from whyproof.model.arrays import Bools, Longs
+from whyproof.model.grouping import Grouping
 from whyproof.reasons.contrasts import Wanted
 from whyproof.reasons.prices import exact_cost, prices_of
 from whyproof.reasons.row_query import Scope
@@ -21,22 +22,31 @@ from whyproof.settings import Settings
 
 Item = TypeVar("Item")
 
+#: Scopes of groupings that are kept for later calls, at most.
+KEPT_GROUPINGS = 64
+
 
 class Reasoner:
     """Reasons, contrasts and relevance for one model. It holds no training rows."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = replace(settings, data=None)
+        self._grouped: dict[Grouping, Scope] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle leaves out what has been prepared."""
         return type(self), (self.settings,)
 
     def why(
-        self, row: Any, smallest: bool = False, costs: Mapping[str, float] | None = None
+        self,
+        row: Any,
+        smallest: bool = False,
+        costs: Mapping[str, float] | None = None,
+        groups: Any = None,
     ) -> Reason:
         """See `Explainer.why`."""
-        subject, prices = self.subject(row), self._prices(smallest, costs)
+        subject = self.subject(row, groups)
+        prices = self._prices(subject, smallest, costs)
         search = subject.start_search()
         found = search.reason() if prices is None else search.cheapest_reason(prices)
         return subject.reason(found, prices is not None)
@@ -49,10 +59,13 @@ class Reasoner:
         keep: Iterable[str] = (),
         target: Any = None,
         within: int | None = None,
+        groups: Any = None,
     ) -> Contrast | None:
         """See `Explainer.why_not`."""
-        subject, prices = self.subject(row), self._prices(smallest, costs)
-        kept = self.chosen(keep, "keep")
+        subject = self.subject(row, groups)
+        prices = self._prices(subject, smallest, costs)
+        kept = subject.grouping.chosen(keep, self.settings.model.layout, "keep")
+        kept = kept[subject.scope.tested]
         if within is not None:
             check_count("within", within, 0)
         search = subject.start_search(target=self._target(target, subject.prediction))
@@ -79,9 +92,9 @@ class Reasoner:
         found = _each_in_time(search.contrasts(), search.query.deadline)
         return map(partial(subject.contrast, search.query), found)
 
-    def relevance(self, row: Any, smallest: bool) -> Relevance:
+    def relevance(self, row: Any, smallest: bool, groups: Any = None) -> Relevance:
         """See `Explainer.relevance`."""
-        subject = self.subject(row)
+        subject = self.subject(row, groups)
         search = subject.start_search()
         verdicts = search.smallest_relevance() if smallest else search.relevance()
         return subject.relevance(verdicts, bool(smallest))
@@ -104,20 +117,24 @@ class Reasoner:
             )
         return Scope.of(model, self.settings.domain, self.settings.tolerance)
 
-    def subject(self, row: Any) -> Subject:
-        """One row, read and ready for questions."""
-        return Subject(self.settings, self.settings.structure("a reason"), self.scope, row)
+    def scope_for(self, grouping: Grouping) -> Scope:
+        """The scope whose searches free or fix each group as one."""
+        if not grouping.groups:
+            return self.scope
+        if (scope := self._grouped.get(grouping)) is None:
+            if len(self._grouped) >= KEPT_GROUPINGS:
+                self._grouped = {}
+            scope = self._grouped[grouping] = self.scope.grouped(grouping)
+        return scope
 
-    def _position(self, name: Any, argument: str) -> int:
-        return self.settings.model.layout.position_of(name, argument)
+    def subject(self, row: Any, groups: Any = None) -> Subject:
+        """One row, read and ready for questions."""
+        model, grouping = self.settings.structure("a reason"), self.settings.grouping(groups)
+        return Subject(self.settings, model, self.scope_for(grouping), grouping, row)
 
     def chosen(self, names: Any, argument: str) -> Bools:
         """The features of the scope that an `argument` names."""
-        if not isinstance(names, Iterable):
-            raise WhyproofError(f"{argument} is {names!r}; give a list of feature names.")
-        chosen = np.zeros(len(self.settings.model.feature_names), dtype=np.bool_)
-        for name in [names] if isinstance(names, str) else names:
-            chosen[self._position(name, argument)] = True
+        chosen = self.settings.grouping(None).chosen(names, self.settings.model.layout, argument)
         return chosen[self.scope.tested]
 
     def _target(self, target: Any, prediction: Any) -> int | None:
@@ -134,14 +151,18 @@ class Reasoner:
             )
         return classes.index(target)
 
-    def _prices(self, smallest: bool, costs: Any) -> Longs | None:
-        """Each feature's cost as an integer, so that sums are exact; `None` if any set will do."""
+    def _prices(self, subject: Subject, smallest: bool, costs: Any) -> Longs | None:
+        """Each unit's cost as an integer, so that sums are exact; `None` if any set will do."""
+        scope, layout = subject.scope, self.settings.model.layout
         if costs is None:
-            return np.ones_like(self.scope.tested) if smallest else None
+            return np.ones_like(scope.tested) if smallest else None
         if not isinstance(costs, Mapping | pd.Series):
             raise WhyproofError("costs must be a dict from feature to cost, such as {'age': 5}.")
-        given = {self._position(name, "costs"): exact_cost(name, c) for name, c in costs.items()}
-        return prices_of(given, self.scope.count)[self.scope.tested]
+        given = {
+            subject.grouping.position_of(name, layout, "costs"): exact_cost(name, cost)
+            for name, cost in costs.items()
+        }
+        return prices_of(given, scope.count)[scope.tested]
 
 
 def _each_in_time(items: Iterator[Item], deadline: Deadline) -> Iterator[Item]:

@@ -125,13 +125,19 @@ class Query(ABC):
         `inner` holds no witness, and lies inside `outer`. Runs of features are tried at once, twice
         as long after a success and half as long after a failure.
         """
+        return self.grow_groups(inner, outer, order, deadline, np.arange(len(self.near)))
+
+    def grow_groups(
+        self, inner: Box, outer: Box, order: Ints, deadline: Deadline, group_of: Ints | Longs
+    ) -> Grown:
+        """As `grow`, for an `order` of groups. `group_of` gives each feature's."""
         blocked, witnesses = blank_outcome(order, self.near)
         at, stride = 0, first_stride(order)
         try:
             while at < len(order):
                 chosen = np.zeros(len(self.near), dtype=np.bool_)
                 chosen[order[at : at + stride]] = True
-                trial = inner.taking(chosen, outer)
+                trial = inner.taking(chosen[group_of], outer)
                 if (point := self.prove(trial, deadline)) is None:
                     inner, at, stride = trial, min(at + stride, len(order)), 2 * stride
                 elif stride > 1:

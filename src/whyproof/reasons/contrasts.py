@@ -99,8 +99,7 @@ def tree_contrasts(evidence: Evidence) -> list[Mask] | None:
     points = evidence.query.leaf_contrasts()
     if points is None:
         return None
-    row = evidence.query.row
-    changed = points != row
+    changed = evidence.query.changed(points)
     sizes, changed = changed.sum(axis=1), changed[:, evidence.features]
     left = np.flatnonzero(sizes == changed.sum(axis=1))
     left = left[np.argsort(sizes[left], kind="stable")]

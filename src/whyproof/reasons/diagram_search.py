@@ -3,6 +3,8 @@
 No path of such a graph tests a feature twice. So whether a set is sufficient can be put together
 from the leaves up, as a diagram of its own (`sufficiency`), and the cheapest contrast is a shortest
 path. Both are in "On Efficiently Explaining Graph-Based Classifiers" for single explanations.
+
+The first holds for groups as well, since the members of a free group move independently.
 """
 
 from collections.abc import Sequence
@@ -31,26 +33,30 @@ def start_search(
     """The searches about a row with all its cells. Only here does the kind of model count."""
     model = scope.prover.model
     is_shared = isinstance(model, DiscreteModel) and not model.diagram.is_tree
-    query = RowQuery(scope, row[scope.tested], deadline, target)
+    query = RowQuery(scope, row[scope.features], deadline, target)
     return DiagramSearch(query) if is_shared else RowSearch(query)
 
 
 class _DiagramContrasts(ContrastSearch):
     def _improve(self) -> Found | None:
+        if self.evidence.query.scope.groups is not None:  # a path would pay once for each member
+            return super()._improve()
         diagram = _ReachableDiagram(self.evidence)
         return self._contrast_within(diagram.cheapest_flipping(self.prices, self.wanted.within))
 
 
 class _DiagramRelevance(RelevanceSearch):
-    def _search(self) -> None:
+    def _search(self, wanted: Mask) -> None:
         evidence = self._evidence
-        self._list(2 * SETS)  # on few features this is over long before the diagram is built
+        # On few features this is over long before the diagram is built.
+        self._list(self._undecided, 2 * SETS)
         if not self._undecided:
             return
         for k, reason in _ReachableDiagram(evidence).sufficiency().smallest_holding().items():
             if self._undecided >> k & 1:
                 flipping = evidence.flip(evidence.everything & ~reason | 1 << k)
                 self._credit(1 << k, cast(Mask, flipping))
+        self._undecided = 0
 
 
 class DiagramSearch(RowSearch):
@@ -87,7 +93,10 @@ class _ReachableDiagram:
         diagram, target = model.diagram, evidence.query.target
         self._deadline = evidence.query.deadline
         row, features = evidence.query.row.tolist(), diagram.feature.tolist()
-        candidates = {feature: k for k, feature in enumerate(evidence.features.tolist())}
+        members = (
+            evidence.query.scope.members(unit).tolist() for unit in evidence.features[:, None]
+        )
+        candidates = {feature: k for k, own in enumerate(members) for feature in own}
         self._forks: dict[int, _Fork] = {}
         labels, reached, row_node = {}, {0}, 0
         for node, feature in enumerate(features):
@@ -139,7 +148,7 @@ class _ReachableDiagram:
         for node, (k, own, others) in reversed(self._forks.items()):
             next_tests[node] = next_tests[own].union(*(next_tests[other] for other in others))
             if others:
-                later.setdefault(k, set()).update(next_tests[node])
+                later.setdefault(k, set()).update(next_tests[node] - {k})
                 next_tests[node] = {k}
         try:
             return list(TopologicalSorter(later).static_order())[::-1]

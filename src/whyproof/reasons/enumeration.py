@@ -31,8 +31,8 @@ class Unexplored:
         for k in members(all_fixed):
             self._solver.add_clause([-k - 1])
 
-    def propose(self) -> Mask | None:
-        """An unexplored set, or `None` if there is none. Raises `TimeLimit`."""
+    def propose(self, holding: Mask = 0) -> Mask | None:
+        """An unexplored set with all of `holding`, or `None` if none is. Raises `TimeLimit`."""
         evidence, solver = self._evidence, self._solver
         for mask in evidence.flipping.masks[self._flipping_told :]:
             solver.add_clause([-k - 1 for k in members(mask)])
@@ -40,7 +40,7 @@ class Unexplored:
             solver.add_clause([k + 1 for k in members(mask)])
         self._flipping_told = len(evidence.flipping.masks)
         self._sufficient_told = len(evidence.sufficient.masks)
-        satisfiable = None
+        satisfiable, assumptions = None, [k + 1 for k in members(holding)]
         while satisfiable is None:
             evidence.query.deadline.check()
             # Proposals are then maximal, and one without a witness leaves a reason as it is.
@@ -48,7 +48,7 @@ class Unexplored:
             solver.prop_budget(PROPAGATIONS)
             solver.conf_budget(PROPAGATIONS // 100)
             # This form releases the GIL, and leaves Python's handler of Ctrl-C in place.
-            satisfiable = solver.solve_limited(expect_interrupt=True)
+            satisfiable = solver.solve_limited(assumptions, expect_interrupt=True)
         if not satisfiable:
             return None
         return sum([1 << literal for literal in solver.get_model() if literal > 0]) >> 1

@@ -69,7 +69,7 @@ class Evidence:
 
     def changes(self, point: Cells) -> Mask:
         """Where a point differs from the row."""
-        return self.mask(point != self.query.row)
+        return self.mask(self.query.changed(point))
 
     def record(self, point: Cells) -> Mask:
         """Remember a witness, and return its flipping set."""

@@ -1,9 +1,14 @@
-"""The prover in terms of one row: some features are free, and the others keep the row's cell."""
+"""The prover in terms of one row: some units are free, and the others keep the row's cells.
+
+A *unit* is a group of features, or a feature in none. Boxes and points have an entry per feature.
+Every other set or order, here and in the searches, is one of units. Without groups the two are the
+same, so the searches speak of features throughout.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +16,7 @@ from numpy.typing import NDArray
 from whyproof.errors import Undecided
 from whyproof.model.arrays import Bools, Cells, Ints, Longs
 from whyproof.model.domain import Domain
+from whyproof.model.grouping import Grouping
 from whyproof.model.model import Model
 from whyproof.prover.box import Box
 from whyproof.prover.prover import Prover
@@ -27,6 +33,13 @@ TOO_SMALL = (
 )
 
 
+class Groups(NamedTuple):
+    """Per feature of the prover: its position in the model, and its unit in the searches."""
+
+    features: Longs
+    unit_of: Ints
+
+
 @dataclass(frozen=True, eq=False)
 class Scope:
     """What the searches about all rows share.
@@ -37,7 +50,7 @@ class Scope:
     Attributes
     ----------
     tested, count
-        The positions of the searches' features among the model's `count`.
+        The positions of the searches' units among all `count` units.
     domain
         The cells that a free feature ranges over, besides the row's own.
     tolerance
@@ -49,6 +62,7 @@ class Scope:
     count: int
     domain: Box
     tolerance: float | None
+    groups: Groups | None = None
 
     @classmethod
     def of(cls, model: Model, domain: Domain, tolerance: float | None) -> "Scope":
@@ -58,8 +72,39 @@ class Scope:
         box = prover.space.box([domain[at].cells for at in tested.tolist()])
         return cls(prover, tested, len(model.features), box, tolerance)
 
+    def grouped(self, grouping: Grouping) -> "Scope":
+        """For a scope of single features: the same with the units of a grouping."""
+        tested, unit_of = np.unique(grouping.unit_of[self.tested], return_inverse=True)
+        groups = Groups(self.tested, unit_of.astype(np.int32))
+        return replace(
+            self, tested=tested.astype(np.int64), count=len(grouping.names), groups=groups
+        )
+
+    @property
+    def features(self) -> Longs:
+        """The positions of the prover's features among the model's."""
+        return self.tested if self.groups is None else self.groups.features
+
+    def per_feature(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Values for the searches' units as values for the prover's features."""
+        return values if self.groups is None else values[self.groups.unit_of]
+
+    def per_unit(self, values: NDArray[Any]) -> NDArray[Any]:
+        """The sum over each unit's members, along the last axis. For booleans that is "any"."""
+        if self.groups is None:
+            return values
+        sums = np.zeros((*values.shape[:-1], len(self.tested)), dtype=values.dtype)
+        np.add.at(sums.T, self.groups.unit_of, values.T)
+        return sums
+
+    def members(self, order: Ints) -> Ints:
+        """The prover's features that make up some units, in their order."""
+        if self.groups is None:
+            return order
+        return (order[:, None] == self.groups.unit_of).nonzero()[1].astype(np.int32)
+
     def spread(self, values: NDArray[Any]) -> NDArray[Any]:
-        """Values for the searches' features as values for all, with zero for the others."""
+        """Values for the searches' units as values for all, with zero for the others."""
         spread = np.zeros(self.count, dtype=values.dtype)
         spread[self.tested] = values
         return spread
@@ -119,7 +164,11 @@ class RowQuery:
 
     def box(self, free: Bools) -> Box:
         """The row's cells, and for the `free` features their whole domain."""
-        return self._own.taking(free, self.domain)
+        return self._own.taking(self.scope.per_feature(free), self.domain)
+
+    def changed(self, points: Cells) -> Bools:
+        """The units in which a point, or each of several, differs from the row."""
+        return self.scope.per_unit(points != self.row)
 
     def witness(self, free: Bools) -> Cells | None:
         """A witness that keeps the row's cells outside `free`."""
@@ -149,21 +198,28 @@ class RowQuery:
         """
         order = np.asarray(order, dtype=np.int32)
         inner = self.box(free) if np.count_nonzero(free) else self._own
-        return Freed(free, order, self.query.grow(inner, self.domain, order, self.deadline))
+        arguments = inner, self.domain, order, self.deadline
+        if (groups := self.scope.groups) is None:
+            return Freed(free, order, self.query.grow(*arguments))
+        return Freed(free, order, self.query.grow_groups(*arguments, groups.unit_of))
 
     def pull_back(self, point: Cells, order: Ints | Sequence[int]) -> Cells:
         """Return features of a witness to the row's cell, in `order`, while it stays a witness."""
-        return self.query.replay.pull_back(point, self.row, np.asarray(order))
+        return self.query.replay.pull_back(point, self.row, self.scope.members(np.asarray(order)))
 
     @cached_property
     def support_order(self) -> Ints:
         """All features, those that support the prediction least first."""
-        return self.query.sensitivities(self.domain).argsort(kind="stable").astype(np.int32)
+        support = self.scope.per_unit(self.query.sensitivities(self.domain))
+        return support.argsort(kind="stable").astype(np.int32)
 
     @cached_property
     def may_matter(self) -> Bools:
-        """False for a feature if any witness stays one when that feature returns to the row's."""
-        return self.query.improvable(self.domain)
+        """False for a feature if any witness stays one when that feature returns to the row's.
+
+        A group whose members can all return does so one member at a time.
+        """
+        return self.scope.per_unit(self.query.improvable(self.domain))
 
     def leaf_contrasts(self) -> Cells | None:
         """For a single tree: points among whose sets of changes is every contrast. Else `None`."""

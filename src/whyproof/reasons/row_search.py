@@ -21,11 +21,14 @@ from whyproof.reasons.feature_sets import Mask
 from whyproof.reasons.relevance.deciding import Decisions, RelevanceSearch, smallest_relevance
 from whyproof.reasons.row_query import RowQuery
 from whyproof.reasons.sufficiency import Sufficiency, from_contrasts
+from whyproof.runtime.deadline import Budget
 
 MEASURES = ("frequency", "responsibility", "sufficiency")
 
 #: Contrasts without missing values that are tried in place of one that needs a missing value.
 ALTERNATIVES = 32
+#: The work that `is_relevant` may spend on a unit of an ensemble, in checks of the deadline.
+WORK_PER_UNIT = 400
 
 
 class Sufficient(NamedTuple):
@@ -77,7 +80,7 @@ class RowSearch:
 
     def reason(self) -> Sufficient:
         """A reason; when time is up, a sufficient set."""
-        nothing = np.zeros(len(self.query.row), dtype=np.bool_)
+        nothing = np.zeros(len(self.query.scope.tested), dtype=np.bool_)
         freed = self.query.free_in_order(nothing, self.query.support_order)
         self._fixed = ~freed.free
         is_single = np.count_nonzero(freed.free) >= len(freed.free) - 1
@@ -106,7 +109,9 @@ class RowSearch:
         """A contrast, if possible one that needs no missing value. `None` is a proof."""
         # Working out what may matter takes longer than finding just any contrast.
         is_plain = wanted.prices is None and wanted.within is None
-        candidates = self.query.scope.prover.model.is_tested if is_plain else self.query.may_matter
+        scope = self.query.scope
+        is_tested = scope.per_unit(scope.prover.model.is_tested)
+        candidates = is_tested if is_plain else self.query.may_matter
         evidence = Evidence(self.query, candidates & ~wanted.keep)
         found = self._contrast_search(evidence, wanted).run()
         if found is None:
@@ -120,7 +125,7 @@ class RowSearch:
 
     def contrast_among(self, point: Cells) -> Flip:
         """A contrast among the features that a witness changes."""
-        evidence = Evidence(self.query, point != self.query.row)
+        evidence = Evidence(self.query, self.query.changed(point))
         found = evidence.contrast_within(evidence.record(point))
         return Flip(evidence.points[found.mask], found.minimal)
 
@@ -139,7 +144,30 @@ class RowSearch:
         evidence = self._evidence
         if self._fixed is not None:
             evidence.sufficient.add(evidence.mask(self._fixed))
-        return self._relevances(self._relevance_search(evidence).run(), evidence.points)
+        return self._relevances(self._relevance.run(), evidence.points)
+
+    def is_relevant(self, unit: int) -> bool | None:
+        """Whether a unit, counted among all, is in some reason.
+
+        An ensemble gets a fixed amount of work, and the answer is `None` if that does not suffice,
+        or if time is up.
+        """
+        query, deadline = self.query, self.query.deadline
+        [candidates] = (query.scope.tested[self._evidence.features] == unit).nonzero()
+        if not len(candidates):
+            return False
+        if len(query.scope.prover.model.graphs.output) > 1:
+            query.deadline = Budget(deadline, WORK_PER_UNIT)
+        try:
+            return self._relevance.decide(int(candidates[0]))
+        except TimeLimit:
+            return None
+        finally:
+            query.deadline = deadline
+
+    def relevance_so_far(self) -> Relevances:
+        """What `is_relevant` has shown, also of other units. `necessary` may lack some."""
+        return self._relevances(self._relevance.decisions, self._evidence.points)
 
     def smallest_relevance(self) -> Relevances:
         """Which features are in some smallest reason, as far as time allows."""
@@ -155,7 +183,7 @@ class RowSearch:
             exact = {k: Fraction(1, mask.bit_count()) for k, mask in smallest.items()}
         else:
             exact = sufficiency.frequency() if measure == "frequency" else sufficiency.shapley()
-        scores = np.zeros(len(self.query.row))
+        scores = np.zeros(len(self.query.scope.tested))
         for k, score in exact.items():
             scores[self._evidence.features[k]] = max(float(score), np.finfo(np.float64).tiny)
         return scores
@@ -163,6 +191,10 @@ class RowSearch:
     @cached_property
     def _evidence(self) -> Evidence:
         return Evidence(self.query, self.query.may_matter)
+
+    @cached_property
+    def _relevance(self) -> RelevanceSearch:
+        return self._relevance_search(self._evidence)
 
     def _contrast_masks(self) -> Iterator[Mask]:
         every = tree_contrasts(self._evidence)
@@ -175,7 +207,7 @@ class RowSearch:
         return cheapest_reason(evidence, prices, start)
 
     def _smallest_decisions(self) -> Decisions:
-        first = self.cheapest_reason(np.ones_like(self.query.row, np.int64))
+        first = self.cheapest_reason(np.ones_like(self.query.scope.tested))
         if not first.optimal:
             return Decisions(self._evidence.everything, 0, {})
         return smallest_relevance(self._evidence, self._evidence.mask(first.features))
@@ -196,7 +228,7 @@ class RowSearch:
         return Relevances(relevant, undecided, necessary, by_feature)
 
     def _size(self, point: Cells) -> int:
-        return int(np.count_nonzero(point != self.query.row))
+        return int(np.count_nonzero(self.query.changed(point)))
 
     def _needs_missing(self, point: Cells) -> bool:
         return bool(((point == MISSING) & (self.query.row != MISSING)).any())

@@ -111,7 +111,7 @@ class Reason(_FeatureSet):
     Attributes
     ----------
     features
-        Their names, in column order.
+        Their names, in column order. A group stands for its members.
     minimal
         Whether it is proved that no subset will do. False only after a time-out.
     optimal
@@ -144,7 +144,7 @@ class Contrast(_FeatureSet):
     Attributes
     ----------
     features
-        Their names, in column order.
+        Their names, in column order. A group stands for its members.
     prediction
         The example's prediction.
     minimal
@@ -153,14 +153,14 @@ class Contrast(_FeatureSet):
         Whether it is proved that no such set is smaller, or with `costs` cheaper.
     """
 
-    _changes: tuple[tuple[Any, Any], ...] = field(compare=False)
+    _changes: Mapping[str, tuple[Any, Any]] = field(compare=False)
     _outcome: str = field(compare=False)
     _example: Deferred[pd.DataFrame] = field(compare=False)
 
     @property
     def changes(self) -> dict[str, tuple[Any, Any]]:
-        """Each feature's value in the row, and in the example."""
-        return dict(zip(self.features, self._changes, strict=True))
+        """Each changed feature's value in the row, and in the example. Groups give members."""
+        return dict(self._changes)
 
     @property
     def example(self) -> pd.DataFrame:
@@ -207,8 +207,9 @@ class Relevance(_Answer):
 
     def witness(self, name: str) -> Reason | Contrast:
         """A contrast that holds a relevant feature; with `smallest`, a smallest reason."""
-        if not isinstance(name, Hashable) or name not in self.domain:
-            raise unknown_name("witness", name, self.domain)
+        names = self.relevant + self.irrelevant + self.undecided
+        if not isinstance(name, Hashable) or name not in names:
+            raise unknown_name("witness", name, names)
         if name not in self._witnesses:
             state = "undecided" if name in self.undecided else "irrelevant"
             raise WhyproofError(f"{name!r} is {state}, so it has no witness; pick from .relevant.")

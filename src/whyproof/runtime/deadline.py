@@ -80,3 +80,18 @@ class Deadline:
                 f"no answer within the time limit of {self.seconds:g} s; "
                 "raise time_limit, or narrow the domain."
             )
+
+
+class Budget(Deadline):
+    """A deadline that also ends after so many checks, which is the same point on every machine."""
+
+    def __init__(self, deadline: Deadline, checks: int) -> None:
+        super().__init__(None)
+        self._deadline, self.checks = deadline, checks
+
+    def check(self) -> None:
+        """Raise `TimeLimit` if time is up, or the budget spent."""
+        self._deadline.check()
+        self.checks -= 1
+        if self.checks < 0:
+            raise TimeLimit("no answer within the work allowed.")

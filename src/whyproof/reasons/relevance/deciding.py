@@ -43,23 +43,39 @@ class RelevanceSearch:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
         self._undecided = self._usable = evidence.everything
-        self._necessary = self._examined = 0
+        self._necessary = self._examined = self._told = 0
         self._proofs: dict[int, Mask] = {}
+
+    @property
+    def decisions(self) -> Decisions:
+        """What is known so far. Necessity is complete only after `run`."""
+        return Decisions(self._undecided, self._necessary, dict(self._proofs))
 
     def run(self) -> Decisions:
         """Decide all that time allows. A relevant candidate's necessity is always decided."""
         evidence = self._evidence
         with suppress(TimeLimit):
-            if (contrasts := tree_contrasts(evidence)) is not None:
-                for contrast in contrasts:
-                    self._credit(contrast, contrast)
-            else:
+            if not self._read_off_leaves():
                 for k in members(reduce(operator.and_, evidence.sufficient.masks)):
                     if evidence.flip(1 << k) is not None:
                         self._credit(1 << k, 1 << k)
-                self._search()
-            self._undecided = 0
-        return Decisions(self._undecided, self._necessary, self._proofs)
+                self._search(evidence.everything)
+        return self.decisions
+
+    def decide(self, k: int) -> bool:
+        """Whether one candidate is relevant. After a `TimeLimit` the search is still of use."""
+        if self._undecided >> k & 1 and not self._read_off_leaves():
+            self._search(1 << k)
+        return k in self._proofs
+
+    def _read_off_leaves(self) -> bool:
+        """Decide every candidate, if the model is a single tree."""
+        if (contrasts := tree_contrasts(self._evidence)) is None:
+            return False
+        for contrast in contrasts:
+            self._credit(contrast, contrast)
+        self._undecided = 0
+        return True
 
     def _credit(self, relevant: Mask, flipping: Mask) -> None:
         for k in members(relevant & self._undecided):
@@ -68,15 +84,15 @@ class RelevanceSearch:
         if flipping.bit_count() == 1:
             self._necessary |= flipping
 
-    def _search(self) -> None:
-        """Decide every candidate that is still undecided. Raises `TimeLimit`."""
-        rivals, effort = Rivals(self._evidence), 1
-        while self._undecided:
-            for k in members(self._undecided):
-                self._guess(rivals, k, STEPS * effort)
-            for k in members(self._undecided):
-                self._refute(rivals, k, NODES * effort)
-            self._list(SETS * effort)
+    def _search(self, wanted: Mask) -> None:
+        """Decide the `wanted` candidates. Raises `TimeLimit`."""
+        effort = 1
+        while self._undecided & wanted:
+            for k in members(self._undecided & wanted):
+                self._guess(self._rivals, k, STEPS * effort)
+            for k in members(self._undecided & wanted):
+                self._refute(self._rivals, k, NODES * effort)
+            self._list(wanted, SETS * effort)
             effort = min(2 * effort, MOST_EFFORT)
 
     def _guess(self, rivals: Rivals, aim: int, steps: int) -> None:
@@ -107,18 +123,22 @@ class RelevanceSearch:
                 return
             self._examine_new_sets()
 
-    def _list(self, count: int) -> None:
-        """Explore sets with an undecided candidate. When none is left, those are irrelevant."""
-        evidence, told = self._evidence, 0
+    def _list(self, wanted: Mask, count: int) -> None:
+        """Explore sets with an undecided candidate. When none is left, those are irrelevant.
+
+        `wanted` is one candidate, or all that are undecided.
+        """
+        evidence, holding = self._evidence, wanted if wanted.bit_count() == 1 else 0
         for _ in range(count):
-            self._examine_new_sets()
-            if not self._undecided:
+            if self._undecided & wanted:
+                self._examine_new_sets()
+            if not self._undecided & wanted:
                 return
-            if told != self._undecided:
-                told = self._undecided
-                self._unexplored.restrict(told, evidence.everything & ~self._usable)
-            if (free := self._unexplored.propose()) is None:
-                self._undecided = 0
+            if self._told != self._undecided:
+                self._told = self._undecided
+                self._unexplored.restrict(self._told, evidence.everything & ~self._usable)
+            if (free := self._unexplored.propose(holding)) is None:
+                self._undecided &= ~wanted
             else:
                 evidence.flip(free)
 
@@ -127,12 +147,16 @@ class RelevanceSearch:
         evidence = self._evidence
         while self._examined < len(evidence.flipping.masks):
             flipping = evidence.flipping.masks[self._examined]
-            self._examined += 1
             if flipping & self._undecided and not evidence.flipping.has_proper_subset(flipping):
                 for k in members(flipping & self._undecided):
                     if evidence.flip(flipping & ~(1 << k)) is not None:
                         break
                     self._credit(1 << k, flipping)
+            self._examined += 1
+
+    @cached_property
+    def _rivals(self) -> Rivals:
+        return Rivals(self._evidence)
 
     @cached_property
     def _unexplored(self) -> Unexplored:

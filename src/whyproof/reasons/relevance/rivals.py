@@ -26,7 +26,7 @@ class Rivals:
     def guess(self, aim: int, wanted: Mask, usable: Mask, steps: int) -> Guess | None:
         """A set that seems not to flip, with a witness for each of some `wanted` pivots."""
         query, rival = self._query, self._current
-        if rival >= len(self._objectives):
+        if rival >= len(self._objectives) or query.scope.groups is not None:
             return None
         objective, scores = self._objectives[rival]
         if rival not in self._walks:
@@ -56,6 +56,8 @@ class Rivals:
     def changes_that_pay(self, candidate: int, usable: Mask, work: int) -> Mask | None:
         """As `Dominance.changes_that_pay`, for all rivals together."""
         query = self._query
+        if query.scope.groups is not None:
+            return 0
         if not query.query.is_linear or work < len(self._box.space.traced.above):
             return 0
         for rival, (objective, _) in enumerate(self._objectives):
