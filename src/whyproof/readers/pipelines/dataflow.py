@@ -1,7 +1,7 @@
 """The columns that a Pipeline derives, as a graph of stages, and their values for given inputs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,11 +25,15 @@ class PlacedStage(NamedTuple):
 
 
 class Dataflow:
-    """Numbered columns. The first `width` are the raw ones, and each other has one parent."""
+    """Numbered columns. The first `width` are the raw ones, and each other has one parent.
+
+    `names` holds the labels of the columns that are known to be in a frame.
+    """
 
     def __init__(self, width: int) -> None:
         self.width = self.column_count = width
         self.stages: list[PlacedStage] = []
+        self.names: dict[int, Hashable] = {}
 
     def add(self, stage: Stage, inputs: Longs) -> Longs:
         """Append a stage, and return its output columns."""
@@ -37,6 +41,19 @@ class Dataflow:
         if len(inputs):
             self.stages.append(PlacedStage(stage, inputs, slice(first, self.column_count)))
         return np.arange(first, self.column_count)
+
+    def add_named(self, stage: Stage, inputs: Longs) -> Longs:
+        """Append a stage whose outputs keep the names of its inputs."""
+        outputs = self.add(stage, inputs)
+        for column, output in zip(inputs.tolist(), outputs.tolist(), strict=True):
+            if column in self.names:
+                self.names[output] = self.names[column]
+        return outputs
+
+    def forget_names(self, columns: Longs) -> None:
+        """Note that these columns are in no frame."""
+        for column in columns.tolist():
+            self.names.pop(column, None)
 
     def origins(self) -> Longs:
         """The raw column from which each column derives."""

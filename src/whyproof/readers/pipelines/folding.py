@@ -8,7 +8,7 @@ import pandas as pd
 
 from whyproof.errors import UnsupportedModel, WhyproofError
 from whyproof.model.model import Model
-from whyproof.model.rows import Column, Layout, numpy_type, unnamed
+from whyproof.model.rows import Column, Layout, numpy_type
 from whyproof.readers.library import without_warnings
 from whyproof.readers.pipelines.column_types import (
     FLOAT64,
@@ -29,7 +29,7 @@ from whyproof.readers.pipelines.number_stages import Validate, Weight
 from whyproof.readers.pipelines.raw_cells import RawColumn, cut_columns
 from whyproof.readers.pipelines.restating import restate
 from whyproof.readers.pipelines.stages import Mode
-from whyproof.readers.pipelines.transformers import first_with_columns, trace
+from whyproof.readers.pipelines.transformers import input_layout, trace
 from whyproof.readers.registry import library_of, read_final
 from whyproof.readers.sklearn.wrappers import Unwrapped
 
@@ -37,13 +37,9 @@ from whyproof.readers.sklearn.wrappers import Unwrapped
 @np.errstate(all="ignore")
 def fold(parts: Unwrapped, missing: float | None, data: Any) -> Model:
     """The model of the original columns."""
-    first = first_with_columns([*(step for _, step in parts.steps), parts.final])
-    names = getattr(first, "feature_names_in_", None)
-    if names is None:
-        layout = Layout(unnamed(getattr(first, "n_features_in_", 0)), named=False)
-    else:
-        layout = Layout(tuple(map(str, names)))
+    layout = input_layout([*(step for _, step in parts.steps), parts.final])
     flow, outputs = Dataflow(len(layout.names)), np.arange(len(layout.names))
+    flow.names.update(enumerate(layout.names if layout.named else ()))
     for name, step in parts.steps:
         outputs = trace(flow, step, name, outputs)
     inner = read_final(parts, missing, _data_for_estimator(parts, layout, data))

@@ -149,7 +149,7 @@ class Lookup(Stage):
 
 @dataclass(frozen=True, eq=False)
 class CodeTable(Stage):
-    """An ordinal or target encoder's outputs, from the positions that `Lookup` found.
+    """An encoder's or a binner's outputs, from the positions that the stage before has found.
 
     `table` has shape (positions, output columns), and holds what the encoder itself gave.
     """
@@ -161,7 +161,8 @@ class CodeTable(Stage):
         return Mode(), [ColumnType(Container.ARRAY, self.table.dtype)] * len(types)
 
     def apply(self, values: FlatValues, at: Longs, mode: Mode) -> FlatValues:
-        return self.table[values.astype(np.intp), at].astype(np.float64)
+        outputs = self.table[values.astype(np.intp), at]
+        return outputs if outputs.dtype == object else outputs.astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,6 +201,13 @@ class OneHot(Stage):
 def is_real(value: Any) -> bool:
     """Whether a label is a number other than NaN."""
     return isinstance(value, Real | np.bool_) and value == value
+
+
+def unknown_label(labels: Sequence[Any]) -> Any:
+    """A label of the same kind that is none of these."""
+    if all(map(is_real, labels)):
+        return 2 * int(max((abs(each) for each in labels if abs(each) < np.inf), default=0)) + 2
+    return "?" * (max(len(str(label)) for label in labels) + 1)
 
 
 #: Stands for NaN in a dictionary, where NaN would not find itself.

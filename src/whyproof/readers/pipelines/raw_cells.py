@@ -20,7 +20,7 @@ from whyproof.model.floats import FLOAT64_MAX
 from whyproof.readers.pipelines.column_types import FLOAT64, before_rounding, rounded
 from whyproof.readers.pipelines.dataflow import Dataflow, DerivedValues, Modes
 from whyproof.readers.pipelines.estimator_input import EstimatorInput
-from whyproof.readers.pipelines.label_stages import IndicateMissing, Lookup, is_real
+from whyproof.readers.pipelines.label_stages import IndicateMissing, Lookup, is_real, unknown_label
 from whyproof.readers.pipelines.number_stages import Join, ToFrame, Validate
 from whyproof.readers.pipelines.raw_features import REFUSED, DroppedColumn, RawLabels, RawNumbers
 from whyproof.readers.pipelines.stages import FlatValues, Mode, Stage, split
@@ -194,11 +194,7 @@ def _number_samples(cuts: Floats, column: RawColumn) -> Floats:
 
 def _label_samples(labels: list[Any]) -> FlatValues:
     """Missing, the labels, and a label that is none of them."""
-    if _has_text(labels):
-        unknown: Any = "?" * (max(len(str(label)) for label in labels) + 1)
-    else:
-        unknown = 2 * int(max(map(abs, labels))) + 2
-    return np.fromiter([np.nan, *labels, unknown], dtype=object)
+    return np.fromiter([np.nan, *labels, unknown_label(labels)], dtype=object)
 
 
 def _accepted_run(refused: Bools) -> tuple[int, int] | None:

@@ -21,6 +21,14 @@ FlatValues = NDArray[Any]
 ABSENT = -0.0
 
 
+class UnreadableStep(Exception):
+    """A step that has no exact stages. Whoever knows the step's name turns this into a refusal."""
+
+    def __init__(self, reason: str, remedy: str | None = None) -> None:
+        super().__init__(reason)
+        self.reason, self.remedy = reason, remedy
+
+
 class Mode(NamedTuple):
     """All that a stage's arithmetic takes from the types of its inputs. Equal modes compute alike.
 

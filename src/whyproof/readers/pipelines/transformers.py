@@ -2,14 +2,16 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from whyproof.errors import UnsupportedModel
+from whyproof.errors import UnsupportedModel, WhyproofError
 from whyproof.model.arrays import Longs
+from whyproof.model.rows import Layout, unnamed
 from whyproof.readers.library import without_warnings
 from whyproof.readers.pipelines.column_types import Container
 from whyproof.readers.pipelines.dataflow import Dataflow
@@ -21,6 +23,7 @@ from whyproof.readers.pipelines.label_stages import (
     OneHot,
     RefuseMissing,
 )
+from whyproof.readers.pipelines.libraries import library_step
 from whyproof.readers.pipelines.number_stages import (
     Bin,
     Binarize,
@@ -31,6 +34,7 @@ from whyproof.readers.pipelines.number_stages import (
     Validate,
     Weight,
 )
+from whyproof.readers.pipelines.stages import UnreadableStep
 from whyproof.readers.sklearn.wrappers import (
     is_skipped,
     require_fitted,
@@ -51,33 +55,65 @@ def trace(flow: Dataflow, step: Any, name: str, columns: Longs) -> Longs:
     if is_skipped(step):
         return columns
     kind = sklearn_name(step)
-    if kind not in _READERS:
-        raise _refusal(step, name, "it is not a step that whyproof can fold into the columns")
-    if kind not in ("Pipeline", "FrozenEstimator", "FeatureUnion", "FunctionTransformer"):
-        require_fitted(step, f"the Pipeline's step {name!r}")
-    if getattr(step, "n_features_in_", len(columns)) != len(columns):
-        reason = f"it takes {step.n_features_in_} columns and is given {len(columns)}"
-        raise _refusal(step, name, reason, remedy="Fit the Pipeline as a whole")
     try:
-        outputs = _READERS[kind](flow, step, name, columns)
+        outputs = _read_step(flow, step, kind, name, columns)
+    except UnreadableStep as error:
+        raise _refusal(step, name, error.reason, error.remedy) from None
     except (AttributeError, LookupError) as error:
         reason = f"it is stored in an unknown way ({error})"
         raise _refusal(step, name, reason, remedy="Update whyproof") from error
     frame = None if kind in ("Pipeline", "FrozenEstimator") else _frame_of(step)
-    return flow.add(ToFrame(frame), outputs) if frame else outputs
+    if frame:
+        outputs = flow.add_named(ToFrame(frame), outputs)
+        with suppress(AttributeError, ValueError):  # not every step can name its outputs
+            flow.names.update(zip(outputs.tolist(), step.get_feature_names_out(), strict=True))
+    return outputs
 
 
-def first_with_columns(steps: Sequence[Any]) -> Any:
-    """The first of these steps, or of those inside them, that knows its input columns."""
+def input_layout(steps: Sequence[Any]) -> Layout:
+    """The input columns of the first of these steps, or of those inside them, that knows them."""
     for step in steps:
         kind = sklearn_name(step)
         if kind == "Pipeline":
-            step = first_with_columns([each for _, each in transformers_of(step, with_last=True)])
+            layout = input_layout([each for _, each in transformers_of(step, with_last=True)])
         elif kind == "FeatureUnion":
-            step = first_with_columns([each for _, each in step.transformer_list])
-        if getattr(step, "n_features_in_", None):
-            return step
-    return None
+            layout = input_layout([each for _, each in step.transformer_list])
+        else:
+            layout = _own_layout(step)
+        if layout.names:
+            return layout
+    return Layout((), named=False)
+
+
+def _own_layout(step: Any) -> Layout:
+    names, count = getattr(step, "feature_names_in_", None), getattr(step, "n_features_in_", 0)
+    if foreign := library_step(step):
+        with suppress(UnreadableStep, AttributeError):  # which tracing the step then reports
+            names = foreign.input_names()
+            count = len(names or ())
+    if names is not None and all(isinstance(name, str) for name in names):
+        return Layout(tuple(map(str, names)))
+    return Layout(unnamed(count or 0), named=False)
+
+
+def _read_step(flow: Dataflow, step: Any, kind: str | None, name: str, columns: Longs) -> Longs:
+    if kind in _READERS:
+        if kind not in ("Pipeline", "FrozenEstimator", "FeatureUnion", "FunctionTransformer"):
+            require_fitted(step, f"the Pipeline's step {name!r}")
+        _require_width(getattr(step, "n_features_in_", len(columns)), columns)
+        return _READERS[kind](flow, step, name, columns)
+    if (foreign := library_step(step)) is None:
+        raise UnreadableStep("it is not a step that whyproof can fold into the columns")
+    if (names := foreign.input_names()) is None:
+        raise WhyproofError(f"the Pipeline's step {name!r} is not fitted; call fit first.")
+    _require_width(len(names), columns)
+    return foreign.read(flow, columns)
+
+
+def _require_width(width: int, columns: Longs) -> None:
+    if width != len(columns):
+        reason = f"it takes {width} columns and is given {len(columns)}"
+        raise UnreadableStep(reason, "Fit the Pipeline as a whole")
 
 
 def _refusal(step: Any, name: str, reason: str, remedy: str | None = None) -> UnsupportedModel:
@@ -91,6 +127,8 @@ def _refusal(step: Any, name: str, reason: str, remedy: str | None = None) -> Un
 def _frame_of(step: Any) -> Container | None:
     from sklearn import get_config
 
+    if not hasattr(step, "set_output"):
+        return None
     chosen = getattr(step, "_sklearn_output_config", {})
     return _FRAMES.get(chosen.get("transform", get_config()["transform_output"]))
 
