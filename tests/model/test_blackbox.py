@@ -6,7 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import xgboost as xgb
-from sklearn.linear_model import LinearRegression
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
@@ -33,7 +33,7 @@ def test_none_does_not_become_nan(form):
         "polars": pl.DataFrame({"c": labels}),
         "array": np.array(labels)[:, None],
     }[form]
-    source = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LinearRegression())
+    source = make_pipeline(OneHotEncoder(handle_unknown="ignore"), KNeighborsRegressor(1))
     assert_explains(source.fit(data, [1, 2, 9]), data, [1, 2, 9])
 
 

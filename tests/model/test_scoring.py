@@ -210,7 +210,8 @@ def test_a_comparison_says_when_the_outputs_differ():
     def attribution(source, y, **options):
         return wp.Explainer(source.fit(X, y), X[:6]).attribute(X[:3], **options)
 
-    read, called = attribution(forest(), LABELS[:, 0]), attribution(LOGISTIC(), LABELS[:, 0])
+    read = attribution(forest(), LABELS[:, 0])
+    called = attribution(neighbors.KNeighborsClassifier(), LABELS[:, 0])
     assert read.compare(called).different_outputs is None
     assert "different" not in repr(read.compare(called))
     comparison = read.compare(attribution(svm.SVC(), LABELS[:, 0]))

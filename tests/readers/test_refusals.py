@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost as xgb
-from sklearn import dummy, ensemble, linear_model, tree
+from sklearn import dummy, ensemble, linear_model, svm, tree
 
 import whyproof as wp
 
@@ -36,7 +36,7 @@ def squared(y, margin):
 @pytest.mark.parametrize(
     ("source", "y", "message"),
     [
-        (linear_model.LogisticRegression(), Y, "LogisticRegression is not a model"),
+        (svm.SVC(), Y, "SVC is not a model"),
         (ensemble.AdaBoostRegressor(n_estimators=2), Y, "weighted median"),
         (ensemble.AdaBoostClassifier(linear_model.LogisticRegression()), Y, "over Logistic"),
         (ensemble.GradientBoostingRegressor(init=linear_model.Ridge()), Y, "init=Ridge"),

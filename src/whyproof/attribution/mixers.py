@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whyproof.model.arrays import Bools, Cells, Floats, Ints, Longs
+from whyproof.model.domain import Domain
 from whyproof.model.floats import as_fraction
 from whyproof.model.rows import Column, Rows
 
@@ -52,6 +53,10 @@ class Mixer(ABC):
     @abstractmethod
     def encode(self, rows: Rows) -> Cells:
         """Two values of a feature get one cell only if the model treats them alike."""
+
+    def cell_weights(self, domain: Domain) -> list[list[int]]:
+        """Per feature of a finite domain: how many of its values each cell holds."""
+        return [values.counts() or [] for values in domain]
 
     def encoded_row(self, rows: Rows, cells: Cells, at: int) -> EncodedRow:
         """One of the rows that have these cells."""

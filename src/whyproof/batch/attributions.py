@@ -45,7 +45,8 @@ class AttributeJob(Job):
     def chunk_rows(self, explainer: Explainer) -> int:
         """Large chunks for the tree kernels, which pay for their set-up once per call."""
         output = model_output(explainer._settings, self.output)
-        model = output.sum_of_leaves if self.output == "score" and not self.exact else None
+        is_quick = self.output == "score" and not self.exact
+        model = (output.linear_model or output.sum_of_leaves) if is_quick else None
         if model is None or not as_reference(self.reference, output).has_tree_kernels:
             return SLOW_CHUNK
         width = len(model.features) * len(model.decision.start)

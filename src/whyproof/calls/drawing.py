@@ -33,6 +33,8 @@ def plot_model(model: Any, row: Any = None, ax: "Axes | None" = None, *, tree: i
         a single classifier tree's their class. Thresholds are rounded to six digits.
     """
     model = load(model)
+    if model.terms is not None:
+        raise WhyproofError(f"this {model.kind} is linear, and has no tree; plot its attribution.")
     check_count("tree", tree, 0)
     tree_sizes = np.diff(model.graphs.starts)
     if tree >= len(tree_sizes):

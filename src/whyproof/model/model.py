@@ -1,7 +1,7 @@
 """The one representation that every reader produces and every algorithm takes."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from typing import Any, Self
@@ -16,7 +16,8 @@ from whyproof.model.decision.rule import Criterion, DecisionRule
 from whyproof.model.encoder import Encoder
 from whyproof.model.features import Feature
 from whyproof.model.graphs import LEAF, Graphs, add_leaves
-from whyproof.model.rows import Layout
+from whyproof.model.linear.terms import Terms
+from whyproof.model.rows import Layout, Rows
 
 #: Rows that walk each graph together, so that both stay in the cache.
 BLOCK = 2048
@@ -34,6 +35,9 @@ class Model:
         What the source was, for people: "XGBClassifier", "discrete classifier".
     notes
         What a user should know about how the source was read, as sentences.
+    terms
+        Of a linear model. If it `has_slopes`, cells do not settle its sums, and its graphs are only
+        an outline. Rows then go through `sums_of`, and proofs through `linear.grid`.
     """
 
     features: tuple[Feature, ...]
@@ -43,6 +47,7 @@ class Model:
     classes: tuple[Hashable, ...] | None
     kind: str
     notes: tuple[str, ...] = ()
+    terms: Terms | None = field(default=None, kw_only=True)
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -55,6 +60,11 @@ class Model:
         return np.zeros(len(self.features), dtype=np.bool_)
 
     @property
+    def has_slopes(self) -> bool:
+        """Whether it puts a weight on a number, so that its sums vary within a cell."""
+        return self.terms is not None and len(self.terms.sloped) > 0
+
+    @property
     def score_name(self) -> str:
         """What `score` gives: "prediction", "probability" or "margin"."""
         if self.decision.is_linear and self.classes is None:
@@ -64,7 +74,7 @@ class Model:
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The source's own prediction: labels for a classifier."""
-        return self.predict_cells(self.encode(X))
+        return self.predict_sums(self.sums_of(X))
 
     def score(self, X: Any) -> Floats:
         """The additive output: a booster's margin, or a scikit-learn forest's probability.
@@ -72,7 +82,7 @@ class Model:
         Its shape is (rows,) for regression, for the second of two classes, and for a discrete
         classifier's numeric class, which is its own score. Otherwise it is (rows, classes).
         """
-        return self.score_cells(self.encode(X))
+        return self.score_sums(self.sums_of(X))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a discrete classifier as JSON."""
@@ -89,6 +99,31 @@ class Model:
     def encode(self, X: Any) -> Cells:
         """The cells of the rows."""
         return self._encoder.encode(self.layout.rows(X))
+
+    def sums_of(self, X: Any) -> Floats:
+        """The sums of the rows, for a model of any kind."""
+        rows = self.layout.rows(X)
+        if not self.has_slopes:
+            return self.sums(self.encode(rows))
+        sums = np.tile(self.decision.start, (len(rows), 1))
+        for terms in self.term_columns(rows):
+            sums += terms
+        return sums
+
+    def term_columns(self, rows: Rows) -> Iterator[Floats]:
+        """Of a linear model: each feature's terms for the rows, as (rows, sums)."""
+        assert self.terms is not None
+        return self.terms.columns(self.features, rows, self.encode(rows))
+
+    def row_keys(self, rows: Rows) -> NDArray[Any]:
+        """Whole numbers, (rows, features), that are equal only for values with the same effect."""
+        cells = self.encode(rows)
+        if self.terms is None:
+            return cells
+        keys, numbers = cells.astype(np.int64), self.terms.numbers(self.features, rows)
+        for at, column in zip(self.terms.sloped.tolist(), numbers, strict=True):
+            keys[:, at] = np.where(np.isnan(column), np.nan, column + 0.0).view(np.int64)
+        return keys
 
     @cached_property
     def _encoder(self) -> Encoder:
@@ -115,24 +150,32 @@ class Model:
         features = tuple(self.features[at] for at in kept.tolist())
         layout = Layout(tuple(self.feature_names[at] for at in kept.tolist()))
         graphs = self.graphs._replace(feature=numbers[self.graphs.feature])
-        return replace(self, features=features, layout=layout, graphs=graphs), kept
+        return replace(self, features=features, layout=layout, graphs=graphs, terms=None), kept
 
     def sums(self, cells: Cells) -> Floats:
         """Each row's sums of leaves, bit for bit as the source adds them."""
+        if self.has_slopes:
+            raise WhyproofError(
+                f"this {self.kind} puts weights on numbers, and this call needs a model with "
+                "finitely many cells; bin its numeric columns."
+            )
         sums = np.tile(self.decision.start, (len(cells), 1))
         for start in range(0, len(cells), BLOCK):
             block = slice(start, start + BLOCK)
             add_leaves(self.graphs, self.decision.single, cells[block], sums[block])
         return sums
 
-    def score_cells(self, cells: Cells) -> Floats:
-        """`score` for rows that are encoded already."""
-        scores = self.decision.raw(self.sums(cells))[:, self.decision.score_sums]
+    def score_sums(self, sums: Floats) -> Floats:
+        """`score` for rows with these sums."""
+        scores = self.decision.raw(sums)[:, self.decision.score_sums]
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict_cells(self, cells: Cells) -> NDArray[Any]:
         """`predict` for rows that are encoded already."""
-        sums = self.sums(cells)
+        return self.predict_sums(self.sums(cells))
+
+    def predict_sums(self, sums: Floats) -> NDArray[Any]:
+        """`predict` for rows with these sums."""
         if self.decision.criterion is Criterion.REGRESSION:
             return self.decision.linked(sums)[:, 0]
         return self.labels[self.decision.decide(sums)]
@@ -145,5 +188,5 @@ class Model:
 
     def __repr__(self) -> str:
         task = "regression" if self.classes is None else f"{len(self.classes)} classes"
-        graphs = len(self.graphs.output)
-        return f"<Model {self.kind}: {len(self.features)} features, {graphs} graph(s), {task}>"
+        shape = f"{len(self.graphs.output)} graph(s)" if self.terms is None else "linear"
+        return f"<Model {self.kind}: {len(self.features)} features, {shape}, {task}>"

@@ -17,16 +17,18 @@ show, while a fault at a single node may not. The probes are seeded, so a refusa
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from whyproof.errors import UnsupportedModel
 from whyproof.model.arrays import Bools, Cells, Floats, Ints, Longs
+from whyproof.model.decision.margin import has_one_class
 from whyproof.model.decision.rule import Criterion
 from whyproof.model.features import MISSING, CategoricalFeature, Feature, NumericFeature
 from whyproof.model.floats import FLOAT32_MAX
 from whyproof.model.graphs import LEAF, NO_SET, Graphs, goes_left
+from whyproof.model.linear.terms import Terms
 from whyproof.model.model import Model
 from whyproof.model.rows import WHOLE_FLOATS
 from whyproof.readers.library import Library, copy_with, without_warnings
@@ -62,8 +64,13 @@ def check_against_source(model: Model, source: Any, missing: float | None = None
     from joblib import parallel_config
 
     library, probes = library_of(unwrap(source).final), draw_probes(model)
-    X = _as_input(model, probes)
-    sums = model.sums(probes.cells)
+    if model.has_slopes:
+        X = _as_input(model, _moved_off_cuts(model, probes))
+        rows = model.layout.rows(X)
+        sums, errors = model.sums_of(rows), cast(Terms, model.terms).errors(model.features, rows)
+    else:
+        X, sums = _as_input(model, probes), model.sums(probes.cells)
+        errors = np.full(len(sums), model.decision.sum_error)
     with without_warnings(), np.errstate(all="ignore"):
         try:
             # One thread, also because a forest's sum depends on the order of its trees.
@@ -73,9 +80,9 @@ def check_against_source(model: Model, source: Any, missing: float | None = None
             cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
             raise _refusal(model, f"it fails on rows that it should take ({cause})") from error
         expected = library.raw_scores_from_sums(model.decision, sums)
-        _compare(model, "score", expected, scores, exact=False)
+        _compare(model, "score", expected, scores, exact=False, errors=errors[:, None])
         if predictions is not None:
-            _compare_predictions(model, sums, predictions)
+            _compare_predictions(model, sums, errors, predictions)
 
 
 def _refusal(model: Model, finding: str) -> UnsupportedModel:
@@ -91,6 +98,19 @@ def _refusal(model: Model, finding: str) -> UnsupportedModel:
         f"this {model.kind} does not behave as whyproof read it: {finding}. Its library may have "
         "changed; update whyproof, or fit the model with an earlier version of the library."
     )
+
+
+def _moved_off_cuts(model: Model, probes: Probes) -> Probes:
+    """With numbers of many sizes in half of the probes of each sloped feature."""
+    random, numbers = np.random.default_rng(0), probes.numbers.copy()
+    for at in cast(Terms, model.terms).sloped.tolist():
+        feature = cast(NumericFeature, model.features[at])
+        drawn = random.normal(size=len(numbers)) * 10.0 ** random.integers(-1, 4, len(numbers))
+        drawn = np.where(drawn < feature.lowest, -drawn, drawn).astype(np.float32).astype(float)
+        is_accepted = (feature.lowest <= drawn) & (drawn <= feature.highest)
+        is_moved = is_accepted & (random.random(len(numbers)) < 0.5)
+        numbers[is_moved, at] = drawn[is_moved]
+    return probes._replace(numbers=numbers)
 
 
 def _as_input(model: Model, probes: Probes) -> Any:
@@ -123,18 +143,24 @@ def _outputs(library: Library, source: Any, X: Any, missing: float | None) -> tu
     return scores, source.predict(X) if library.is_estimator(final) else None
 
 
-def _compare_predictions(model: Model, sums: Floats, predictions: Any) -> None:
+def _compare_predictions(model: Model, sums: Floats, errors: Floats, predictions: Any) -> None:
     decision = model.decision
     if decision.criterion is Criterion.REGRESSION:
-        _compare(model, "prediction", decision.linked(sums), predictions, exact=False)
+        ours, moved = decision.linked(sums), decision.linked(sums + errors[:, None])
+        errors = abs(moved - ours) + decision.link_error * abs(ours)
+        _compare(model, "prediction", ours, predictions, exact=False, errors=errors)
     else:
         labels = model.labels[decision.decide(sums)]
         if np.shape(predictions) == (len(labels), 2):  # two classes under a softmax, one-hot
             predictions = predictions.argmax(axis=1)
-        _compare(model, "class", labels, predictions, exact=True)
+        theirs = np.where(has_one_class(decision, sums, errors), np.ravel(predictions), labels)
+        _compare(model, "class", labels, theirs, exact=True)
 
 
-def _compare(model: Model, what: str, ours: Any, theirs: Any, exact: bool) -> None:
+def _compare(
+    model: Model, what: str, ours: Any, theirs: Any, exact: bool, errors: Any = 0.0
+) -> None:
+    """`errors` are what the order of a linear model's sum can add to the difference."""
     ours = ours.reshape(len(ours), -1)
     theirs = np.asarray(theirs).reshape(len(ours), -1)
     if what == "score" and ours.shape[1] == 1:  # of a forest's two classes, the second
@@ -145,7 +171,7 @@ def _compare(model: Model, what: str, ours: Any, theirs: Any, exact: bool) -> No
     if not exact:
         slack = _SINGLE_SLACK if model.decision.single else _DOUBLE_SLACK
         size = np.abs(ours[np.isfinite(ours)]).max(initial=0.0)
-        same |= np.abs(ours - theirs) <= slack * size
+        same |= np.abs(ours - theirs) <= slack * size + errors
     if not same.all():
         first = np.unravel_index(same.argmin(), same.shape)
         raise _refusal(

@@ -13,15 +13,19 @@ from whyproof.model.model import Model
 from whyproof.readers.catboost import CatBoost
 from whyproof.readers.library import Library, ModelFile, library_class, package_of
 from whyproof.readers.lightgbm import LightGBM
+from whyproof.readers.linear import LinearModels
 from whyproof.readers.node_arrays import Damaged, require
 from whyproof.readers.sklearn import ScikitLearn
 from whyproof.readers.sklearn.thresholds import with_wrappers_threshold
 from whyproof.readers.sklearn.wrappers import Unwrapped
 from whyproof.readers.xgboost import XGBoost
 
-LIBRARIES = {each.package: each for each in (XGBoost(), LightGBM(), CatBoost(), ScikitLearn())}
+LIBRARIES: dict[str, Library] = {
+    each.package: each for each in (XGBoost(), LightGBM(), CatBoost(), ScikitLearn())
+}
+LIBRARIES["sklearn.linear_model"] = LinearModels()
 
-_CLASSES = {(package, name) for package, each in LIBRARIES.items() for name in each.classes}
+_CLASSES = {(each.package, name): each for each in LIBRARIES.values() for name in each.classes}
 _WHY_NOT = {"AdaBoostRegressor": "predicts a weighted median of its trees, which is not a sum"}
 #: What Python raises when a document lacks a part, or holds one of the wrong type or size.
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
@@ -103,10 +107,10 @@ def _recognise(source: Any) -> tuple[Library, str]:
         name = getattr(source, "__name__", type(source).__name__)
         why = _WHY_NOT.get(name, "is not a model that whyproof reads")
         raise UnsupportedModel(
-            f"{name} {why}; use a tree, forest or boosted model of scikit-learn, XGBoost, "
+            f"{name} {why}; use a linear, tree, forest or boosted model of scikit-learn, XGBoost, "
             "LightGBM or CatBoost."
         )
-    return LIBRARIES[key[0]], key[1]
+    return _CLASSES[key], key[1]
 
 
 def _read_content(file: ModelFile, missing: float | None, data: Any) -> Model:

@@ -6,7 +6,6 @@ from sklearn.base import clone
 from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, make_scorer
 from sklearn.model_selection import (
     FixedThresholdClassifier,
@@ -15,6 +14,7 @@ from sklearn.model_selection import (
     RandomizedSearchCV,
     TunedThresholdClassifierCV,
 )
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
@@ -129,8 +129,8 @@ def test_refusals():
     search = GridSearchCV(final("forest"), {"max_depth": [2]}, cv=2, refit=False).fit(N, y)
     with pytest.raises(wp.WhyproofError, match="refit=True"):
         wp.load(search)
-    with pytest.raises(wp.UnsupportedModel, match="LogisticRegression"):
-        wp.load(fitted(N, y, StandardScaler(), LogisticRegression()))
+    with pytest.raises(wp.UnsupportedModel, match="GaussianNB"):
+        wp.load(fitted(N, y, StandardScaler(), GaussianNB()))
     with pytest.raises(wp.UnsupportedModel, match="ends in no estimator"):
         wp.load(fitted(N, y, StandardScaler(), "passthrough"))
     with pytest.raises(wp.UnsupportedModel, match="Flipping"):

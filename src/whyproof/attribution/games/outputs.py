@@ -15,6 +15,7 @@ import numpy as np
 
 from whyproof.attribution.games.black_box_mixer import BlackBoxMixer
 from whyproof.attribution.games.graph_mixer import GraphMixer
+from whyproof.attribution.games.term_mixer import TermMixer, listed_numbers
 from whyproof.attribution.mixers import Mixer
 from whyproof.discrete.classifier import DiscreteModel
 from whyproof.errors import WhyproofError, listing
@@ -36,6 +37,8 @@ class ModelOutput(ABC):
     targets: Sequence[Sequence[Hashable]]  # the classes of each of the model's targets
     has_probability: bool  # whether the model has that output
     is_black_box = is_discrete = False
+    linear_model: Model | None = None  # the model, if it is linear
+    has_cells = True  # whether the cells of a mixer are the model's, whatever the stand-ins
     is_nominal = False  # whether classes are mere names, even if they are numbers
     is_score = False  # whether it equals the sum of the model's own leaves
     shares_nodes = False  # whether the model is a diagram that is no tree
@@ -95,7 +98,7 @@ class _TreesOutput(ModelOutput):
         self.method = model.score_name if name == "score" else name
 
     def evaluate(self, rows: Rows) -> Floats:
-        return self._of_sums(self._model.sums(self._model.encode(rows)))
+        return self._of_sums(self._model.sums_of(rows))
 
     def mixer(self, stand_ins: Rows | None) -> Mixer:
         return GraphMixer(self._model, self._of_sums, is_label=self.name == "label")
@@ -132,8 +135,27 @@ class _DiscreteOutput(_TreesOutput):
         self.is_score |= name == "label"
 
 
+class _LinearOutput(_TreesOutput):
+    has_cells, sum_of_leaves = False, None
+
+    def __init__(self, settings: Settings, name: str, model: Model) -> None:
+        super().__init__(settings, name, model)
+        self.linear_model = model
+
+    def mixer(self, stand_ins: Rows | None) -> Mixer:
+        """Without stand-ins, the numbers of a sloped feature are those of its finite domain."""
+        model, terms = self._model, self._model.terms
+        assert terms is not None
+        if stand_ins is None:
+            numbers = [listed_numbers(self.settings.domain[at]) for at in terms.sloped.tolist()]
+        else:
+            model.encode(stand_ins)  # it names a bad value
+            numbers = list(terms.numbers(model.features, stand_ins))
+        return TermMixer(model, self._of_sums, self.name == "label", numbers)
+
+
 class _BlackBoxOutput(ModelOutput):
-    is_black_box = True
+    is_black_box, has_cells = True, False
 
     def __init__(self, settings: Settings, name: str, box: BlackBox) -> None:
         super().__init__(settings, name)
@@ -172,6 +194,8 @@ def model_output(settings: Settings, name: str) -> ModelOutput:
         output = _BlackBoxOutput(settings, name, model)
     elif isinstance(model, DiscreteModel):
         output = _DiscreteOutput(settings, name, model)
+    elif model.terms is not None:
+        output = _LinearOutput(settings, name, model)
     else:
         output = _TreesOutput(settings, name, model)
     if name == "probability" and not output.has_probability:

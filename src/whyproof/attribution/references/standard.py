@@ -11,10 +11,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from whyproof.attribution.games.additive import AdditiveGames
 from whyproof.attribution.games.mixing import MixingGames
 from whyproof.attribution.games.outputs import ModelOutput
 from whyproof.attribution.games.row_games import GameSetup, RowGames
 from whyproof.attribution.games.structural import StructuralGames
+from whyproof.attribution.games.term_mixer import TermMixer
 from whyproof.attribution.mixers import Mixer
 from whyproof.attribution.references.reference import Reference, ReferenceFromRows
 from whyproof.attribution.stand_ins import Covers, Marginals, WeightedRows, totals_by_group
@@ -37,14 +39,15 @@ class Uniform(Reference):
 
     def games(self, setup: GameSetup) -> RowGames:
         """Each cell weighs as much as the number of values that the domain has in it."""
-        counts = {values.feature.name: values.counts() for values in setup.output.settings.domain}
-        if endless := [name for name, each in counts.items() if each is None]:
+        domain = setup.output.settings.domain
+        if endless := [values.feature.name for values in domain if values.counts() is None]:
             raise WhyproofError(
                 f"Uniform needs finitely many values for {listing(endless)}; list them in the "
                 "Explainer's domain=, or use wp.Independent(rows) or wp.Background(rows)."
             )
-        marginals = Marginals([np.array(each, dtype=np.int64) for each in counts.values()])
-        return _games_under(marginals, setup, setup.output.mixer(None))
+        mixer = setup.output.mixer(None)
+        counts = [np.array(each, dtype=np.int64) for each in mixer.cell_weights(domain)]
+        return _games_under(Marginals(counts), setup, mixer)
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,11 @@ class TreePath(Reference):
             raise WhyproofError(
                 "TreePath needs the training weights of trees, and a discrete classifier has none; "
                 "use wp.Uniform() or wp.Background(rows)."
+            )
+        if output.linear_model is not None:
+            raise WhyproofError(
+                "TreePath needs the training weights of trees, and a linear model has none; use "
+                "wp.Background(), which gives each term's difference from its mean."
             )
         if not output.is_score:
             raise WhyproofError(
@@ -96,7 +104,7 @@ class _ReferenceFromCells(ReferenceFromRows):
     def key(self, setup: GameSetup) -> Hashable:
         if self.rows is None and self.weights is None:
             return type(self)
-        if self.rows is not None and setup.output.is_black_box:
+        if self.rows is not None and not setup.output.has_cells:
             return None  # it has no cells to recognise the rows by
         rows = self.read_rows(setup.output.settings)
         cells = None if self.rows is None else setup.output.mixer(rows).encode(rows).tobytes()
@@ -141,7 +149,8 @@ class Independent(_ReferenceFromCells):
 def as_reference(given: Any, output: ModelOutput) -> Reference:
     """A `reference` argument, checked, with `None` for the output's default."""
     if given is None:
-        return Uniform() if output.is_discrete else TreePath() if output.is_score else Background()
+        has_paths = output.is_score and output.linear_model is None
+        return Uniform() if output.is_discrete else TreePath() if has_paths else Background()
     if not isinstance(given, Reference):
         raise WhyproofError(
             f"reference is of type {type(given).__name__}; give wp.Background(rows), "
@@ -151,6 +160,8 @@ def as_reference(given: Any, output: ModelOutput) -> Reference:
 
 
 def _games_under(stand_ins: WeightedRows | Marginals, setup: GameSetup, mixer: Mixer) -> RowGames:
+    if isinstance(mixer, TermMixer) and setup.output.is_score:
+        return AdditiveGames(setup, mixer, stand_ins)
     if (model := setup.output.sum_of_leaves) is not None:
         return StructuralGames(setup, model, stand_ins)
     return MixingGames(setup, mixer, stand_ins)

@@ -139,7 +139,9 @@ class DerivedValues:
         """The last stage's output at a position, for each value of the raw column behind it."""
         column = self._first_final + position
         cells = self._values[column]
-        return self._per_raw_value(column, cells.astype(np.min_scalar_type(cells.max(initial=0))))
+        if cells.dtype.kind != "f" or np.isin(cells, (0, 1)).all():  # a linear model takes floats
+            cells = cells.astype(np.min_scalar_type(int(cells.max(initial=0))))
+        return self._per_raw_value(column, cells)
 
     def _per_raw_value(self, column: int, values: FlatValues) -> FlatValues:
         """From one entry for each value that a column holds to one for each raw value."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -42,6 +42,8 @@ class EstimatorInput(Stage):
     library: Library
     sparse_nonzero: Floats
     takes_numbers = False
+    #: The type of its outputs.
+    dtype: ClassVar[Any] = np.int32
 
     def mode_for(self, types: Sequence[ColumnType]) -> tuple[Mode, Sequence[ColumnType]]:
         """The mode has the precision, and whether it matters that the table is sparse."""
@@ -69,6 +71,14 @@ class EstimatorInput(Stage):
                 feature, chosen = self.inner.features[column], accepted[run]
                 cells[run][chosen] = feature.encode(_typed_for(feature, values[run][chosen]))
         return cells
+
+    def differs(self, ours: FlatValues, theirs: FlatValues) -> Bools:
+        """Where the outputs of two arithmetics have another effect."""
+        return ours != theirs
+
+    def sums(self, outputs: FlatValues) -> Floats:
+        """The estimator's sums for rows of outputs."""
+        return self.inner.sums(outputs)
 
     def refuses(self, values: FlatValues, at: Longs, mode: Mode) -> Bools:
         """What the estimator's own features refuse."""

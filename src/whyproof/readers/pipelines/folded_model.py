@@ -10,11 +10,10 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from whyproof.errors import BadValue
 from whyproof.model.arrays import Bools, Cells, Floats
@@ -33,6 +32,7 @@ from whyproof.readers.pipelines.column_types import (
     sparse_like,
 )
 from whyproof.readers.pipelines.dataflow import Dataflow, DerivedValues, Modes
+from whyproof.readers.pipelines.estimator_input import EstimatorInput
 from whyproof.readers.pipelines.stages import ABSENT, FlatValues
 
 #: Rows times columns that go through the stages at once.
@@ -59,6 +59,11 @@ class FoldedSteps:
     needs_all_labels: bool
     _known: dict[tuple[ColumnType, ...], Modes] = field(default_factory=dict)
 
+    @property
+    def final(self) -> EstimatorInput:
+        """The last stage."""
+        return cast(EstimatorInput, self.flow.stages[-1].stage)
+
     def other_modes(self, types: tuple[ColumnType, ...]) -> Modes | None:
         """The modes for raw columns of these types, unless they are those of the fold."""
         if types not in self._known:
@@ -74,7 +79,7 @@ class FoldedSteps:
             at: self._values(rows, at, types[at])
             for at in np.flatnonzero(needed[: flow.width]).tolist()
         }
-        cells = np.ones((len(rows), len(self.inner.features)), dtype=np.int32)
+        cells = np.ones((len(rows), len(self.inner.features)), dtype=self.final.dtype)
         step, none = max(_CHUNK // max(int(needed.sum()), 1), 1), np.empty(0)
         for first in range(0, len(rows), step):
             chunk = slice(first, first + step)
@@ -92,7 +97,7 @@ class FoldedSteps:
 
     def require_same(self, rows: Rows, cells: Cells, types: Sequence[ColumnType]) -> None:
         """Refuse rows for which the fold does not give these cells of the estimator."""
-        differs = self.inner_cells(rows, self.modes, self.types) != cells
+        differs = self.final.differs(self.inner_cells(rows, self.modes, self.types), cells)
         if differs.any():
             row, feature = np.argwhere(differs)[0].tolist()
             at = self.flow.origins()[self.flow.stages[-1].inputs[feature]]
@@ -182,15 +187,13 @@ class FoldedModel(Model):
         flow = self.layout.fold.flow
         return ~flow.upstream(flow.stages[-1].inputs)[: flow.width]
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """The Pipeline's own prediction, for rows of any type."""
-        model, cells = self._encoded(X)
-        return model.predict_cells(cells)
-
-    def score(self, X: Any) -> Floats:
-        """The additive output, for rows of any type."""
-        model, cells = self._encoded(X)
-        return model.score_cells(cells)
+    def sums_of(self, X: Any) -> Floats:
+        """The Pipeline's own sums, for rows of any type."""
+        rows, _, inner_cells = self.layout.read(X)
+        if inner_cells is None:
+            return super().sums_of(rows)
+        self.encode(rows)  # it names a bad value
+        return self.layout.fold.final.sums(inner_cells)
 
     def frame(self, columns: Sequence[Sequence[Any]]) -> pd.DataFrame:
         """A frame that the Pipeline accepts, with sparse columns where the fold assumes them."""
@@ -200,13 +203,6 @@ class FoldedModel(Model):
                 column = frame.iloc[:, at]
                 frame.isetitem(at, column.astype(sparse_like(column.dtype, column_type)))
         return frame
-
-    def _encoded(self, X: Any) -> tuple[Model, Cells]:
-        rows, _, inner_cells = self.layout.read(X)
-        cells = self.encode(rows)  # also where they go unused: it names a bad value
-        if inner_cells is None:
-            return self, cells
-        return replace(self.layout.fold.inner, decision=self.decision), inner_cells
 
 
 def typed_rows(layout: Layout, X: Any, argument: str) -> tuple[Rows, tuple[ColumnType, ...]]:

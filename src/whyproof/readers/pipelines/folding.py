@@ -10,6 +10,7 @@ from whyproof.errors import UnsupportedModel, WhyproofError
 from whyproof.model.model import Model
 from whyproof.model.rows import Column, Layout, numpy_type
 from whyproof.readers.library import without_warnings
+from whyproof.readers.linear.folding import WeightedInput, fold_terms
 from whyproof.readers.pipelines.column_types import (
     FLOAT64,
     ColumnType,
@@ -50,18 +51,25 @@ def fold(parts: Unwrapped, missing: float | None, data: Any) -> Model:
         )
     library = library_of(parts.final)
     nonzero = library.sparse_nonzero(parts.final, len(outputs))
-    flow.add(EstimatorInput(inner, library, nonzero), outputs)
+    final = EstimatorInput if inner.terms is None else WeightedInput
+    flow.add(final(inner, library, nonzero), outputs)
 
     columns, types = _raw_columns(flow, layout, data)
     modes = flow.modes(types)
     features, maps = cut_columns(flow, modes, columns)
-    graphs = restate(inner, features, flow.origins()[outputs], maps)
+    if inner.terms is None:
+        graphs = restate(inner, features, flow.origins()[outputs], maps)
+        fields: dict[str, Any] = {"graphs": graphs, "decision": inner.decision}
+    else:
+        features, fields = fold_terms(inner, flow, modes, features, maps)
     takes_missing = all(each.accepts_missing or each.is_ignored for each in features)
     absent = _absent(flow, inner, modes[-1]) if takes_missing else 0.0
     steps = FoldedSteps(flow, types, modes, features, inner, library.needs_all_labels(parts.final))
     layout = FoldedLayout(layout.names, layout.named, absent, fold=steps)
     kind = f"Pipeline with {inner.kind}"
-    return FoldedModel(features, layout, graphs, inner.decision, inner.classes, kind, inner.notes)
+    return FoldedModel(
+        features, layout, classes=inner.classes, kind=kind, notes=inner.notes, **fields
+    )
 
 
 def _data_for_estimator(parts: Unwrapped, layout: Layout, data: Any) -> Any:

@@ -1,0 +1,122 @@
+"""The outputs of a linear model on many mixes of a row and a stand-in."""
+
+from collections.abc import Callable, Sequence
+from typing import cast
+
+import numpy as np
+
+from whyproof.attribution.mixers import EncodedRow, Mixer, Mixes
+from whyproof.errors import WhyproofError
+from whyproof.model.arrays import Cells, Floats, Longs
+from whyproof.model.domain import Choices, Domain, Values
+from whyproof.model.features import NumericFeature
+from whyproof.model.model import Model
+from whyproof.model.rows import Rows
+from whyproof.runtime.jit import entry_point
+
+#: The most whole numbers of one feature's range that are listed.
+MOST_LISTED = 2**20
+
+
+class TermMixer(Mixer):
+    """Adds one term for each feature, in the order of `Model.sums_of`.
+
+    A cell of a sloped feature is one of the `numbers` that can stand in for it, and one more cell
+    is any other number. Other features have the model's cells.
+
+    Attributes
+    ----------
+    tables
+        Per feature: the terms of the cells that can stand in, as (cells, k).
+    """
+
+    batch = 2**18
+    is_thread_safe = True
+
+    def __init__(
+        self,
+        model: Model,
+        of_sums: Callable[[Floats], Floats],
+        is_label: bool,
+        numbers: Sequence[Floats],
+    ) -> None:
+        assert model.terms is not None
+        self.model, self._terms, self._of_sums = model, model.terms, of_sums
+        self.used, self.is_decimal = model.is_tested, is_label
+        self._numbers = dict(zip(self._terms.sloped.tolist(), map(np.unique, numbers), strict=True))
+        self.tables = [self._terms.steps_of(at) for at in range(len(model.features))]
+        for slope, (at, known) in enumerate(self._numbers.items()):
+            slopes, cells = np.full(len(known), slope), model.features[at].encode(known)
+            curve = self._terms.curve_values(known, slopes)
+            self.tables[at] = self._terms.sloped_terms(curve, slopes, cells)
+        self.cell_counts = [
+            len(each) + (at in self._numbers) for at, each in enumerate(self.tables)
+        ]
+        self._table = np.concatenate(self.tables)
+        self._first_cells: Longs = np.cumsum([0, *map(len, self.tables[:-1])])
+
+    def encode(self, rows: Rows) -> Cells:
+        """The model's cells, and for a sloped feature the number's place among the known ones."""
+        cells, given = self.model.encode(rows), self._terms.numbers(self.model.features, rows)
+        for (at, known), numbers in zip(self._numbers.items(), given, strict=True):
+            places = known.searchsorted(numbers).clip(max=len(known) - 1)
+            is_known = (known[places] == numbers) | (np.isnan(known[places]) & np.isnan(numbers))
+            cells[:, at] = np.where(is_known, places, len(known))
+        return cells
+
+    def cell_weights(self, domain: Domain) -> list[list[int]]:
+        """Each listed number is one value."""
+        weights = super().cell_weights(domain)
+        for at, known in self._numbers.items():
+            weights[at] = [1] * len(known)
+        return weights
+
+    def encoded_row(self, rows: Rows, cells: Cells, at: int) -> EncodedRow:
+        """The row, with each feature's term as its `values`."""
+        row = rows.take(slice(at, at + 1))
+        return EncodedRow(cells[at], [terms[0] for terms in self.model.term_columns(row)])
+
+    def outputs(self, cells: Cells) -> Floats:
+        """The outputs of stand-ins."""
+        sums = np.tile(self.model.decision.start, (len(cells), 1))
+        for at in np.flatnonzero(self.used).tolist():
+            sums += self.tables[at][cells[:, at]]
+        return self._of_sums(sums)
+
+    def mix(self, row: EncodedRow, mixes: Mixes) -> Floats:
+        """The outputs of the mixes."""
+        sums = np.repeat(self.model.decision.start[:, None], mixes.known.shape[1], axis=1)
+        used, own = np.flatnonzero(self.used), np.array(row.values)
+        mixes = mixes._replace(known=mixes.known.view(np.uint8))
+        _add_terms(self._table, self._first_cells, used, own, mixes, sums)
+        return self._of_sums(np.ascontiguousarray(sums.T))
+
+
+def listed_numbers(values: Values) -> Floats:
+    """All numbers of a finite domain of a sloped feature, with NaN for missing."""
+    if isinstance(values, Choices):
+        column = np.fromiter(values.values, dtype=object, count=len(values.values))
+        numbers = cast(NumericFeature, values.feature).numbers(column)
+    elif values.high - values.low < MOST_LISTED:
+        numbers = np.arange(np.ceil(values.low), np.floor(values.high) + 1)
+    else:
+        raise WhyproofError(
+            f"Uniform lists the values of {values.feature.name!r}, and takes at most "
+            f"{MOST_LISTED:,}; narrow its domain, or use wp.Background(rows)."
+        )
+    return np.append(numbers, [np.nan] * values.missing)
+
+
+@entry_point
+def _add_terms(
+    table: Floats, first_cells: Longs, used: Longs, own: Floats, mixes: Mixes, sums: Floats
+) -> None:
+    for source in range(len(mixes.stand_ins)):
+        start, stop = mixes.first[source], mixes.first[source + 1]
+        for feature in used:
+            known = mixes.known[mixes.player_of[feature], start:stop]
+            for output in range(len(sums)):
+                other = table[first_cells[feature] + mixes.stand_ins[source, feature], output]
+                term, total = own[feature, output], sums[output, start:stop]
+                for at in range(len(total)):
+                    total[at] += term if known[at] else other
