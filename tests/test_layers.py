@@ -12,7 +12,17 @@ import whyproof
 PACKAGE = Path(whyproof.__file__).parent
 LAYERS = [
     *("errors", "runtime", "model", "discrete", "readers", "settings", "attribution", "prover"),
-    *("reasons", "audit", "present", "results", "calls", "explainer", "public", "examples"),
+    *(
+        "reasons",
+        "measures",
+        "audit",
+        "present",
+        "results",
+        "calls",
+        "explainer",
+        "public",
+        "examples",
+    ),
     *("datafiles", "batch", "cli"),
 ]
 STRANGERS = dict.fromkeys(["prover", "reasons", "present"], frozenset({"attribution", "readers"}))

@@ -65,7 +65,9 @@ def test_a_stored_audit_joins_a_new_one_of_the_same_setting(explainer):
     rows = pd.read_csv(FIRST / "rows.csv")[:3]
     new = explainer.audit(rows, top=2)
     joined = wp.Audit.concat([old, new])
-    assert (len(joined.findings), joined.setting) == (len(old.findings) + 3, new.setting)
+    # The release kept no hash of its rows, so there is none of all rows.
+    setting = new.setting._replace(rows_hash="")
+    assert (len(joined.findings), joined.setting) == (len(old.findings) + 3, setting)
     with pytest.raises(wp.WhyproofError, match="their top differs: 2 against 3"):
         wp.Audit.concat([old, explainer.audit(rows, top=3)])
 

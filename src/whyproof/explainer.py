@@ -11,6 +11,9 @@ from whyproof.attribution.orderings.ordering import Ordering
 from whyproof.attribution.references.reference import Reference
 from whyproof.calls.attributing import Attributor
 from whyproof.calls.auditing import Auditor
+from whyproof.calls.cases import CaseReader
+from whyproof.calls.measuring import Measurer
+from whyproof.calls.reason_codes import CodeChooser
 from whyproof.calls.reasoning import Reasoner
 from whyproof.calls.worked_tables import WorkedTables
 from whyproof.model.blackbox import BlackBox
@@ -20,7 +23,10 @@ from whyproof.results.answers import Contrast, Reason, Relevance
 from whyproof.results.attribution import Attribution
 from whyproof.results.audit import Audit
 from whyproof.results.game import Game
+from whyproof.results.strength import Strength
 from whyproof.settings import Settings, checked_settings
+
+Groups = Mapping[str, Sequence[str]] | None
 
 
 class Explainer:
@@ -59,6 +65,8 @@ class Explainer:
     _settings: Settings
     _attributor: Attributor
     _reasoner: Reasoner
+    _measurer: Measurer
+    _code_chooser: CodeChooser
     _auditor: Auditor
     _worked_tables: WorkedTables
 
@@ -106,7 +114,7 @@ class Explainer:
         reference: Reference | None = None,
         ordering: Ordering | None = None,
         output: str = "score",
-        groups: Mapping[str, Sequence[str]] | None = None,
+        groups: Groups = None,
         exact: bool = False,
         samples: int | None = None,
         seed: int = 0,
@@ -150,7 +158,7 @@ class Explainer:
         reference: Reference | None = None,
         output: str = "score",
         *,
-        groups: Mapping[str, Sequence[str]] | None = None,
+        groups: Groups = None,
         target: Hashable = None,
     ) -> Game:
         """The expected output for one row, as a function of the features that are known.
@@ -177,7 +185,7 @@ class Explainer:
         smallest: bool = False,
         costs: Mapping[str, float] | None = None,
         *,
-        groups: Mapping[str, Sequence[str]] | None = None,
+        groups: Groups = None,
     ) -> Reason:
         """A reason for the row's prediction.
 
@@ -206,7 +214,7 @@ class Explainer:
         target: Any = None,
         within: int | None = None,
         *,
-        groups: Mapping[str, Sequence[str]] | None = None,
+        groups: Groups = None,
     ) -> Contrast | None:
         """A contrast: features whose change alters the prediction, with an example.
 
@@ -259,9 +267,7 @@ class Explainer:
         """All contrasts, lazily. Each step has the full time limit, and may raise `TimeLimit`."""
         return self._reasoner.contrasts(row)
 
-    def relevance(
-        self, row: Any, smallest: bool = False, *, groups: Mapping[str, Sequence[str]] | None = None
-    ) -> Relevance:
+    def relevance(self, row: Any, smallest: bool = False, *, groups: Groups = None) -> Relevance:
         """Which features are in some reason, and which in every one.
 
         Parameters
@@ -295,8 +301,59 @@ class Explainer:
         """
         return self._reasoner.importance(row, measure)
 
-    def audit(self, X: Any, attribution: Any = None, *, top: int = 4) -> Audit:
-        """Check the scores of each row against what is proved about its prediction.
+    def strength(self, row: Any, features: Iterable[str], *, groups: Groups = None) -> Strength:
+        """The share of comparison rows that get this row's prediction, given its `features`.
+
+        It is measured, not proved. The comparison rows are `data`, or a fixed draw of 1,000 of
+        them. With `groups`, `features` names groups too.
+        """
+        return self._measurer.strength(row, features, groups)
+
+    def reason_codes(
+        self,
+        X: Any,
+        attribution: Any = None,
+        *,
+        top: int = 4,
+        groups: Groups = None,
+        never: Iterable[str] = (),
+        only: Any = None,
+    ) -> pd.DataFrame:
+        """For each row, a few features or groups to cite as the reasons for its prediction.
+
+        Each scores in favour of the prediction and is proved relevant. Among those, the set is the
+        strongest that a search finds, and never weaker than the best-scoring ones. It needs `data`.
+
+        Parameters
+        ----------
+        attribution, groups, only
+            As for `audit`. A group's name can be the wording of a letter.
+        top
+            How many codes a row gets, where so many qualify.
+        never
+            Features or groups that may not be cited.
+
+        Returns
+        -------
+        DataFrame
+            The `prediction`; `code_1` and so on, in the attribution's order; `detail_1` and so on,
+            the row's values in words; the codes' `strength`; and `withheld`, the codes in `never`
+            that would have been cited.
+        """
+        return self._code_chooser.reason_codes(X, attribution, top, groups, never, only)
+
+    def audit(
+        self,
+        X: Any,
+        attribution: Any = None,
+        *,
+        top: int = 4,
+        codes: Any = None,
+        groups: Groups = None,
+        only: Any = None,
+        thorough: bool = False,
+    ) -> Audit:
+        """Check each row's reason codes against the proofs and, with `data`, for their strength.
 
         Parameters
         ----------
@@ -309,14 +366,23 @@ class Explainer:
             are refused.
         top
             How many features a ranking cites, as reason codes do.
+        codes
+            In place of an attribution, the codes that were sent: a frame like that of
+            `reason_codes`, or a list of names for each row.
+        groups
+            `{name: features}`: columns that count as one. By default those of the `attribution`.
+        only
+            Keep only the rows with this prediction.
+        thorough
+            Decide the relevance of every feature until `time_limit`, and not only what tests need.
 
         Returns
         -------
         Audit
-            A test is undecided where time ran out, or where rounding or sampling error could
-            reverse it.
+            A test is undecided where the search did not settle it, or where rounding or sampling
+            error could reverse it.
         """
-        return self._auditor.audit(X, attribution, top)
+        return self._auditor.audit(X, attribution, top, codes, groups, only, bool(thorough))
 
     def subset_table(self, row: Any) -> pd.DataFrame:
         """Every set of features, smallest first, and what fixing or changing it does.
@@ -394,11 +460,14 @@ class Explainer:
 
     def __setstate__(self, settings: Settings) -> None:
         attributor, reasoner = Attributor(settings), Reasoner(settings)
+        reader, measurer = CaseReader(attributor), Measurer(attributor)
         vars(self).update(
             _settings=settings,
             _attributor=attributor,
             _reasoner=reasoner,
-            _auditor=Auditor(attributor, reasoner),
+            _measurer=measurer,
+            _code_chooser=CodeChooser(reader, reasoner, measurer),
+            _auditor=Auditor(reader, reasoner, measurer),
             _worked_tables=WorkedTables(attributor, reasoner),
         )
 

@@ -25,6 +25,7 @@ from whyproof.results.audit import Audit
 from whyproof.results.axioms import Axioms, check_axioms
 from whyproof.results.comparison import Comparison
 from whyproof.results.game import Game
+from whyproof.results.strength import Strength
 
 __all__ = [
     "Attribution",
@@ -50,6 +51,7 @@ __all__ = [
     "Reason",
     "Relevance",
     "Rule",
+    "Strength",
     "Symmetric",
     "Tiers",
     "TimeLimit",

@@ -9,7 +9,9 @@ from numbers import Integral, Real
 from os import PathLike
 from typing import Any
 
-from whyproof.errors import UnsupportedModel, WhyproofError
+import pandas as pd
+
+from whyproof.errors import UnsupportedModel, WhyproofError, listing
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.domain import (
     Domain,
@@ -85,6 +87,27 @@ class Settings:
         if self.threshold is not None:
             parts.append(f"decision threshold {self.threshold}")
         return ", ".join(parts)
+
+    def class_name(self, label: Any) -> Any:
+        """What a class is called in print."""
+        return label
+
+    def class_position(self, named: Any, argument: str) -> int:
+        """Where the class that an `argument` names is among the model's."""
+        classes = self.model.classes
+        if classes is None:
+            raise WhyproofError(f"{argument} names a class, and this is a regressor; leave it out.")
+        if not pd.api.types.is_hashable(named) or named not in classes:
+            raise WhyproofError(f"{argument} is {named!r}; choose from {listing(classes)}.")
+        return classes.index(named)
+
+    def decision_text(self) -> str:
+        """How a prediction is reached, or when two are the same."""
+        if (classes := self.model.classes) is None:
+            return f"a number; two predictions within {self.tolerance} count as the same"
+        if self.threshold is not None:
+            return f"{classes[1]} when its probability exceeds {self.threshold}, else {classes[0]}"
+        return f"the model's own choice among {listing(classes)}"
 
     def domain_text(self) -> str:
         """The user's own limits in full, and the other features counted by kind, in one line."""

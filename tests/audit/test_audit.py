@@ -155,7 +155,6 @@ def test_a_wrong_attribution_is_refused_with_the_cause():
     explainer, X = wp.Explainer(case.source), case.X.iloc[5:8]
     frame = explainer.attribute(X).to_frame()
     wrong = {
-        "grouped": explainer.attribute(X, groups={"ab": ["a", "b"]}),
         "other rows": explainer.attribute(case.X[:3]),
         r"shape \(2, 4\)": np.ones((2, 4)),
         "base value, drop it": np.ones((3, 5)),

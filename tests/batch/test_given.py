@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import whyproof as wp
 from whyproof.batch import Batch
-from whyproof.batch.fingerprint import fingerprint
+from whyproof.runtime.fingerprint import fingerprint
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(

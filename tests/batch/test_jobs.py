@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 import whyproof as wp
 from loans import NAMES, fitted, loans, read_numbers, read_text, with_ids
 from whyproof.batch import Batch, output
-from whyproof.batch.fingerprint import explainer_fingerprints
+from whyproof.batch.manifest import explainer_fingerprints
 from whyproof.batch.parts import open_parts
 from whyproof.batch.reasons import WhyJob
 

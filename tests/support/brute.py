@@ -144,3 +144,14 @@ class Truth:
 
     def is_sufficient(self, fixed):
         return all(change & set(fixed) for change in self.changes)
+
+
+def strength(predict, rows, row, names, tolerance=None):
+    """The share of `rows` that get the prediction of the one-row frame `row`, given its `names`."""
+    mixed = rows.copy()
+    for name in names:
+        mixed[name] = row[name].iloc[[0] * len(rows)].set_axis(rows.index)
+    predictions, own = np.asarray(predict(mixed)), np.asarray(predict(row))[0]
+    if tolerance is None:
+        return np.mean(predictions == own)
+    return np.mean(np.abs(predictions.astype(float) - float(own)) <= tolerance)

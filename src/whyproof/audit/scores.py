@@ -1,7 +1,7 @@
 """One row's scores as intervals, so that noise decides no comparison."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Self
@@ -85,6 +85,10 @@ class Scores:
         """The features that are surely, and those that may be, in the `top` and in favour."""
         (surely, maybe), (least, most) = self.head(top), self._favour
         return surely & (least > 0), maybe & (most > 0)
+
+    def likeliest_cited(self, top: int) -> Bools:
+        """The features that are cited if the scores are taken as they stand."""
+        return replace(self, error=np.zeros_like(self.error)).cited(top)[0]
 
     def ranked(self, chosen: Bools) -> list[int]:
         """The chosen features, from the most in favour."""

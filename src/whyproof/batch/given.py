@@ -40,7 +40,7 @@ _FRACTION = r"^\s*-?\d+(/[1-9]\d*)?\s*$"
 
 
 def with_given(
-    explainer: Explainer, given: Any, rows: FileRows | MemoryRows, size: int
+    explainer: Explainer, given: Any, rows: FileRows | MemoryRows, size: int, groups: Any = None
 ) -> Iterator[Chunk]:
     """Each chunk with its scores from `given`, and nothing else of it.
 
@@ -50,16 +50,21 @@ def with_given(
     model, doubt = explainer._settings.structure("an audit"), None
     if hasattr(given, "columns"):
         given, doubt = score_lines(model, given, rows.count, rows.index, rows.are_labelled)
+    reader = explainer._auditor.reader
+    grouping = reader.grouping(given, groups)
     attach = _attacher(given, model, rows, size)
 
     def read() -> Iterator[tuple[Chunk, Audited, Totals]]:
         for chunk in attach(rows.chunks(size, default_id=True)):
-            yield chunk, *from_given(model, chunk.rows, chunk.attribution, chunk.start, doubt)
+            yield (
+                chunk,
+                *from_given(model, chunk.rows, chunk.attribution, grouping, chunk.start, doubt),
+            )
 
     kinds, totals = zip(*((audited.is_number, each) for _, audited, each in read()), strict=True)
     match = match_scores(model, Totals.joined(totals), is_number=kinds[0])
     return (
-        replace(chunk, attribution=explainer._auditor.matched(chunk.attribution, audited, match))
+        replace(chunk, attribution=reader.matched(chunk.attribution, audited, match))
         for chunk, audited, _ in read()
     )
 

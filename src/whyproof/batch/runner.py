@@ -15,9 +15,9 @@ from whyproof import __version__
 from whyproof.batch.attributions import AttributeJob
 from whyproof.batch.audits import AuditJob
 from whyproof.batch.chunks import Chunk, FileRows, MemoryRows, as_file
-from whyproof.batch.fingerprint import explainer_fingerprints, fingerprint
 from whyproof.batch.given import with_given
 from whyproof.batch.job import Job
+from whyproof.batch.manifest import explainer_fingerprints
 from whyproof.batch.output import check_outputs, check_report, write_tables, writer_for
 from whyproof.batch.parts import Parts, open_parts
 from whyproof.batch.reasons import WhyJob
@@ -25,6 +25,7 @@ from whyproof.errors import WhyproofError, check_count
 from whyproof.explainer import Explainer
 from whyproof.model.privacy import only_read_columns
 from whyproof.results.audit import Audit
+from whyproof.runtime.fingerprint import fingerprint
 from whyproof.runtime.progress import PATIENCE, Progress
 
 Out = str | PathLike[str] | None

@@ -1,118 +1,129 @@
-"""The Explainer's audit of an attribution against the proofs."""
+"""The Explainer's audit of an attribution, or of codes that were sent."""
 
-from collections.abc import Hashable
-from dataclasses import replace
+from datetime import date
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from whyproof.audit.findings import examine
-from whyproof.audit.matching import match_scores
-from whyproof.audit.scores import Scores
-from whyproof.audit.table import COLUMNS, KeptRow, findings_frame, without_dropped, worth_keeping
-from whyproof.calls.attributing import Attributor
-from whyproof.calls.given_scores import Audited, from_given, from_own, score_lines
+from whyproof.audit.findings import examine, examine_codes
+from whyproof.audit.setting import Setting, rows_hash
+from whyproof.audit.table import KeptRow, columns_of, findings_frame, without_dropped, worth_keeping
+from whyproof.calls.cases import CaseReader, Cases
+from whyproof.calls.measuring import Measurer
 from whyproof.calls.reasoning import Reasoner
-from whyproof.discrete.classifier import DiscreteModel
 from whyproof.errors import WhyproofError, check_count
+from whyproof.model.arrays import Bools
 from whyproof.model.model import Model
 from whyproof.model.privacy import detached
-from whyproof.model.rows import Rows
-from whyproof.present.verdict import Setting
 from whyproof.reasons.diagram_search import start_search
-from whyproof.results.attribution import Attribution
 from whyproof.results.audit import Audit
 from whyproof.runtime.deadline import Deadline
-from whyproof.runtime.threads import run_tasks
+from whyproof.runtime.fingerprint import fingerprint
 
 
 class Auditor:
-    """Where an attribution contradicts the reasons."""
+    """Where reason codes contradict the proofs, and how strong they are."""
 
-    def __init__(self, attributor: Attributor, reasoner: Reasoner) -> None:
-        self.settings, self._attributor, self._reasoner = attributor.settings, attributor, reasoner
+    def __init__(self, reader: CaseReader, reasoner: Reasoner, measurer: Measurer) -> None:
+        self.settings, self.reader = reader.settings, reader
+        self._reasoner, self._measurer = reasoner, measurer
 
-    def audit(self, X: Any, attribution: Any, top: int) -> Audit:
+    def audit(
+        self, X: Any, attribution: Any, top: int, codes: Any, groups: Any, only: Any, thorough: bool
+    ) -> Audit:
         """See `Explainer.audit`."""
-        model = self.settings.structure("an audit")
+        model, has_data = self._model, self.settings.data is not None
         check_count("top", top, 1)
-        rows = model.layout.rows(X)
-        cells = model.encode(rows)
+        if codes is not None and attribution is not None:
+            raise WhyproofError("audit takes an attribution or codes, not both; leave one out.")
         # A regressor without a tolerance is refused here, before any other work.
-        scope = self._reasoner.scope
-        audited = self._audited(model, rows, attribution, isinstance(X, pd.DataFrame))
-        sums = model.sums(cells)
-        predicted = (
-            np.zeros(len(rows), int) if model.classes is None else model.decision.decide(sums)
-        )
-        outputs = model.decision.raw(sums)[:, -1]
-
-        def scores_of(at: int) -> tuple[Any, Scores]:
-            return audited.row(at, int(predicted[at]), float(outputs[at]))
+        scope = self._reasoner.scope_for(self.reader.grouping(attribution, groups))
+        if codes is None:
+            cases = self.reader.with_scores(X, attribution, groups, only)
+        else:
+            cases = self.reader.with_codes(X, codes, groups, only, top)
+        grouping = cases.grouping
+        letters = self._measurer.form_letters(grouping, top) if has_data else None
 
         def examine_row(at: int) -> dict[str, Any]:
-            search = start_search(scope, cells[at], Deadline(self.settings.time_limit))
-            return examine(search, *scores_of(at), model.feature_names, top)
+            search = start_search(scope, cases.cells[at], Deadline(self.settings.time_limit))
+            if cases.codes is None:
+                values, scores = cases.scores_of(at)
+                line = examine(search, values, scores, grouping.names, top, thorough)
+                cited = [scores.cited(top)[0], scores.likeliest_cited(top)]
+            else:
+                line = examine_codes(search, cases.codes[at], grouping.names, thorough)
+                cited = [np.isin(np.arange(len(grouping.names)), cases.codes[at])]
+            if letters is None:
+                return line
+            letter = letters[cases.predicted[at]]
+            return line | self._measurer.findings(cases.cells[at], grouping, top, letter, *cited)
 
-        def keep(at: int, row: list[Any]) -> KeptRow:
-            values, scores = scores_of(at)
-            row = without_dropped(model, row)
-            return KeptRow(row, values.astype(float).tolist(), scores.side or 1, float(outputs[at]))
+        lines = cases.each(examine_row, self.settings.n_jobs, "Auditing")
+        columns = {name: [line[name] for line in lines] for name in columns_of(has_data)[1:]}
+        columns["prediction"] = model.predict_cells(cases.cells).tolist()
+        is_exact = cases.scores is not None and cases.scores.exact
+        findings = findings_frame(columns, detached(cases.rows.index), is_exact)
+        setting = self._setting(cases, int(top), only, thorough, letters)
+        return Audit(findings, setting, self._reasoner, self._kept(cases, worth_keeping(findings)))
 
-        # Rows that the model cannot tell apart, and that have the same scores, are examined once.
-        first: dict[Hashable, int] = {}
-        twins = [
-            first.setdefault((cells[at].tobytes(), audited.key(at)), at) for at in range(len(rows))
+    @property
+    def _model(self) -> Model:
+        return self.settings.structure("an audit")
+
+    def _kept(self, cases: Cases, positions: list[int]) -> dict[int, KeptRow]:
+        rows, kept = cases.rows.take(np.array(positions, dtype=np.intp)), {}
+        for place, at in enumerate(positions):
+            values, scores, side = without_dropped(self._model, rows.values(place)), [], 1
+            if cases.scores is not None:
+                given, turned = cases.scores_of(at)
+                scores, side = given.astype(float).tolist(), turned.side or 1
+            kept[at] = KeptRow(values, scores, side, float(cases.outputs[at]))
+        return kept
+
+    def _setting(
+        self, cases: Cases, top: int, only: Any, thorough: bool, letters: Bools | None
+    ) -> Setting:
+        settings, model = self.settings, self._model
+        classes = [str(settings.class_name(each)) for each in model.classes or ["any prediction"]]
+        wanted = None if only is None else settings.class_position(only, "only")
+        form_letters = [
+            (classes[at], tuple(compress(cases.grouping.names, letter)))
+            for at, letter in enumerate([] if letters is None else letters.tolist())
+            if any(letter) and wanted in (None, at)
         ]
-        distinct = list(first.values())
-        examined = run_tasks(examine_row, distinct, self.settings.n_jobs, "Auditing")
-        lines = dict(zip(distinct, examined, strict=True))
-        columns = {name: [lines[at][name] for at in twins] for name in COLUMNS[1:]}
-        columns["prediction"] = model.predict_cells(cells).tolist()
-        findings = findings_frame(columns, detached(rows.index), audited.exact)
-        kind, domain = self.settings.model_text(), self.settings.domain_text()
-        setting = Setting(kind, audited.description, domain, int(top), model.notes, audited.match)
-        worst = worth_keeping(findings)
-        detailed = rows.take(np.array(worst, dtype=np.intp))
-        kept = {at: keep(at, detailed.values(place)) for place, at in enumerate(worst)}
-        return Audit(findings, setting, self._reasoner, kept)
-
-    def _audited(self, model: Model, rows: Rows, attribution: Any, is_frame: bool) -> Audited:
-        if attribution is None:
-            return from_own(
-                model, self._attributor.attribute(rows, exact=isinstance(model, DiscreteModel))
-            )
-        if isinstance(attribution, Audited):  # a batch has matched the scores of all its rows
-            return attribution
-        doubt = None
-        if hasattr(attribution, "columns"):
-            attribution, doubt = score_lines(model, attribution, len(rows), rows.index, is_frame)
-        audited, totals = from_given(model, rows, attribution, doubt=doubt)
-        return self.matched(attribution, audited, match_scores(model, totals, audited.is_number))
-
-    def matched(self, attribution: Any, audited: Audited, match: str) -> Audited:
-        """The given scores with their `match`, and in fractions if they can be had so."""
-        model = self.settings.structure("an audit")
-        if isinstance(attribution, Attribution) and isinstance(model, DiscreteModel):
-            audited = from_own(model, self._exactly(attribution))
-        return replace(audited, match=match)
-
-    def _exactly(self, given: Attribution) -> Attribution:
-        """The same attribution in fractions, if this explainer can give it."""
-        if given.values.dtype == object or given.standard_errors is not None:
-            return given
-        try:
-            exact = self._attributor.attribute(
-                given.rows,
-                reference=given.reference,
-                ordering=given.ordering,
-                output=given.output,
-                exact=True,
-            )
-        except WhyproofError:  # The floats are then compared within their rounding error.
-            return given
-        is_same = exact.values.shape == given.values.shape and np.allclose(
-            exact.values.astype(float), given.values, rtol=1e-9, atol=1e-12
+        return Setting(
+            model=settings.model_text(),
+            attribution=cases.scores.description if cases.scores else "reason codes as sent",
+            domain=settings.domain_text(),
+            top=top,
+            notes=model.notes,
+            match=cases.remark,
+            has_scores=cases.scores is not None,
+            groups=cases.grouping.groups,
+            only="" if wanted is None else classes[wanted],
+            decision=settings.decision_text(),
+            effort=_effort_text(thorough, settings.time_limit),
+            comparison="" if letters is None else self._measurer.comparison.description,
+            form_letters=tuple(form_letters),
+            date=date.today().isoformat(),
+            model_hash=self._hashes[0],
+            data_hash=self._hashes[1],
+            rows_hash=rows_hash(model, cases.rows),
         )
-        return exact if is_same else given
+
+    @cached_property
+    def _hashes(self) -> tuple[str, str]:
+        """Of the model and of the data."""
+        model, data = self._model, self.settings.data
+        tested = model.is_tested.nonzero()[0].tolist()
+        return fingerprint(model), fingerprint(data.columns[at] for at in tested) if data else ""
+
+
+def _effort_text(thorough: bool, time_limit: float | None) -> str:
+    limit = "no time limit" if time_limit is None else f"at most {time_limit:g} s for each question"
+    if thorough:
+        return f"thorough: every feature was examined, with {limit}"
+    return f"standard: a fixed amount of search for what the tests need, with {limit}"

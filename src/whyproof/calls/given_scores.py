@@ -1,11 +1,11 @@
 """The attribution under audit, ours or another tool's, as checked scores for each row."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from numbers import Rational, Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,10 +16,11 @@ from whyproof.audit.matching import Totals
 from whyproof.audit.provenance import doubt_of_labels, other_values
 from whyproof.audit.scores import Scores
 from whyproof.errors import WhyproofError, listing
-from whyproof.model.arrays import Floats
+from whyproof.model.arrays import Floats, Longs
 from whyproof.model.decision.rule import Criterion
+from whyproof.model.grouping import Grouping
 from whyproof.model.model import Model
-from whyproof.model.rows import Rows
+from whyproof.model.rows import Layout, Rows
 from whyproof.readers.pipelines.folded_model import FoldedModel
 from whyproof.results.attribution import Attribution
 
@@ -30,11 +31,12 @@ OWN_ROUNDING, FOREIGN_ROUNDING = 1e-10, 2.0**-20
 SCORE_ROUNDING = 1e-13
 
 BASE_COLUMN, CLASS_COLUMN = "base_value", "class"
+ADDED_BY_GROUP = ", added up by group"
 
 
 @dataclass(frozen=True, eq=False)
 class Audited:
-    """Scores of shape (rows, features) or (rows, features, classes), in the model's order.
+    """Scores of shape (rows, units) or (rows, units, classes), in the model's order.
 
     Attributes
     ----------
@@ -60,6 +62,25 @@ class Audited:
     def exact(self) -> bool:
         """Whether the scores are free of error."""
         return self.values.dtype == object
+
+    def take(self, positions: Longs) -> Self:
+        """The scores of some rows."""
+        parts = {name: getattr(self, name) for name in ("values", "standard_errors", "base")}
+        return replace(
+            self, **{n: part[positions] for n, part in parts.items() if part is not None}
+        )
+
+    def by_group(self, grouping: Grouping) -> Self:
+        """Scores of single features, added up. The errors add up too, however they correlate."""
+        if not grouping.groups:
+            return self
+        origin, count = grouping.unit_of.astype(np.int64), len(grouping.names)
+        errors = self.standard_errors
+        return replace(
+            self,
+            values=dummies.added_up(self.values, origin, count),
+            standard_errors=None if errors is None else dummies.added_up(errors, origin, count),
+        )
 
     def key(self, at: int) -> Hashable:
         """Equal for two rows only if all that is known about their scores is."""
@@ -104,14 +125,15 @@ def from_own(model: Model, attribution: Attribution) -> Audited:
     return Audited(attribution.values, description, is_number, OWN_ROUNDING, errors)
 
 
-def checked_own(model: Model, rows: Rows, attribution: Attribution) -> Audited:
+def checked_own(model: Model, rows: Rows, attribution: Attribution, grouping: Grouping) -> Audited:
     """The scores of one of our attributions that the user brings."""
-    if attribution.groups:
+    if attribution.groups and _as_sets(attribution.groups) != _as_sets(dict(grouping.groups)):
         raise WhyproofError(
-            "a grouped attribution cannot be audited, because proofs are about single "
-            "features; attribute without groups."
+            "attribution was made with other groups than those given; leave groups out, or "
+            "attribute with the same."
         )
-    if attribution.feature_names != model.feature_names or attribution.classes != model.classes:
+    names = grouping.names if attribution.groups else model.feature_names
+    if attribution.feature_names != names or attribution.classes != model.classes:
         raise WhyproofError(
             "attribution has other features or classes than the model; attribute with this "
             "explainer, or pass attribution.to_frame() to match features by name."
@@ -125,11 +147,22 @@ def checked_own(model: Model, rows: Rows, attribution: Attribution) -> Audited:
     audited = from_own(model, attribution)
     if audited.values.ndim == 2 and len(model.classes or ()) > 2 and not audited.is_number:
         raise WhyproofError("attribution holds one class only; pass it with all classes.")
-    return audited
+    if attribution.groups or not grouping.groups:
+        return audited
+    return replace(audited.by_group(grouping), description=audited.description + ADDED_BY_GROUP)
+
+
+def _as_sets(groups: Mapping[str, Iterable[str]]) -> dict[str, set[str]]:
+    return {name: set(members) for name, members in groups.items()}
 
 
 def from_given(
-    model: Model, rows: Rows, attribution: Any, first: int = 0, doubt: str | None = None
+    model: Model,
+    rows: Rows,
+    attribution: Any,
+    grouping: Grouping,
+    first: int = 0,
+    doubt: str | None = None,
 ) -> tuple[Audited, Totals]:
     """Any scores that the user brings, and what `match_scores` needs to check them.
 
@@ -138,18 +171,23 @@ def from_given(
     """
     model_sums = model.sums(model.encode(rows))
     if isinstance(attribution, Attribution):
-        audited, own = checked_own(model, rows, attribution), attribution.base_values
+        audited, own = checked_own(model, rows, attribution, grouping), attribution.base_values
         return audited, Totals.of(audited.values, own.astype(np.float64), model_sums, None)
     base, kind = None, "an array"
     names: list[Any] = []
     if hasattr(attribution, "base_values"):
-        (values, base, names), kind = _from_explanation(model, attribution), "a shap.Explanation"
-        doubt = _doubt_of_data(model, rows, attribution.data, names, first)
+        values, base, names = _from_explanation(model, grouping, attribution)
+        kind = "a shap.Explanation"
+        if not are_groups(names, grouping):
+            doubt = _doubt_of_data(model, rows, attribution.data, names, first)
     elif isinstance(attribution, pd.DataFrame):
-        (values, base, names), kind = _from_frame(model, len(rows), attribution), "a table"
+        values, base, names = _from_frame(model, grouping, len(rows), attribution)
+        kind = "a table"
     else:
         values = attribution.toarray() if hasattr(attribution, "toarray") else attribution
-    values = _numbers(values)
+    values, is_grouped = _numbers(values), are_groups(names, grouping)
+    if not names and values.ndim > 1 and values.shape[1] == len(grouping.names):
+        values, is_grouped = _on_first_members(values, grouping), True
     is_number = model.classes is None or (
         model.decision.criterion is Criterion.NUMERIC_CLASS and values.ndim == 2
     )
@@ -160,12 +198,27 @@ def from_given(
             f"attribution has no finite score in row {first + row} for "
             f"{model.feature_names[feature]!r}; give every feature a number, and 0 for no effect."
         )
-    if dummies.origins(model, names) is not None:
+    if not is_grouped and dummies.origins(model, names) is not None:
         kind += " of encoded columns, added up by original column"
+    if grouping.groups and not is_grouped:
+        kind += ADDED_BY_GROUP
     base = _base_values(base, (len(rows), *values.shape[2:]))
     audited = Audited(values, f"given as {kind}", is_number, FOREIGN_ROUNDING)
     totals = Totals.of(values, base, model_sums, doubt)
-    return replace(audited, base=base if is_number else None), totals
+    return replace(audited, base=base if is_number else None).by_group(grouping), totals
+
+
+def are_groups(columns: Iterable[Any], grouping: Grouping) -> bool:
+    """Whether columns of scores are those of the groups, and not of single features."""
+    names = set(map(str, columns))
+    is_complete = bool(grouping.groups) and names.issuperset(grouping.names)
+    return is_complete and not names.issuperset(grouping.features)
+
+
+def _on_first_members(values: NDArray[Any], grouping: Grouping) -> NDArray[Any]:
+    """Scores of units as scores of features, which add up to them again."""
+    firsts = np.unique(grouping.unit_of, return_index=True)[1]
+    return dummies.added_up(values, firsts, len(grouping.features))
 
 
 def _base_values(given: Any, shape: tuple[int, ...]) -> Floats | None:
@@ -176,14 +229,16 @@ def _base_values(given: Any, shape: tuple[int, ...]) -> Floats | None:
     return np.broadcast_to(base, shape).copy() if np.isfinite(base).all() else None
 
 
-def _from_explanation(model: Model, explanation: Any) -> tuple[Any, Any, list[Any]]:
+def _from_explanation(
+    model: Model, grouping: Grouping, explanation: Any
+) -> tuple[Any, Any, list[Any]]:
     values, names = np.asarray(explanation.values), explanation.feature_names
     is_one_row = values.ndim == 1 or np.ndim(explanation.data) == 1
     values = values[None] if is_one_row else values
     names = [] if names is None else list(names)
     if len(names) != values.shape[1] or names == [f"Feature {at}" for at in range(len(names))]:
         return values, explanation.base_values, []
-    return _by_feature(model, values, names), explanation.base_values, names
+    return _by_feature(model, grouping, values, names), explanation.base_values, names
 
 
 def _doubt_of_data(model: Model, rows: Rows, data: Any, names: list[Any], first: int) -> str | None:
@@ -225,14 +280,16 @@ def lines_per_row(model: Model, frame: pd.DataFrame) -> int:
     return len(model.classes) if model.classes and frame.index.names[-1] == CLASS_COLUMN else 1
 
 
-def _from_frame(model: Model, count: int, frame: pd.DataFrame) -> tuple[Any, Any, list[Any]]:
+def _from_frame(
+    model: Model, grouping: Grouping, count: int, frame: pd.DataFrame
+) -> tuple[Any, Any, list[Any]]:
     base = None
     if BASE_COLUMN in frame and BASE_COLUMN not in model.feature_names:
         base, frame = frame[BASE_COLUMN].to_numpy(), frame.drop(columns=BASE_COLUMN)
     # As objects, since a column of text or ids must not change the type of the scores.
     is_uniform = frame.dtypes.nunique() == 1
     names = frame.columns.tolist()
-    values = _by_feature(model, frame.to_numpy(None if is_uniform else object), names)
+    values = _by_feature(model, grouping, frame.to_numpy(None if is_uniform else object), names)
     if frame.index.name == CLASS_COLUMN:
         return _by_class(model, count, values, frame.index), base, names
     return values, base, names
@@ -249,8 +306,13 @@ def _by_class(model: Model, count: int, lines: NDArray[Any], labels: pd.Index) -
     return lines.reshape(count, len(classes), lines.shape[1]).transpose(0, 2, 1)
 
 
-def _by_feature(model: Model, values: NDArray[Any], names: list[Any]) -> NDArray[Any]:
-    """The scores of columns called `names`: matched as those of `X` are, or else as dummies."""
+def _by_feature(
+    model: Model, grouping: Grouping, values: NDArray[Any], names: list[Any]
+) -> NDArray[Any]:
+    """The scores of columns called `names`: groups, dummies, or matched as those of `X` are."""
+    if are_groups(names, grouping):
+        of_units = values[:, Layout(grouping.names).positions(names, "attribution")]
+        return _on_first_members(_numbers(of_units), grouping)
     if (origin := dummies.origins(model, names)) is not None:
         return dummies.added_up(_numbers(values), origin, len(model.features))
     try:

@@ -1,11 +1,11 @@
 """An audit's verdict in plain words, for the terminal and the report alike."""
 
 import textwrap
-from typing import NamedTuple
 
 import pandas as pd
 
 from whyproof.audit.findings import TESTS
+from whyproof.audit.setting import Setting
 from whyproof.audit.table import count_faults, count_tests
 from whyproof.present.text import printable, table_text
 
@@ -26,23 +26,12 @@ CAVEAT = (
 )
 
 
-class Setting(NamedTuple):
-    """What was audited, and relative to what. `match` says what given scores add up to."""
-
-    model: str
-    attribution: str
-    domain: str
-    top: int
-    notes: tuple[str, ...]
-    match: str = ""
-
-
 class Verdict:
     """What an audit's findings come to."""
 
     def __init__(self, setting: Setting, findings: pd.DataFrame) -> None:
         self.setting, self.rows, self._findings = setting, len(findings), findings
-        self.counts, self.faults = count_tests(findings), count_faults(findings)
+        self.counts, self.faults = count_tests(findings, True), count_faults(findings)
 
     def share(self, count: int) -> str:
         """A count of rows as a percentage that is never rounded to none or all."""

@@ -17,14 +17,15 @@ import numpy as np
 import pandas as pd
 
 from whyproof.audit import table
+from whyproof.audit.setting import Setting
 from whyproof.audit.table import KeptRow, one_row, without_dropped
 from whyproof.errors import BadValue, WhyproofError, listing
 from whyproof.model.codes import UnknownCode
 from whyproof.model.domain import plain as python_value
 from whyproof.model.features import MISSING, CategoricalFeature, Feature
+from whyproof.model.grouping import Grouping
 from whyproof.model.model import Model
 from whyproof.model.rows import unnamed
-from whyproof.present.verdict import Setting
 from whyproof.results.answers import plain_data
 
 FORMAT, VERSION = "whyproof-audit", 1
@@ -80,22 +81,27 @@ def read_audit(plain: Any, model: Model) -> Contents:
 
 
 def _read(plain: Mapping[str, Any], model: Model) -> Contents:
-    names = _current_names(plain["features"], model)
+    setting = Setting(**{field: _as_tuples(value) for field, value in plain["setting"].items()})
+    names = _current_names(plain["features"], model) | {name: name for name, _ in setting.groups}
     columns = dict(plain["findings"])
-    for column in table.FEATURE_SETS:
+    for column in set(table.FEATURE_SETS) & set(columns):
         columns[column] = [tuple(names[name] for name in each) for each in columns[column]]
     for column in table.SIZES if plain["exact"] else ():
         columns[column] = [None if size is None else Fraction(size) for size in columns[column]]
     columns["prediction"] = _predictions(columns["prediction"], model)
     index = _index(list(map(_value, plain["index"])), list(map(_value, plain["index_names"])))
-    if {len(columns[name]) for name in table.COLUMNS} != {len(index)}:
+    if set(map(len, columns.values())) != {len(index)}:
         raise ValueError("its columns differ in length")
     findings = table.findings_frame(columns, index, plain["exact"])
-    kept = {row["position"]: _kept_row(row, model) for row in plain["kept"]}
+    scored = len(Grouping(model.feature_names, setting.groups).names) * setting.has_scores
+    kept = {row["position"]: _kept_row(row, model, scored) for row in plain["kept"]}
     if set(kept) != set(table.worth_keeping(findings)):
         raise ValueError("it lacks rows that a report details")
-    setting = Setting(**{**plain["setting"], "notes": tuple(plain["setting"]["notes"])})
     return findings, setting, kept
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
 def _current_names(stored: list[str], model: Model) -> dict[str, str]:
@@ -120,9 +126,9 @@ def _index(labels: list[Any], names: list[Any]) -> pd.Index:
     return pd.Index(labels, name=names[0], tupleize_cols=False)
 
 
-def _kept_row(row: Mapping[str, Any], model: Model) -> KeptRow:
+def _kept_row(row: Mapping[str, Any], model: Model, scored: int) -> KeptRow:
     values = _row_values(row["values"], model)
-    scores = [float(score) for score, _ in zip(row["scores"], values, strict=True)]
+    scores = [float(score) for score, _ in zip(row["scores"], range(scored), strict=True)]
     return KeptRow(values, scores, int(row["side"]), row["output"])
 
 

@@ -13,7 +13,7 @@ import diagrams
 import whyproof as wp
 import zoo
 from whyproof.batch import Batch
-from whyproof.batch.fingerprint import fingerprint
+from whyproof.runtime.fingerprint import fingerprint
 
 WEIGHTS = [0.3, 2.5, 0.0, 1e-7, 1 / 3]
 REFERENCES = [wp.Background, wp.Independent]

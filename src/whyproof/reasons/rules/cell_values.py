@@ -49,6 +49,12 @@ class CellValues:
         return in_data or isinstance(self.own, np.float32)
 
     @property
+    def typed_own(self) -> Any:
+        """The row's value as it was typed, without the digits that widening a float32 adds."""
+        is_single = isinstance(self.own, np.float32) and not self.is_whole
+        return float(str(self.own)) if is_single else self.shown_own
+
+    @property
     def has_every_category(self) -> bool:
         """Whether this is a feature of labels, of which the domain leaves out no known one."""
         feature = self.values.feature

@@ -1,7 +1,7 @@
 """Digests of what a result depends on, the same in every process."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -9,12 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whyproof.datafiles.matched_file import naming
-from whyproof.explainer import Explainer
-from whyproof.model.blackbox import BlackBox
-
-#: Training rows whose scores stand for a black box.
-PROBES = 256
+from whyproof.errors import WhyproofError
 
 
 def fingerprint(value: Any) -> str:
@@ -25,27 +20,20 @@ def fingerprint(value: Any) -> str:
     return digest.hexdigest()
 
 
-def explainer_fingerprints(explainer: Explainer) -> dict[str, str]:
-    """A digest of each argument of the explainer that can change a result."""
-    model = explainer.model
-    arguments = {
-        "the model": model,
-        "the training data": explainer.data,
-        "the domain": [_fields(each, but="feature") for each in explainer._settings.domain],
-        **{name: getattr(explainer, name) for name in ("threshold", "tolerance", "time_limit")},
-    }
-    if isinstance(model, BlackBox) and explainer.data is not None:
-        scores = model.scores(explainer.data.take(slice(PROBES)))
-        arguments["the model"] = model.kind, model.classes, scores
-    return {name: fingerprint(value) for name, value in arguments.items()}
+def file_hash(path: Path) -> str:
+    """The SHA-256 of a file's bytes, as `sha256sum` prints it."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise WhyproofError(f"{path}: it cannot be read: {error.strerror or error}") from None
 
 
 def _pieces(value: Any) -> Iterator[bytes]:
     """Bytes that spell the value. Pickles would also spell caches and which objects are shared."""
     yield type(value).__name__.encode()
     if isinstance(value, Path):
-        with naming(value), value.open("rb") as file:
-            yield hashlib.file_digest(file, "sha256").digest()
+        yield file_hash(value).encode()
     elif isinstance(value, np.ndarray) and value.dtype != object:
         yield f"{value.dtype}{value.shape}".encode()
         yield value.tobytes()
@@ -58,15 +46,15 @@ def _pieces(value: Any) -> Iterator[bytes]:
     elif hasattr(value, "base_values") and not is_dataclass(value):  # a shap.Explanation
         yield from _pieces([value.values, value.base_values, value.feature_names])
     elif is_dataclass(value):
-        yield from _pieces(_fields(value))
+        yield from _pieces(compared_fields(value))
     elif isinstance(value, Mapping | pd.Series):
         yield from _pieces(list(value.items()))
     elif isinstance(value, set | frozenset):
         yield from _pieces(sorted(map(repr, value)))
-    elif isinstance(value, list | tuple):
-        yield b"%d" % len(value)
+    elif isinstance(value, Sequence | Generator) and not isinstance(value, str | bytes | range):
         for item in value:
             yield from _pieces(item)
+        yield b"end"
     elif hasattr(value, "toarray") or hasattr(value, "to_numpy"):  # such as a sparse matrix
         yield from _pieces(value.toarray() if hasattr(value, "toarray") else value.to_numpy())
     else:
@@ -74,7 +62,7 @@ def _pieces(value: Any) -> Iterator[bytes]:
         yield getattr(value, "__qualname__", repr(value)).encode()
 
 
-def _fields(value: Any, but: str = "") -> dict[str, Any]:
+def compared_fields(value: Any, but: str = "") -> dict[str, Any]:
     """The fields that make up a dataclass's value: not its caches, which are never compared."""
     names = (each.name for each in fields(value) if each.compare and each.name != but)
     return {name: getattr(value, name) for name in names}

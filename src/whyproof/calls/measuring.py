@@ -1,0 +1,130 @@
+"""The Explainer's measurements on its data: strength, and the codes that it is compared with."""
+
+import zlib
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from whyproof.audit.table import WEAKER_BY
+from whyproof.calls.attributing import Attributor
+from whyproof.calls.cases import class_positions
+from whyproof.calls.given_scores import from_own
+from whyproof.errors import WhyproofError
+from whyproof.measures.comparison_rows import ComparisonRows
+from whyproof.measures.routes import Routes
+from whyproof.measures.strength import RowStrength, agreeing_on_black_box
+from whyproof.measures.strongest import strongest
+from whyproof.model.arrays import Bools, Cells, Floats
+from whyproof.model.blackbox import BlackBox
+from whyproof.model.grouping import Grouping
+from whyproof.results.strength import Strength
+
+#: For each prediction, the comparison rows whose attribution chooses its form letter.
+FORM_LETTER_ROWS = 100
+
+
+class Measurer:
+    """Strengths for one model, on the explainer's data."""
+
+    def __init__(self, attributor: Attributor) -> None:
+        self.settings, self._attributor = attributor.settings, attributor
+
+    def strength(self, row: Any, features: Iterable[str], groups: Any) -> Strength:
+        """See `Explainer.strength`."""
+        model, grouping = self.settings.model, self.settings.grouping(groups)
+        rows, fixed = model.layout.row(row), grouping.chosen(features, model.layout, "features")
+        comparison = self.comparison
+        if isinstance(model, BlackBox):
+            tolerance = self._tolerance(has_classes=bool(model.scoring.targets))
+            features = fixed[grouping.unit_of]
+            agreeing = agreeing_on_black_box(model, comparison.rows, rows, features, tolerance)
+        else:
+            agreeing = self.of_row(model.encode(rows)[0], grouping).mixed(fixed).agreeing
+        return Strength(agreeing, len(comparison.rows), comparison.description)
+
+    @cached_property
+    def comparison(self) -> ComparisonRows:
+        """The rows that strength is measured on."""
+        if self.settings.data is None:
+            raise WhyproofError(
+                "strength, by which reason codes are chosen too, is measured on other rows; give "
+                "the Explainer training rows as data (on the command line, --train)."
+            )
+        return ComparisonRows.of(self.settings.data)
+
+    def of_row(self, cells: Cells, grouping: Grouping) -> RowStrength:
+        """The strengths for one row of a model that was read."""
+        model = self.settings.structure("a search for strong codes")
+        tolerance = self._tolerance(has_classes=model.classes is not None)
+        return RowStrength(model, self._routes, cells, grouping.unit_of, tolerance)
+
+    def findings(
+        self, cells: Cells, grouping: Grouping, top: int, form_letter: Bools, *cited: Bools
+    ) -> dict[str, Any]:
+        """The measured columns of one row of an audit.
+
+        The first set in `cited` is surely cited. Any other may be, where scores are too close.
+        """
+        strength = self.of_row(cells, grouping)
+        own = strength.mixed(cited[0])
+        others = [strength.mixed(each, own) for each in cited[1:] if (each != cited[0]).any()]
+        form = strength.mixed(form_letter, near=own)
+        random = strength.mixed(_at_random(strength.tested, top, seed=zlib.crc32(cells.tobytes())))
+        start = max([own, *others, form, random], key=lambda mixed: mixed.agreeing)
+        best = strongest(strength, start, strength.tested, range(top + 1))
+        margin = WEAKER_BY * strength.count
+        verdicts = {best.agreeing - each.agreeing > margin for each in (own, *others)}
+        return {
+            "weak_cited": verdicts.pop() if len(verdicts) == 1 else None,
+            "strength": own.agreeing / strength.count,
+            "stronger": tuple(compress(grouping.names, best.fixed.tolist())),
+            "best_strength": best.agreeing / strength.count,
+            "form_strength": form.agreeing / strength.count,
+            "random_strength": random.agreeing / strength.count,
+        }
+
+    def form_letters(self, grouping: Grouping, top: int) -> Bools:
+        """Shape (classes or 1, units): the `top` that favour each prediction most on average."""
+        favour = np.array([np.bincount(grouping.unit_of, each) for each in self._mean_favour])
+        places = np.argsort(np.argsort(-favour, axis=1, kind="stable"), axis=1)
+        return (places < top) & (favour > 0)
+
+    @cached_property
+    def _mean_favour(self) -> Floats:
+        """Per class: each feature's mean Shapley value for it, over comparison rows that get it."""
+        model, rows = self.settings.structure("an audit"), self.comparison.rows
+        classes = len(model.classes or [None])
+        predicted = class_positions(model, model.sums(self._cells))
+        favour = np.zeros((classes, len(model.features)))
+        for own in np.unique(predicted).tolist():
+            chosen = rows.take(np.flatnonzero(predicted == own)[:FORM_LETTER_ROWS])
+            audited = from_own(model, self._attributor.attribute(chosen))
+            lines = (audited.row(at, own, 0.0) for at in range(len(chosen)))
+            favour[own] = np.mean([values * (each.side or 0) for values, each in lines], axis=0)
+        return favour
+
+    @cached_property
+    def _cells(self) -> Cells:
+        return self.settings.structure("strength").encode(self.comparison.rows)
+
+    @cached_property
+    def _routes(self) -> Routes:
+        return Routes.of(self.settings.structure("strength").graphs, self._cells)
+
+    def _tolerance(self, has_classes: bool) -> float | None:
+        if not has_classes and self.settings.tolerance is None:
+            raise WhyproofError(
+                "strength needs to know when two predictions are the same; give the Explainer a "
+                "tolerance, in the units of the prediction, or for a probability a threshold."
+            )
+        return None if has_classes else self.settings.tolerance
+
+
+def _at_random(among: Bools, count: int, seed: int) -> Bools:
+    tickets = np.random.PCG64(seed).random_raw(len(among))
+    chosen = np.zeros_like(among)
+    chosen[np.flatnonzero(among)[np.argsort(tickets[among])[:count]]] = True
+    return chosen

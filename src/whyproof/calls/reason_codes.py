@@ -1,0 +1,115 @@
+"""The Explainer's reason codes: what a lender can put in a letter.
+
+A unit *qualifies* if it scores in favour of the prediction and is proved relevant. The search for
+the strongest set starts from the best-scoring units that qualify, so it never ends below them.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from whyproof.calls.cases import CaseReader, Cases
+from whyproof.calls.measuring import Measurer
+from whyproof.calls.reasoning import Reasoner
+from whyproof.errors import check_count
+from whyproof.measures.strength import Mixed, RowStrength
+from whyproof.measures.strongest import strongest
+from whyproof.model.privacy import detached
+from whyproof.present.rules import exact
+from whyproof.reasons.diagram_search import start_search
+from whyproof.reasons.rules.cell_values import CellValues
+from whyproof.runtime.deadline import Deadline
+
+
+class _Letter(NamedTuple):
+    """One row's codes, and those that were withheld, as units in the attribution's order."""
+
+    codes: list[int]
+    withheld: list[int]
+    strength: float
+
+
+class CodeChooser:
+    """Reason codes that are proved relevant, and as strong as a search finds."""
+
+    def __init__(self, reader: CaseReader, reasoner: Reasoner, measurer: Measurer) -> None:
+        self.settings, self._reader = reader.settings, reader
+        self._reasoner, self._measurer = reasoner, measurer
+
+    def reason_codes(
+        self, X: Any, attribution: Any, top: int, groups: Any, never: Iterable[str], only: Any
+    ) -> pd.DataFrame:
+        """See `Explainer.reason_codes`."""
+        model = self.settings.structure("a reason code")
+        check_count("top", top, 1)
+        grouping, comparison = self._reader.grouping(attribution, groups), self._measurer.comparison
+        scope = self._reasoner.scope_for(grouping)
+        is_barred = grouping.chosen(never, model.layout, "never")
+        cases = self._reader.with_scores(X, attribution, groups, only)
+
+        def letter_of(at: int) -> _Letter:
+            search = start_search(scope, cases.cells[at], Deadline(self.settings.time_limit))
+            qualifies = cache(lambda unit: search.is_relevant(unit) is True)
+            strength, scores = (
+                self._measurer.of_row(cases.cells[at], grouping),
+                cases.scores_of(at)[1],
+            )
+            ranking = scores.ranked(scores.cited(len(grouping.names))[0])
+            best = _strongest_codes(strength, ranking, qualifies, top)
+            withheld = [unit for unit in ranking if best.fixed[unit] and is_barred[unit]]
+            if withheld:
+                allowed = [unit for unit in ranking if not is_barred[unit]]
+                best = _strongest_codes(strength, allowed, qualifies, top)
+            codes = [unit for unit in ranking if best.fixed[unit]]
+            return _Letter(codes, withheld, best.agreeing / strength.count)
+
+        frame = self._frame(cases, cases.each(letter_of, self.settings.n_jobs, "Choosing"), top)
+        frame.attrs["comparison"] = comparison.description
+        return frame
+
+    def _frame(self, cases: Cases, letters: list[_Letter], top: int) -> pd.DataFrame:
+        names = cases.grouping.names
+        predictions = self.settings.structure("a reason code").predict_cells(cases.cells)
+        codes, details = {}, {}
+        for place in range(top):
+            units = [each.codes[place] if place < len(each.codes) else None for each in letters]
+            texts = [
+                None if u is None else self._detail(cases, at, u) for at, u in enumerate(units)
+            ]
+            codes[f"code_{place + 1}"] = [None if unit is None else names[unit] for unit in units]
+            details[f"detail_{place + 1}"] = texts
+        withheld = [tuple(names[unit] for unit in each.withheld) for each in letters]
+        columns = {
+            "prediction": pd.Series(predictions.tolist()),
+            **{name: pd.Series(texts, dtype="string") for name, texts in (codes | details).items()},
+            "strength": pd.Series([each.strength for each in letters], dtype=float),
+            "withheld": pd.Series(withheld, dtype=object),
+        }
+        return pd.DataFrame(columns).set_axis(detached(cases.rows.index))
+
+    def _detail(self, cases: Cases, at: int, unit: int) -> str:
+        """The row's values of a code, without the features that the model never tests."""
+        model, parts = self.settings.structure("a reason code"), []
+        for feature in cases.grouping.members(unit):
+            if model.is_tested[feature]:
+                own, cell = cases.rows.columns[feature][at], int(cases.cells[at, feature])
+                value = CellValues(self.settings.domain[feature], own, cell).typed_own
+                parts.append(f"{exact(model.feature_names[feature])} is {exact(value)}")
+        return ", ".join(parts)
+
+
+def _strongest_codes(
+    strength: RowStrength, ranking: list[int], qualifies: Callable[[int], bool], top: int
+) -> Mixed:
+    """As many of the ranked units as qualify, up to `top`."""
+    first, units = list(islice(filter(qualifies, ranking), top)), np.arange(len(strength.tested))
+    start = strength.mixed(np.isin(units, first))
+    if len(first) < top:
+        return start
+    # The units that were passed over on the way do not qualify.
+    candidates = np.isin(units, ranking[ranking.index(first[-1]) :])
+    return strongest(strength, start, candidates, range(top, top + 1), qualifies)
