@@ -21,8 +21,10 @@ from whyproof.model.domain import (
     build_domain,
     is_observed,
     limits_by_position,
+    unbounded_note,
 )
 from whyproof.model.grouping import Grouping, read_groups
+from whyproof.model.linear.grid import unbounded_features
 from whyproof.model.model import Model
 from whyproof.model.privacy import only_read_columns
 from whyproof.model.rows import Rows
@@ -71,8 +73,14 @@ class Settings:
     @cached_property
     def statement(self) -> DomainStatement:
         """The domain in words."""
-        self.structure("a domain")
-        return DomainStatement(self.domain)
+        unbounded = unbounded_features(self.structure("a domain"), self.domain)
+        return DomainStatement(self.domain, unbounded)
+
+    @property
+    def proof_notes(self) -> tuple[str, ...]:
+        """What a reader of proofs should know about the model and the domain, as sentences."""
+        notes, unbounded = self.structure("a reason").notes, self.statement.unbounded
+        return (*notes, unbounded_note(unbounded)) if unbounded else notes
 
     def model_text(self) -> str:
         """The model and its decision rule in one line."""

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 
 from whyproof.batch.chunks import Chunk
 from whyproof.batch.job import Job, label_array, labelled
-from whyproof.errors import TimeLimit
+from whyproof.errors import TimeLimit, Undecided
 from whyproof.explainer import Explainer
+from whyproof.model.domain import unbounded_note
 from whyproof.model.rows import Rows
 from whyproof.present.rules import change_text
 from whyproof.results.answers import Contrast, Reason, outcome_text
@@ -23,6 +24,7 @@ STATUSES = {
     "none": "it is proved that no allowed change will do",
     "at_target": "the prediction is the target already",
     "undecided": "time ran out before a contrast was found or ruled out",
+    "borderline": "the row, or the change that was found, is within rounding error of the boundary",
 }
 
 
@@ -67,13 +69,18 @@ class WhyJob(Job):
             )
         except TimeLimit:
             return Answer(reason, None, "undecided")
+        except Undecided:
+            return Answer(reason, None, "borderline")
         return Answer(reason, contrast, "none" if contrast is None else "found")
 
     def run(self, explainer: Explainer, chunk: Chunk) -> pa.Table:
         """One line per row."""
 
-        def answer(at: int) -> Answer:
-            return self.answer(explainer, chunk.rows.take(slice(at, at + 1)))
+        def answer(at: int) -> Answer | None:
+            try:
+                return self.answer(explainer, chunk.rows.take(slice(at, at + 1)))
+            except Undecided:
+                return None
 
         answers = run_tasks(answer, range(len(chunk.rows)), explainer.n_jobs, "Proving reasons")
         return labelled(chunk, _columns(answers, explainer.model.classes).items(), numbered=True)
@@ -82,7 +89,7 @@ class WhyJob(Job):
         """How many reasons and contrasts were proved, in words."""
         counts: Counter[str] = Counter()
         for table in tables:
-            counts["rows"] += len(table)
+            counts["rows"] += len(table) - table["reason"].null_count
             counts["minimal"] += pc.sum(table["reason_minimal"], min_count=0).as_py()
             counts.update(table["contrast_status"].to_pylist())
         lines = [f"{counts['minimal']:,} of {counts['rows']:,} reasons are proved minimal."]
@@ -91,12 +98,17 @@ class WhyJob(Job):
         lines += [
             f"For {counts[key]:,}, {meaning}." for key, meaning in STATUSES.items() if counts[key]
         ]
+        if unbounded := explainer.domain.unbounded:
+            lines.append(unbounded_note(unbounded))
         return "\n".join(lines)
 
 
-def _columns(answers: list[Answer], classes: tuple[Hashable, ...] | None) -> dict[str, pa.Array]:
-    reasons = [answer.reason for answer in answers]
-    contrasts = [answer.contrast for answer in answers]
+def _columns(
+    answers: list[Answer | None], classes: tuple[Hashable, ...] | None
+) -> dict[str, pa.Array]:
+    """`None` stands for a row whose own prediction is undecided."""
+    reasons = [answer and answer.reason for answer in answers]
+    contrasts = [answer and answer.contrast for answer in answers]
     names, flag = pa.list_(pa.string()), pa.bool_()
 
     def each(results: list[Any], field: str) -> list[Any]:
@@ -106,7 +118,7 @@ def _columns(answers: list[Answer], classes: tuple[Hashable, ...] | None) -> dic
     return {
         "prediction": label_array(each(reasons, "prediction"), classes),
         "reason": pa.array(each(reasons, "features"), names),
-        "rule": pa.array(map(repr, each(reasons, "rule")), pa.string()),
+        "rule": pa.array([one and repr(one.rule) for one in reasons], pa.string()),
         "reason_minimal": pa.array(each(reasons, "minimal"), flag),
         "reason_optimal": pa.array(each(reasons, "optimal"), flag),
         "contrast": pa.array(each(contrasts, "features"), names),
@@ -114,5 +126,7 @@ def _columns(answers: list[Answer], classes: tuple[Hashable, ...] | None) -> dic
         "contrast_prediction": label_array(each(contrasts, "prediction"), classes),
         "contrast_minimal": pa.array(each(contrasts, "minimal"), flag),
         "contrast_optimal": pa.array(each(contrasts, "optimal"), flag),
-        "contrast_status": pa.array(each(answers, "status"), pa.string()),
+        "contrast_status": pa.array(
+            [one.status if one else "borderline" for one in answers], pa.string()
+        ),
     }

@@ -1,19 +1,22 @@
 """Turns what the searches find about one row into results in the user's names and values."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from whyproof.errors import TimeLimit
+from whyproof.errors import TimeLimit, Undecided
 from whyproof.model.arrays import Bools, Cells
 from whyproof.model.domain import plain
 from whyproof.model.grouping import Grouping
 from whyproof.model.model import Model
+from whyproof.model.rows import Rows
+from whyproof.prover.box import Box
 from whyproof.reasons.contrasts import Wanted
 from whyproof.reasons.diagram_search import start_search
 from whyproof.reasons.row_query import RowQuery, Scope
@@ -29,6 +32,19 @@ from whyproof.settings import Settings
 #: Seconds that an example may still take to come nearer to the row when time is up.
 GRACE = 0.1
 
+NO_SURE_EXAMPLE = (
+    "the change that was found leads to within rounding error of the decision boundary, where the "
+    "model's own prediction depends on the order in which its library adds; ask for other "
+    "contrasts, or move the threshold or the tolerance a little."
+)
+
+
+class Example(NamedTuple):
+    """A changed row: its new values by the position of their feature, and its prediction."""
+
+    values: dict[int, Any]
+    prediction: Any
+
 
 class Subject:
     """One row under explanation. What it takes from searches is in the terms of their `Scope`.
@@ -42,12 +58,16 @@ class Subject:
     """
 
     def __init__(
-        self, settings: Settings, model: Model, scope: Scope, grouping: Grouping, row: Any
+        self,
+        settings: Settings,
+        model: Model,
+        scope: Scope,
+        grouping: Grouping,
+        rows: Rows,
+        cells: Cells,
     ) -> None:
         self._settings, self._model, self.scope, self.grouping = settings, model, scope, grouping
-        # Rules and examples are made later, and the user may edit the row before that.
-        self.rows = model.layout.row(row).copy()
-        self.cells: Cells = model.encode(self.rows)[0]
+        self.rows, self.cells, self._domain = rows, cells, settings.domain
         self._own = self.cells[scope.features]
 
     def start_search(self, target: int | None = None) -> RowSearch:
@@ -69,19 +89,18 @@ class Subject:
     def contrast(self, query: RowQuery, found: Flip, sought_optimal: bool = False) -> Contrast:
         """The result for a witness, brought as near to the row as will do."""
         point = self._nearest(query, found.point)
-        columns = self.scope.prover.model.feature_names
+        (values, prediction), columns = self._example(point), self._model.feature_names
         changes = {
-            columns[feature]: (_as_typed(values), values.value_in(int(point[feature])))
-            for feature, values in self._values_of(point != self._own).items()
+            columns[at]: (_as_typed(self.cell_values(at)), new) for at, new in values.items()
         }
-        names, prediction = self._names(query.changed(point)), self._predict(point)
+        names = self._names(query.changed(point))
         flags = found.minimal, found.optimal, sought_optimal
-        text, example = outcome_text(prediction), Deferred(partial(self._frame, point))
+        text, example = outcome_text(prediction), Deferred(partial(self._frame, values))
         return Contrast(self._settings.statement, names, prediction, *flags, changes, text, example)
 
     def example(self, query: RowQuery, point: Cells) -> pd.DataFrame:
         """A witness as a frame, brought as near to the row as will do."""
-        return self._frame(self._nearest(query, point))
+        return self._frame(self._example(self._nearest(query, point)).values)
 
     def relevance(self, found: Relevances, smallest: bool) -> Relevance:
         """The result for the decisions on all units."""
@@ -105,7 +124,7 @@ class Subject:
     def cell_values(self, position: int) -> CellValues:
         """The values of a feature, by its position among all."""
         own = self.rows.columns[position][0]
-        return CellValues(self._settings.domain[position], own, int(self.cells[position]))
+        return CellValues(self._domain[position], own, int(self.cells[position]))
 
     def _witness(self, proof: Cells | Sufficient) -> Reason | Contrast:
         if isinstance(proof, Sufficient):
@@ -114,13 +133,25 @@ class Subject:
         return self.contrast(search.query, search.contrast_among(proof))
 
     def _rule(self, fixed: Bools) -> Rule:
-        model, query = self.scope.prover.model, self._search_of_features().query
         if self.scope.groups is not None:  # a member that need not be fixed gets no condition
+            query = self._search_of_features().query
             fixed, order = self.scope.per_feature(fixed), query.support_order
             fixed = ~query.free_in_order(~fixed, order[fixed[order]]).free
+        return self._rule_of_features(fixed)
+
+    def _rule_of_features(self, fixed: Bools) -> Rule:
+        query, box, widest = self._widened(fixed)
+        return self._stated(query, box, fixed, widest)
+
+    def _widened(self, fixed: Bools) -> tuple[RowQuery, Box, bool]:
+        """The query that widened a reason, the box that it reached, and whether time sufficed."""
+        query = self._search_of_features().query
+        return query, *widen(query, query.box(~fixed), self._values_of(fixed))
+
+    def _stated(self, query: RowQuery, box: Box, fixed: Bools, widest: bool) -> Rule:
+        model = self.scope.prover.model
         tested, names = self._values_of(model.is_tested | fixed), model.feature_names
         values = {at: tested[at] for at in fixed.nonzero()[0].tolist()}
-        box, widest = widen(query, query.box(~fixed), values)
         provisos = {
             names[at]: "infinite" if tested[at].is_numeric else "an unknown label"
             for at in needing_provisos(query, box, tested)
@@ -137,15 +168,36 @@ class Subject:
         if deadline.remaining < GRACE:
             query.deadline = Deadline(GRACE)
         try:
+            if self._model.decision.has_margin:
+                return self._nearest_beyond_margin(query, point)
             if self.scope.groups is not None:
                 return self._nearest_of_members(query, point)
             return nearest_witness(query, self._values_of(point != self._own), point)
         finally:
             query.deadline = deadline
 
+    def _nearest_beyond_margin(self, query: RowQuery, point: Cells) -> Cells:
+        """As `_nearest`, among the points that have one prediction in any order of summation."""
+        sure = RowQuery(self.scope, self._own, query.deadline, query.target, surely=True)
+        found = point if sure.is_witness(point) else sure.witness(query.changed(point))
+        if found is not None and self.scope.groups is not None:
+            found = self._nearest_of_members(sure, found)
+        elif found is not None:
+            found = nearest_witness(sure, self._values_of(found != self._own), found)
+        if found is None or not self._is_decided(found):
+            raise Undecided(NO_SURE_EXAMPLE)
+        return found
+
+    def _is_decided(self, point: Cells) -> bool:
+        """Whether no third class is within the margin of a point's own."""
+        return self._model.classes is None or self.scope.prover.is_decided(point, None)
+
     def _nearest_of_members(self, query: RowQuery, point: Cells) -> Cells:
         """As `_nearest`, once the members that need not change have gone back."""
         search = self._search_of_features(query.target)
+        if self._model.decision.has_margin:
+            scope = search.query.scope
+            search = RowSearch(RowQuery(scope, self._own, query.deadline, query.target, True))
         search.query.deadline = query.deadline
         with suppress(TimeLimit):
             fewer = search.contrast(Wanted(keep=point == self._own))
@@ -162,11 +214,16 @@ class Subject:
         positions = self.scope.features[features].tolist()
         return dict(zip(features.tolist(), map(self.cell_values, positions), strict=True))
 
-    def _frame(self, point: Cells) -> pd.DataFrame:
-        cells = self.cells.copy()
-        cells[self.scope.features] = point
-        values = [[self.cell_values(at).value_in(cell)] for at, cell in enumerate(cells.tolist())]
-        return self._model.frame(values)
+    def _example(self, point: Cells) -> Example:
+        values = {
+            int(self.scope.features[feature]): options.value_in(int(point[feature]))
+            for feature, options in self._values_of(point != self._own).items()
+        }
+        return Example(values, self._predict(point))
+
+    def _frame(self, values: Mapping[int, Any]) -> pd.DataFrame:
+        own = (self.cell_values(at).shown_own for at in range(len(self.cells)))
+        return self._model.frame([[values.get(at, value)] for at, value in enumerate(own)])
 
     def _names(self, chosen: Bools) -> tuple[str, ...]:
         return tuple(map(self.grouping.names.__getitem__, self.scope.tested[chosen].tolist()))

@@ -139,7 +139,7 @@ def checked_own(model: Model, rows: Rows, attribution: Attribution, grouping: Gr
             "explainer, or pass attribution.to_frame() to match features by name."
         )
     is_other = len(attribution) != len(rows)
-    if is_other or (model.encode(attribution.rows) != model.encode(rows)).any():
+    if is_other or (model.row_keys(attribution.rows) != model.row_keys(rows)).any():
         raise WhyproofError(
             f"attribution explains other rows than X ({len(attribution)} against {len(rows)}); "
             "pass the same rows in the same order."
@@ -169,7 +169,7 @@ def from_given(
     Messages number the rows from `first`. A frame has been through `score_lines`, which gives the
     `doubt`.
     """
-    model_sums = model.sums(model.encode(rows))
+    model_sums = model.sums_of(rows)
     if isinstance(attribution, Attribution):
         audited, own = checked_own(model, rows, attribution, grouping), attribution.base_values
         return audited, Totals.of(audited.values, own.astype(np.float64), model_sums, None)

@@ -1,6 +1,6 @@
 """The Explainer's calls for proved answers: why a prediction, and what would change it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -9,13 +9,18 @@ import numpy as np
 import pandas as pd
 
 from whyproof.calls.answering import Subject
+from whyproof.calls.grid_answering import GridSubject
 from whyproof.errors import WhyproofError, check_count, listing
 from whyproof.model.arrays import Bools, Longs
 from whyproof.model.grouping import Grouping
+from whyproof.model.linear.grid import Grid, Grids, require_finite
+from whyproof.model.model import Model
+from whyproof.model.rows import Rows
 from whyproof.reasons.contrasts import Wanted
+from whyproof.reasons.diagram_search import start_search
 from whyproof.reasons.prices import exact_cost, prices_of
 from whyproof.reasons.row_query import Scope
-from whyproof.reasons.row_search import MEASURES
+from whyproof.reasons.row_search import MEASURES, RowSearch
 from whyproof.results.answers import Contrast, Reason, Relevance
 from whyproof.runtime.deadline import Deadline
 from whyproof.settings import Settings
@@ -62,7 +67,10 @@ class Reasoner:
         groups: Any = None,
     ) -> Contrast | None:
         """See `Explainer.why_not`."""
-        subject = self.subject(row, groups)
+        beats_several = target is not None and len(self.settings.model.classes or ()) > 2
+        subject = self.subject(
+            row, groups, "a target among several classes" if beats_several else None
+        )
         prices = self._prices(subject, smallest, costs)
         kept = subject.grouping.chosen(keep, self.settings.model.layout, "keep")
         kept = kept[subject.scope.tested]
@@ -103,19 +111,25 @@ class Reasoner:
         """See `Explainer.importance`."""
         if not isinstance(measure, str) or measure not in MEASURES:
             raise WhyproofError(f"measure is {measure!r}; choose from {listing(MEASURES)}.")
-        scores = self.scope.spread(self.subject(row).start_search().importance(measure))
+        subject = self.subject(row)
+        scores = subject.scope.spread(subject.start_search().importance(measure))
         return dict(zip(self.settings.model.feature_names, scores.tolist(), strict=True))
 
     @cached_property
     def scope(self) -> Scope:
-        """What the searches about all rows share."""
+        """What the searches about all rows share, unless the model `has_slopes`."""
+        return Scope.of(self.model, self.settings.domain, self.settings.tolerance)
+
+    @cached_property
+    def model(self) -> Model:
+        """The model, unless nothing can be proved about it with these settings."""
         model = self.settings.structure("a reason")
         if model.classes is None and self.settings.tolerance is None:
             raise WhyproofError(
                 "reasons for a regressor need a tolerance: how far its prediction may move and "
                 "still count as the same. Give tolerance, in the units of the prediction."
             )
-        return Scope.of(model, self.settings.domain, self.settings.tolerance)
+        return model
 
     def scope_for(self, grouping: Grouping) -> Scope:
         """The scope whose searches free or fix each group as one."""
@@ -127,15 +141,43 @@ class Reasoner:
             scope = self._grouped[grouping] = self.scope.grouped(grouping)
         return scope
 
-    def subject(self, row: Any, groups: Any = None) -> Subject:
-        """One row, read and ready for questions."""
-        model, grouping = self.settings.structure("a reason"), self.settings.grouping(groups)
-        return Subject(self.settings, model, self.scope_for(grouping), grouping, row)
+    def subject(self, row: Any, groups: Any = None, listed_for: str | None = None) -> Subject:
+        """One row, read and ready for questions.
+
+        `listed_for` names a question that needs every value of the domain, and not only its ends.
+        """
+        model, grouping = self.model, self.settings.grouping(groups)
+        # Rules and examples are made later, and the user may edit the row before that.
+        rows = model.layout.row(row).copy()
+        if not model.has_slopes:
+            scope, cells = self.scope_for(grouping), model.encode(rows)[0]
+            return Subject(self.settings, model, scope, grouping, rows, cells)
+        grids = self._grids
+        if listed_for is not None:
+            require_finite(model, grids.domain, listed_for)
+            grids = Grids(model, grids.domain, grids.tolerance, listed=True)
+        return GridSubject(self.settings, Grid(grids, rows), grouping)
+
+    def searches(self, rows: Rows, grouping: Grouping) -> Callable[[int], RowSearch]:
+        """What starts a search about the row at a position, with the full time limit.
+
+        That raises `Undecided` for a row inside the model's rounding margin.
+        """
+        if self.model.has_slopes:
+            return lambda at: GridSubject(
+                self.settings, Grid(self._grids, rows.take(slice(at, at + 1))), grouping
+            ).start_search()
+        scope, cells = self.scope_for(grouping), self.model.encode(rows)
+        return lambda at: start_search(scope, cells[at], Deadline(self.settings.time_limit))
+
+    @cached_property
+    def _grids(self) -> Grids:
+        return Grids(self.model, self.settings.domain, self.settings.tolerance)
 
     def chosen(self, names: Any, argument: str) -> Bools:
         """The features of the scope that an `argument` names."""
         chosen = self.settings.grouping(None).chosen(names, self.settings.model.layout, argument)
-        return chosen[self.scope.tested]
+        return chosen[self.model.is_tested] if self.model.has_slopes else chosen[self.scope.tested]
 
     def _target(self, target: Any, prediction: Any) -> int | None:
         classes = self.settings.model.classes

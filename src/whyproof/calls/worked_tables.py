@@ -59,7 +59,8 @@ class WorkedTables:
         if within is not None:
             check_count("within", within, 0)
         model = self.settings.structure("adversarial_table")
-        subject, names = self._reasoner.subject(row), self.settings.model.feature_names
+        subject = self._reasoner.subject(row, listed_for="adversarial_table")
+        names = model.feature_names
         query = subject.start_search().query
         options = list(map(subject.cell_values, range(len(names))))
         points = _points_near(options, len(names) if within is None else within)
@@ -73,7 +74,9 @@ class WorkedTables:
             can_change[free] = free in flipping or any(map(can_change.get, _one_fewer(free)))
         is_contrast, distance = _minimal(can_change), np.array(list(map(len, changed)))
         columns = {
-            "prediction": model.predict_cells(points),
+            "prediction": subject.scope.prover.model.predict_cells(
+                np.ascontiguousarray(points[:, subject.scope.features])
+            ),
             "changed": changed,
             "distance": distance,
             "adversarial": adversarial,

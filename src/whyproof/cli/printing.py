@@ -36,7 +36,7 @@ def answer_text(row: int, answer: Answer) -> str:
     lines = {
         "Row": [str(row)],
         "Prediction": [outcome_text(reason.prediction)],
-        "Reason": [feature_set(reason.features), str(reason)],
+        "Reason": [feature_set(reason.features), *str(reason).splitlines()],
         "Contrast": change,
         "Domain": str(reason.domain).splitlines(),
     }

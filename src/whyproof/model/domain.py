@@ -1,7 +1,7 @@
 """What a freed feature ranges over. Every proof is relative to this."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +14,7 @@ import pandas as pd
 
 from whyproof.errors import BadValue, WhyproofError, listing
 from whyproof.model.arrays import Bools, Floats
-from whyproof.model.features import MISSING, CategoricalFeature, Feature, NumericFeature
+from whyproof.model.features import MISSING, CategoricalFeature, Feature, NumericFeature, as_numbers
 from whyproof.model.floats import FLOAT32_MAX, FLOAT64_MAX
 from whyproof.model.model import Model
 from whyproof.model.rows import Column, Rows, numpy_type
@@ -65,6 +65,16 @@ class Range:
         least, greatest = self.ends
         return [int(self.missing), *map(int, np.maximum(greatest - least + 1, 0))]
 
+    def is_within(self, most: int) -> bool:
+        """Whether it has at most so many numbers."""
+        return self.high - self.low < most if self.whole else self.low == self.high
+
+    def numbers(self) -> Floats:
+        """All its numbers, which must be few."""
+        if not self.whole:
+            return np.array([self.low])
+        return np.arange(np.ceil(self.low), np.floor(self.high) + 1)
+
     def __str__(self) -> str:
         text = "any whole number" if self.whole else "any number"
         for word, end in (("from", self.low), ("up to", self.high)):
@@ -105,6 +115,14 @@ class Choices:
         cells = self.value_cells + [MISSING] * self.missing
         return np.bincount(np.array(cells, dtype=int), minlength=self.feature.cell_count).tolist()
 
+    def is_within(self, most: int) -> bool:
+        """Whether it has at most so many values."""
+        return len(self.values) <= most
+
+    def numbers(self) -> Floats:
+        """The values of a numeric feature."""
+        return as_numbers(self.feature.name, np.fromiter(self.values, object, len(self.values)))
+
     def __str__(self) -> str:
         if self.feature.is_ignored:
             return "any value"
@@ -125,7 +143,11 @@ class DomainStatement(Mapping[str, str]):
     #: Kinds of range that the summary spells out.
     MOST_LINES = 12
 
-    def __init__(self, domain: Domain) -> None:
+    #: The features of a linear model that can outweigh all others in this domain.
+    unbounded: tuple[str, ...] = ()
+
+    def __init__(self, domain: Domain, unbounded: tuple[str, ...] = ()) -> None:
+        self.unbounded = unbounded
         self._words = {values.feature.name: str(values) for values in domain}
         #: The columns that a Pipeline drops unread.
         self.unread = frozenset(each.feature.name for each in domain if each.feature.is_ignored)
@@ -149,6 +171,15 @@ class DomainStatement(Mapping[str, str]):
         if left_out := sum(map(len, list(names.values())[self.MOST_LINES :])):
             lines[self.MOST_LINES :] = [f"and {left_out} more: look them up as domain[name]"]
         return "\n".join(lines)
+
+
+def unbounded_note(names: Sequence[str]) -> str:
+    """What users should know about the features in `DomainStatement.unbounded`."""
+    return (
+        f"The domain has no bounds for {listing(names, most=4)}, and a large enough number "
+        "outweighs all else, so no reason can leave such a feature out; set the domain to 'data', "
+        "or give limits."
+    )
 
 
 def plain(value: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from whyproof.errors import WhyproofError, unknown_name
-from whyproof.model.domain import DomainStatement
+from whyproof.model.domain import DomainStatement, unbounded_note
 from whyproof.present.rules import answer_html, change_text, exact, feature_set, rule_text
 from whyproof.reasons.rules.conditions import Condition
 
@@ -134,7 +134,9 @@ class Reason(_FeatureSet):
         )
 
     def __repr__(self) -> str:
-        return repr(self.rule) + self._caveat(self.rule.widest)
+        text = repr(self.rule) + self._caveat(self.rule.widest)
+        unbounded = [name for name in self.domain.unbounded if name in self.rule]
+        return f"{text}\n{unbounded_note(unbounded)}" if unbounded else text
 
 
 @dataclass(frozen=True, repr=False)

@@ -229,7 +229,7 @@ def _likeliest_reading(values: Sequence[Any], prediction: Hashable, model: Model
     for reading in readings if len(readings) > 1 else ():
         row = one_row(model, _row_values(reading, model))
         with suppress(BadValue):
-            if model.predict_cells(model.encode(row))[0] == prediction:
+            if model.predict(row)[0] == prediction:
                 return reading
     return readings[0]
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from whyproof.attribution.games.black_box_mixer import BlackBoxMixer
 from whyproof.attribution.games.graph_mixer import GraphMixer
-from whyproof.attribution.games.term_mixer import TermMixer, listed_numbers
+from whyproof.attribution.games.term_mixer import TermMixer
 from whyproof.attribution.mixers import Mixer
 from whyproof.discrete.classifier import DiscreteModel
 from whyproof.errors import WhyproofError, listing
@@ -23,6 +23,7 @@ from whyproof.model.arrays import Floats
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.decision.rule import Criterion, DecisionRule
 from whyproof.model.graphs import LEAF
+from whyproof.model.linear.grid import require_finite
 from whyproof.model.model import Model
 from whyproof.model.rows import Rows
 from whyproof.settings import Settings
@@ -147,7 +148,9 @@ class _LinearOutput(_TreesOutput):
         model, terms = self._model, self._model.terms
         assert terms is not None
         if stand_ins is None:
-            numbers = [listed_numbers(self.settings.domain[at]) for at in terms.sloped.tolist()]
+            require_finite(model, self.settings.domain, "Uniform")
+            sloped = (self.settings.domain[at] for at in terms.sloped.tolist())
+            numbers = [np.append(each.numbers(), [np.nan] * each.missing) for each in sloped]
         else:
             model.encode(stand_ins)  # it names a bad value
             numbers = list(terms.numbers(model.features, stand_ins))

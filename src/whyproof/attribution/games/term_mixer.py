@@ -1,21 +1,15 @@
 """The outputs of a linear model on many mixes of a row and a stand-in."""
 
 from collections.abc import Callable, Sequence
-from typing import cast
 
 import numpy as np
 
 from whyproof.attribution.mixers import EncodedRow, Mixer, Mixes
-from whyproof.errors import WhyproofError
 from whyproof.model.arrays import Cells, Floats, Longs
-from whyproof.model.domain import Choices, Domain, Values
-from whyproof.model.features import NumericFeature
+from whyproof.model.domain import Domain
 from whyproof.model.model import Model
 from whyproof.model.rows import Rows
 from whyproof.runtime.jit import entry_point
-
-#: The most whole numbers of one feature's range that are listed.
-MOST_LISTED = 2**20
 
 
 class TermMixer(Mixer):
@@ -90,21 +84,6 @@ class TermMixer(Mixer):
         mixes = mixes._replace(known=mixes.known.view(np.uint8))
         _add_terms(self._table, self._first_cells, used, own, mixes, sums)
         return self._of_sums(np.ascontiguousarray(sums.T))
-
-
-def listed_numbers(values: Values) -> Floats:
-    """All numbers of a finite domain of a sloped feature, with NaN for missing."""
-    if isinstance(values, Choices):
-        column = np.fromiter(values.values, dtype=object, count=len(values.values))
-        numbers = cast(NumericFeature, values.feature).numbers(column)
-    elif values.high - values.low < MOST_LISTED:
-        numbers = np.arange(np.ceil(values.low), np.floor(values.high) + 1)
-    else:
-        raise WhyproofError(
-            f"Uniform lists the values of {values.feature.name!r}, and takes at most "
-            f"{MOST_LISTED:,}; narrow its domain, or use wp.Background(rows)."
-        )
-    return np.append(numbers, [np.nan] * values.missing)
 
 
 @entry_point

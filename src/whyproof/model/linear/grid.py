@@ -1,0 +1,229 @@
+"""A model of graphs that stands for a linear model in all questions about one row.
+
+**Problem.** A weight on a number tells all numbers apart, and the prover needs finitely many cells.
+
+**Idea.** Give each sloped feature a *grid* of a few points: the row's own number, and the least and
+the greatest number that the domain has in each of the feature's cells. Each point is a cell of the
+grid's model, whose leaf is the term at that point. The prover and every search then run as for any
+sum of trees.
+
+**Why it is sound.** Another prediction is a sum past a limit, or one class's sum past that of the
+row's class. Between two neighbouring points a term is monotone, so no number there helps more than
+both points do. A box of points without a witness therefore has none among the numbers between them.
+This fails for a goal that must beat several classes at once, which needs the domain `listed`.
+
+Far points would swamp the others and the rounding margin. So a leaf is the row's own term plus a
+change that is cut off far beyond what alters the prediction. In a box that holds the row, a change
+that was cut off either alters the prediction on its own, as it really does, or is worse than no
+change. And where no change alters it, the best ones add up to less than the row's `gap` to the
+boundary, so the margin need only cover the row's own terms and that gap. With several classes, two
+sums can grow together and keep their difference. There a leaf holds the change against the row's
+class, plus the rounding error that both changes can bring.
+
+**Cost.** One call of the curves, and a model of about four leaves per sloped feature, for each row.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+
+from whyproof.errors import WhyproofError, listing
+from whyproof.model.arrays import Cells, Floats, Longs
+from whyproof.model.decision.rule import Criterion
+from whyproof.model.domain import Choices, Domain, Range, Values
+from whyproof.model.features import MISSING, NumericFeature
+from whyproof.model.floats import FLOAT64_MAX
+from whyproof.model.linear.terms import Terms
+from whyproof.model.linear.trees import term_trees
+from whyproof.model.model import Model
+from whyproof.model.rows import Rows
+
+#: A change is cut off at this many times the row's gap and the size of its sums.
+FAR = 4.0
+#: The most numbers of one sloped feature in a domain that is listed.
+MOST_LISTED = 100_000
+#: A term that can get this large in both directions counts as unbounded.
+UNBOUNDED = 1e9
+
+
+@dataclass(frozen=True, eq=False)
+class PointRange(Range):
+    """A range of which the searches see only the `points`, one for each cell from 1 on."""
+
+    points: Floats = field(kw_only=True)
+
+    @cached_property
+    def ends(self) -> tuple[Floats, Floats]:
+        """Each cell's point, if it is in the range."""
+        points = self.points
+        inside = (self.low <= points) & (points <= self.high)
+        if self.whole:
+            inside &= points == np.floor(points)
+        return np.where(inside, points, np.inf), np.where(inside, points, -np.inf)
+
+
+class Grids:
+    """What the grids of all rows share. With `listed`, they hold every number of the domain."""
+
+    def __init__(
+        self, model: Model, domain: Domain, tolerance: float | None, listed: bool = False
+    ) -> None:
+        self.model, self.domain, self.tolerance = model, domain, tolerance
+        self.terms = cast(Terms, model.terms)
+        self.sloped: list[int] = self.terms.sloped.tolist()
+        self.tested = np.flatnonzero(model.is_tested)
+        self.listed = listed or all(isinstance(domain[at], Choices) for at in self.sloped)
+        numbers = (domain[at].numbers() if listed else _ends(domain[at]) for at in self.sloped)
+        self.points = [
+            {*each.tolist(), *_infinities(domain[at])}
+            for at, each in zip(self.sloped, numbers, strict=True)
+        ]
+
+    def curve(self, slope: int, numbers: Floats) -> Floats:
+        """The curve of one sloped feature."""
+        return self.terms.curve_values(numbers, np.full(len(numbers), slope))
+
+    def terms_at(self, slope: int, numbers: Floats, curve: Floats) -> Floats:
+        """Its terms, (numbers, k), given the curve's values. NaN is missing."""
+        feature = cast(NumericFeature, self.model.features[self.sloped[slope]])
+        cells = np.where(np.isnan(numbers), MISSING, 1 + feature.cuts.searchsorted(numbers))
+        return self.terms.sloped_terms(curve, np.full(len(numbers), slope), cells)
+
+
+class Grid:
+    """The grid of one row, with any `further` points for some sloped features.
+
+    Attributes
+    ----------
+    model, domain, cells
+        The model of graphs, its domain, and the row in it.
+    points
+        Per sloped feature: the number of each cell, with NaN for missing.
+    own_terms, own_curves
+        The row's terms as (features, k), and the value of each curve at the row.
+    """
+
+    def __init__(
+        self, grids: Grids, row: Rows, further: Mapping[int, Iterable[float]] | None = None
+    ) -> None:
+        self.grids, self.row, linear, terms = grids, row, grids.model, grids.terms
+        features, domain = list(linear.features), list(grids.domain)
+        self.cells: Cells = linear.encode(row)[0]
+        self.own_terms = terms.steps[terms.first_cells[:-1] + self.cells]
+        self.points: list[Floats] = []
+        linear_cells = []
+        for slope, column in enumerate(terms.numbers(features, row)):
+            at, own = grids.sloped[slope], column.item() + 0.0
+            numbers = grids.points[slope].union(further.get(slope, ()) if further else ())
+            ordered = sorted(numbers if math.isnan(own) else numbers | {own}) or [0.0]
+            self.points.append(points := np.array([math.nan, *ordered]))
+            old = cast(NumericFeature, features[at])
+            linear_cells.append(old.cuts.searchsorted(points))
+            features[at] = new = replace(old, cuts=points[1:-1])
+            domain[at] = _on_points(domain[at], new, points[1:])
+            self.cells[at] = MISSING if math.isnan(own) else 1 + ordered.index(own)
+        self.domain: Domain = tuple(domain)
+
+        counts = np.array([*map(len, self.points)])
+        slopes, firsts = np.arange(len(counts)).repeat(counts), counts.cumsum() - counts
+        cells, owns = 1 + np.concatenate(linear_cells), firsts + self.cells[terms.sloped]
+        cells[firsts] = MISSING
+        curves = terms.curve_values(np.concatenate(self.points), slopes)
+        curves = np.where(np.isnan(curves), curves[owns][slopes], curves)  # missing is refused
+        values = terms.sloped_terms(curves, slopes, cells)
+        self.own_curves, self.own_terms[terms.sloped] = curves[owns], values[owns]
+        self.sums = np.add.accumulate(np.vstack([linear.decision.start, self.own_terms]))[-1]
+
+        largest = np.maximum.reduceat(abs(curves), firsts) if grids.listed else abs(self.own_curves)
+        size = float((largest @ abs(terms.weights)).max()) + self._gap()
+        self._far = FAR * (size + terms.fixed_size + float(terms.error(size))) or 1.0
+        leaves = np.split(self.leaves(values, curves, slopes), firsts[1:])
+        blocks = [
+            terms.steps_of(at) if slope < 0 else leaves[slope]
+            for at, slope in zip(
+                grids.tested.tolist(), terms.slope_of[grids.tested].tolist(), strict=True
+            )
+        ]
+        graphs = term_trees(features, grids.tested, np.concatenate(blocks))
+        decision = replace(linear.decision, sum_error=float(terms.error(size)))
+        self.model = Model(
+            tuple(features), linear.layout, graphs, decision, linear.classes, linear.kind
+        )
+
+    def leaves(self, values: Floats, curves: Floats, slopes: Longs) -> Floats:
+        """The leaves for points with these terms and values of their curves."""
+        if self.grids.listed:
+            return values
+        terms = self.grids.terms
+        own = self.own_terms[terms.sloped[slopes]]
+        changes = values - own
+        if len(self.sums) > 1:
+            best, weights = int(self.sums.argmax()), abs(terms.weights[slopes])
+            moves = abs(curves - self.own_curves[slopes])[:, None]
+            changes += terms.error_share * moves * (weights + weights[:, [best]])
+            changes -= (values - own)[:, [best]]
+            changes[:, best] = 0.0
+        return own + changes.clip(-self._far, self._far)
+
+    def _gap(self) -> float:
+        """How far the sums must move at most for each other prediction that there is."""
+        rule, own = self.grids.model.decision, float(self.sums[0])
+        if len(self.sums) > 1:
+            return float(np.ptp(self.sums))
+        is_regression = rule.criterion is Criterion.REGRESSION
+        limits = (
+            rule.tolerance_goal(own, self.grids.tolerance or 0.0)[:2]
+            if is_regression
+            else [rule.boundary]
+        )
+        return max((abs(limit - own) for limit in limits if math.isfinite(limit)), default=0.0)
+
+
+def unbounded_features(model: Model, domain: Domain) -> tuple[str, ...]:
+    """The features of a linear model that can outweigh all others, in either direction."""
+    if not model.has_slopes:
+        return ()
+    grids, names = Grids(model, domain, None), []
+    for slope, at in enumerate(grids.sloped):
+        if len(numbers := _ends(domain[at])):
+            curve = grids.curve(slope, numbers)
+            if min(-curve.min(), curve.max()) * abs(grids.terms.weights[slope]).max() > UNBOUNDED:
+                names.append(model.feature_names[at])
+    return tuple(names)
+
+
+def require_finite(model: Model, domain: Domain, purpose: str) -> None:
+    """Refuse a `purpose` that needs the domain listed, if a sloped feature has too many numbers."""
+    sloped = (domain[at] for at in cast(Terms, model.terms).sloped.tolist())
+    if endless := [each.feature.name for each in sloped if not each.is_within(MOST_LISTED)]:
+        raise WhyproofError(
+            f"{purpose} needs at most {MOST_LISTED:,} values for each number that a linear model "
+            f"weighs, and {listing(endless)} can take more; list their values in domain=."
+        )
+
+
+def _ends(values: Values) -> Floats:
+    """The domain's least and greatest number in each cell, or all its numbers if it lists them."""
+    if isinstance(values, Choices):
+        return values.numbers()
+    return np.concatenate([end[values.cells[1:]] for end in values.ends])
+
+
+def _infinities(values: Values) -> list[float]:
+    """Where the source takes them: outside the domain, but a rule must say if they break it."""
+    feature, points = cast(NumericFeature, values.feature), []
+    if isinstance(values, Range):
+        points += [-math.inf] * ((feature.lowest, values.low) == (-math.inf, -FLOAT64_MAX))
+        points += [math.inf] * ((feature.highest, values.high) == (math.inf, FLOAT64_MAX))
+    return points
+
+
+def _on_points(values: Values, feature: NumericFeature, points: Floats) -> Values:
+    if isinstance(values, Choices):
+        return replace(values, feature=feature)
+    kinds = values.whole, values.missing, values.looks_whole, values.single
+    return PointRange(feature, values.low, values.high, *kinds, points=points)

@@ -1,0 +1,220 @@
+"""The last step for a linear model: from the points of a row's grid to the numbers between them.
+
+On a grid, a rule's bound stops at the last safe point, and an example's number goes all the way to
+an end of the domain. Both are moved here, by a search over the floats.
+
+Nothing here is taken on trust. The bounds are only proposals, which become points of a finer grid
+on which the prover widens the rule again. An example's numbers are kept only if they alter the
+linear model's own prediction by more than the rounding margin of that very example.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from whyproof.model.arrays import Bools, Cells, Floats
+from whyproof.model.decision.margin import has_one_class, margin_of, with_margin
+from whyproof.model.decision.regions import Regions
+from whyproof.model.decision.rule import Criterion, Goal
+from whyproof.model.domain import Range
+from whyproof.model.features import MISSING
+from whyproof.model.floats import last_float_where
+from whyproof.model.linear.grid import Grid
+from whyproof.reasons.rules.decimals import short_value
+
+#: The share of the largest sum that proposed bounds leave unused, so that the prover's rounding of
+#: the leaves does not have to be settled box by box.
+UNUSED = 2.0**-38
+
+
+def wider_bounds(grid: Grid, goal: Goal, chosen: Mapping[int, Bools]) -> dict[int, list[float]]:
+    """Per sloped feature: how far it can go beyond its `chosen` cells, which hold no witness.
+
+    `chosen` has the cells of every tested feature. The features share the room that is left
+    equally. A second round hands on what those with whole numbers could not use.
+    """
+    grids, graphs = grid.grids, grid.model.graphs
+    largest = float(abs(graphs.value).max()) * len(graphs.output) + abs(grid.sums).max()
+    rule, goal = with_margin(grid.model.decision, goal, surely=False)
+    regions = Regions(rule, largest).covering(goal)
+    ways = {slope: _open_ways(grid, slope, chosen[at]) for slope, at in enumerate(grids.sloped)}
+    ways = {slope: each for slope, each in ways.items() if each}
+    if not regions:
+        return {}
+    directions = np.vstack([region.weights for region in regions]).T
+    leaves = np.split(graphs.value[graphs.left < 0] @ directions, _tree_ends(grid)[:-1])
+    best = {at: each[chosen[at]].max(axis=0) for at, each in zip(chosen, leaves, strict=True)}
+    floors = np.concatenate([region.floors for region in regions])
+    room = floors - rule.start @ directions - sum(best.values()) - UNUSED * largest
+
+    def gains(slope: int, numbers: Floats) -> Floats:
+        curve = grids.curve(slope, numbers)
+        terms = grids.terms_at(slope, numbers, curve)
+        return grid.leaves(terms, curve, np.full(len(numbers), slope)) @ directions
+
+    turns = [(slope, len(ways) - turn) for turn, slope in enumerate(ways)]
+    if any(_range_of(grid, slope).whole for slope in ways):
+        turns += [(slope, 1) for slope in ways]
+    for slope, sharers in turns:
+        at = grids.sloped[slope]
+        most = best[at] + np.maximum(room, 0) / sharers
+
+        def is_safe(numbers: Floats, slope: int = slope, most: Floats = most) -> Bools:
+            return np.asarray((gains(slope, numbers) <= most).all(axis=1))
+
+        for way in ways[slope]:
+            bound = _last_on_way(is_safe, *way)
+            if _range_of(grid, slope).whole:
+                bound = _whole_toward(bound, way[0])
+            way[0], reached = bound, np.maximum(best[at], gains(slope, np.array([bound]))[0])
+            room, best[at] = room - (reached - best[at]), reached
+    return {slope: [way[0] for way in each] for slope, each in ways.items()}
+
+
+def number_like_missing(grid: Grid, slope: int) -> float:
+    """The domain's number whose term is most like that of the row's missing value."""
+    grids, values = grid.grids, _range_of(grid, slope)
+    weights, own = grids.terms.weights[slope], grid.own_terms[grids.sloped[slope]]
+
+    def excess(numbers: Floats) -> Floats:
+        return (grids.terms_at(slope, numbers, grids.curve(slope, numbers)) - own) @ weights
+
+    first = np.sign(excess(np.array([float(values.low)]))[0])
+    number = _last_on_way(lambda numbers: first * excess(numbers) > 0, values.low, values.high)
+    is_whole = values.whole or values.looks_whole
+    return float(np.clip(np.rint(number) if is_whole else number, values.low, values.high))
+
+
+class NearerExample:
+    """Brings the sloped numbers of a witness on the grid as near to the row's as will do."""
+
+    def __init__(self, grid: Grid, goal: Goal, witness: Cells) -> None:
+        self._grid, self._goal, terms = grid, goal, grid.grids.terms
+        cells = np.where(terms.slope_of < 0, witness, MISSING)
+        steps = terms.steps[terms.first_cells[:-1] + cells][terms.slope_of < 0]
+        self._fixed = grid.model.decision.start + steps.sum(axis=0)
+        self._terms, self._curves = grid.own_terms[terms.sloped], grid.own_curves.copy()
+        #: For each sloped feature that the witness changes: its number.
+        self.numbers: dict[int, float] = {}
+        for slope in np.flatnonzero((witness != grid.cells)[terms.sloped]).tolist():
+            self._move(slope, float(grid.points[slope][witness[terms.sloped[slope]]]))
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether it has another prediction, and the same one, in any order of summation."""
+        return bool(self._reaches({})[0])
+
+    def approach(self, is_single: Mapping[int, bool]) -> None:
+        """First all numbers go back by the same share of their way, and then each on its own."""
+        grids = self._grid.grids
+        origins = {
+            slope: self._origin(slope)
+            for slope, number in self.numbers.items()
+            if isinstance(grids.domain[grids.sloped[slope]], Range) and not math.isnan(number)
+        }
+
+        def part_way(shares: Floats) -> dict[int, Floats]:
+            return {s: (1 - shares) * at + shares * self.numbers[s] for s, at in origins.items()}
+
+        if len(origins) > 1:
+            share = _last_on_way(lambda shares: ~self._reaches(part_way(shares)), 0.0, 1.0)
+            ends = part_way(np.array([min(math.nextafter(share, 2), 1.0)]))
+            self._settle({s: end.item() for s, end in ends.items()}, origins, is_single)
+        for slope, origin in origins.items():
+            end, far = origin, self.numbers[slope]
+
+            def falls_short(numbers: Floats, slope: int = slope) -> Bools:
+                return ~self._reaches({slope: numbers})
+
+            if falls_short(np.array([origin]))[0]:
+                end = math.nextafter(_last_on_way(falls_short, origin, far), far)
+            self._settle({slope: end}, origins, is_single)
+
+    def _settle(
+        self, ends: Mapping[int, float], origins: Mapping[int, float], is_single: Mapping[int, bool]
+    ) -> None:
+        """Move to short numbers just beyond these ends, if those will do as they are stored."""
+        trial = {}
+        for slope, end in ends.items():
+            values, far = _range_of(self._grid, slope), self.numbers[slope]
+            if values.whole or values.looks_whole:
+                whole = _whole_toward(end, far)
+                end = whole if min(end, far) <= whole <= max(end, far) else end
+            moved = replace(values.feature, cuts=np.sort([origins[slope], end]))
+            short = short_value(moved, end, far, is_single[slope])
+            with np.errstate(over="ignore"):
+                trial[slope] = np.array([short, np.float32(short) if is_single[slope] else short])
+        if self._reaches(trial).all():
+            for slope, numbers in trial.items():
+                self._move(slope, float(numbers[0]))
+
+    def _origin(self, slope: int) -> float:
+        grid, values = self._grid, _range_of(self._grid, slope)
+        own = grid.points[slope][grid.cells[grid.grids.sloped[slope]]]
+        if math.isnan(own):
+            return number_like_missing(grid, slope)
+        return float(np.clip(own, values.low, values.high))
+
+    def _move(self, slope: int, number: float) -> None:
+        grids, numbers = self._grid.grids, np.array([number])
+        curve = grids.curve(slope, numbers)
+        self._terms[slope], self._curves[slope] = grids.terms_at(slope, numbers, curve)[0], curve[0]
+        self.numbers[slope] = number
+
+    def _reaches(self, trials: Mapping[int, Floats]) -> Bools:
+        """`is_sure` for each trial of other numbers in some of the features."""
+        grid, grids, weights = self._grid, self._grid.grids, abs(self._grid.grids.terms.weights)
+        rule, stays = grids.model.decision, np.ones(len(weights), dtype=np.bool_)
+        stays[list(trials)] = False
+        sums = (self._fixed + self._terms[stays].sum(axis=0))[None]
+        sizes = (abs(self._curves[stays]) @ weights[stays])[None]
+        for slope, numbers in trials.items():
+            curve = grids.curve(slope, numbers)
+            sums = sums + grids.terms_at(slope, numbers, curve)
+            sizes = sizes + abs(curve)[:, None] * weights[slope]
+        errors = np.maximum(grids.terms.error(sizes.max(axis=1)), grid.model.decision.sum_error)
+        if rule.criterion is not Criterion.REGRESSION:
+            is_other = self._goal.accepts(rule.decision_values(sums))
+            return is_other & has_one_class(rule, sums, errors)
+        margin = margin_of(rule, errors)
+        return (sums[:, 0] > self._goal.high + margin) | (sums[:, 0] <= self._goal.low - margin)
+
+
+def _range_of(grid: Grid, slope: int) -> Range:
+    return cast(Range, grid.grids.domain[grid.grids.sloped[slope]])
+
+
+def _tree_ends(grid: Grid) -> list[int]:
+    return np.cumsum([grid.model.features[at].cell_count for at in grid.grids.tested]).tolist()
+
+
+def _open_ways(grid: Grid, slope: int, chosen: Bools) -> list[list[float]]:
+    """On each side of a range's chosen points: the last of them, and the domain's next point."""
+    values, points = grid.domain[grid.grids.sloped[slope]], grid.points[slope]
+    inside = 1 + np.flatnonzero(chosen[1:])
+    if not isinstance(values, Range) or not len(inside):
+        return []
+    others = 1 + np.flatnonzero(values.cells[1:])
+    below, above = others[others < inside[0]][-1:], others[others > inside[-1]][:1]
+    pairs = [(inside[0], cell) for cell in below] + [(inside[-1], cell) for cell in above]
+    ways = [[float(points[last]), float(points[following])] for last, following in pairs]
+    return [way for way in ways if values.low <= way[0] <= values.high]
+
+
+def _last_on_way(holds: Callable[[Floats], Bools], start: float, stop: float) -> float:
+    """The last number from `start` on, and before `stop`, up to which `holds`, or else `start`."""
+    sign = 1.0 if stop > start else -1.0
+    low, high = sign * start, sign * stop
+
+    def holds_on_way(values: Floats) -> Bools:
+        return (values <= low) | ((values < high) & holds(sign * values.clip(low, high)))
+
+    return sign * last_float_where(holds_on_way, np.float64, near=low) + 0.0
+
+
+def _whole_toward(number: float, other: float) -> float:
+    """The first whole number from one number on in the direction of another."""
+    return float(math.ceil(number) if other > number else math.floor(number))
