@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from whyproof.audit.findings import TESTS
-from whyproof.audit.table import SIZES
+from whyproof.audit.table import ALL_TESTS, SIZES
 
 
 def borderline_findings(names: Sequence[str], cited: Sequence[int]) -> dict[str, Any]:
     """What `examine` would give, with every test and every unit undecided, and no reason."""
     return {
-        **dict.fromkeys((*TESTS, *SIZES, "features_needed")),
+        **dict.fromkeys((*ALL_TESTS, *SIZES, "features_needed")),
         **dict.fromkeys(("relevant", "irrelevant", "outranking", "reason"), ()),
         "undecided": tuple(names),
         "cited": tuple(names[at] for at in cited),

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from whyproof.audit.borderline import borderline_findings
 from whyproof.audit.findings import examine, examine_codes
 from whyproof.audit.setting import Setting, rows_hash
 from whyproof.audit.table import KeptRow, columns_of, findings_frame, without_dropped, worth_keeping
@@ -17,9 +18,7 @@ from whyproof.errors import WhyproofError, check_count
 from whyproof.model.arrays import Bools
 from whyproof.model.model import Model
 from whyproof.model.privacy import detached
-from whyproof.reasons.diagram_search import start_search
 from whyproof.results.audit import Audit
-from whyproof.runtime.deadline import Deadline
 from whyproof.runtime.fingerprint import fingerprint
 
 
@@ -39,7 +38,7 @@ class Auditor:
         if codes is not None and attribution is not None:
             raise WhyproofError("audit takes an attribution or codes, not both; leave one out.")
         # A regressor without a tolerance is refused here, before any other work.
-        scope = self._reasoner.scope_for(self.reader.grouping(attribution, groups))
+        self._reasoner.prepare(self.reader.grouping(attribution, groups))
         if codes is None:
             cases = self.reader.with_scores(X, attribution, groups, only)
         else:
@@ -48,22 +47,24 @@ class Auditor:
         letters = self._measurer.form_letters(grouping, top) if has_data else None
 
         def examine_row(at: int) -> dict[str, Any]:
-            search = start_search(scope, cases.cells[at], Deadline(self.settings.time_limit))
+            search = self._reasoner.search_at(cases.rows, cases.cells, at, grouping)
             if cases.codes is None:
                 values, scores = cases.scores_of(at)
-                line = examine(search, values, scores, grouping.names, top, thorough)
+                line = search and examine(search, values, scores, grouping.names, top, thorough)
                 cited = [scores.cited(top)[0], scores.likeliest_cited(top)]
+                line = line or borderline_findings(grouping.names, scores.ranked(cited[0]))
             else:
-                line = examine_codes(search, cases.codes[at], grouping.names, thorough)
+                line = search and examine_codes(search, cases.codes[at], grouping.names, thorough)
                 cited = [np.isin(np.arange(len(grouping.names)), cases.codes[at])]
+                line = line or borderline_findings(grouping.names, cases.codes[at])
             if letters is None:
                 return line
             letter = letters[cases.predicted[at]]
-            return line | self._measurer.findings(cases.cells[at], grouping, top, letter, *cited)
+            return self._measurer.findings(cases.keys[at], grouping, top, letter, *cited) | line
 
         lines = cases.each(examine_row, self.settings.n_jobs, "Auditing")
         columns = {name: [line[name] for line in lines] for name in columns_of(has_data)[1:]}
-        columns["prediction"] = model.predict_cells(cases.cells).tolist()
+        columns["prediction"] = model.predict(cases.rows).tolist()
         is_exact = cases.scores is not None and cases.scores.exact
         findings = findings_frame(columns, detached(cases.rows.index), is_exact)
         setting = self._setting(cases, int(top), only, thorough, letters)
@@ -99,7 +100,7 @@ class Auditor:
             attribution=cases.scores.description if cases.scores else "reason codes as sent",
             domain=settings.domain_text(),
             top=top,
-            notes=model.notes,
+            notes=settings.proof_notes,
             match=cases.remark,
             has_scores=cases.scores is not None,
             groups=cases.grouping.groups,

@@ -36,6 +36,8 @@ class Cases:
 
     Attributes
     ----------
+    cells, keys
+        The rows as the model's `encode` and its `row_keys` give them.
     predicted
         The position of each row's class, or 0 for a regressor.
     outputs
@@ -48,6 +50,7 @@ class Cases:
 
     rows: Rows
     cells: Cells
+    keys: NDArray[Any]
     predicted: Longs
     outputs: Floats
     grouping: Grouping
@@ -71,6 +74,7 @@ class Cases:
             self,
             rows=self.rows.take(positions),
             cells=self.cells[positions],
+            keys=self.keys[positions],
             predicted=self.predicted[positions],
             outputs=self.outputs[positions],
             scores=self.scores and self.scores.take(positions),
@@ -87,7 +91,7 @@ class Cases:
 
     def _key(self, at: int) -> Hashable:
         scores = self.scores and self.scores.key(at)
-        return self.cells[at].tobytes(), scores, self.codes[at] if self.codes else None
+        return self.keys[at].tobytes(), scores, self.codes[at] if self.codes else None
 
 
 class CaseReader:
@@ -126,7 +130,7 @@ class CaseReader:
         remark = sent.check_labels(cases.rows.index) if isinstance(X, pd.DataFrame) else ""
         labels, layout = cases.rows.index.tolist(), self._model.layout
         if sent.predictions is not None:
-            predictions = self._model.predict_cells(cases.cells).tolist()
+            predictions = self._model.predict(cases.rows).tolist()
             for label, given, own in zip(labels, sent.predictions, predictions, strict=True):
                 if not self._is_prediction(given, own):
                     raise other_prediction(label, given, own)
@@ -155,10 +159,12 @@ class CaseReader:
         wanted = None if only is None else self.settings.class_position(only, "only")
         rows = model.layout.rows(X)
         cells = model.encode(rows)
-        sums = model.sums(cells)
+        keys = model.row_keys(rows) if model.terms else cells
+        sums = model.sums_of(rows) if model.has_slopes else model.sums(cells)
         predicted = class_positions(model, sums)
         kept = np.arange(len(rows)) if wanted is None else np.flatnonzero(predicted == wanted)
-        return Cases(rows, cells, predicted, model.decision.raw(sums)[:, -1], grouping), kept
+        outputs = model.decision.raw(sums)[:, -1]
+        return Cases(rows, cells, keys, predicted, outputs, grouping), kept
 
     def _is_prediction(self, given: Any, own: Any) -> bool:
         """Whether a value that came with codes, perhaps as text in a file, is the prediction."""

@@ -7,6 +7,7 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from whyproof.audit.table import WEAKER_BY
 from whyproof.calls.attributing import Attributor
@@ -17,7 +18,8 @@ from whyproof.measures.comparison_rows import ComparisonRows
 from whyproof.measures.routes import Routes
 from whyproof.measures.strength import RowStrength, agreeing_on_black_box
 from whyproof.measures.strongest import strongest
-from whyproof.model.arrays import Bools, Cells, Floats
+from whyproof.measures.term_strength import TermStrength
+from whyproof.model.arrays import Bools, Floats
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.grouping import Grouping
 from whyproof.results.strength import Strength
@@ -42,7 +44,7 @@ class Measurer:
             features = fixed[grouping.unit_of]
             agreeing = agreeing_on_black_box(model, comparison.rows, rows, features, tolerance)
         else:
-            agreeing = self.of_row(model.encode(rows)[0], grouping).mixed(fixed).agreeing
+            agreeing = self.of_row(model.row_keys(rows)[0], grouping).mixed(fixed).agreeing
         return Strength(agreeing, len(comparison.rows), comparison.description)
 
     @cached_property
@@ -55,24 +57,27 @@ class Measurer:
             )
         return ComparisonRows.of(self.settings.data)
 
-    def of_row(self, cells: Cells, grouping: Grouping) -> RowStrength:
-        """The strengths for one row of a model that was read."""
+    def of_row(self, keys: NDArray[Any], grouping: Grouping) -> RowStrength:
+        """The strengths for one row of a model that was read, by its `row_keys`."""
         model = self.settings.structure("a search for strong codes")
         tolerance = self._tolerance(has_classes=model.classes is not None)
-        return RowStrength(model, self._routes, cells, grouping.unit_of, tolerance)
+        if model.terms is not None:
+            own = model.terms.of_keys(model.features, keys)
+            return TermStrength(model, self._terms, own, grouping.unit_of, tolerance)
+        return RowStrength(model, self._routes, keys, grouping.unit_of, tolerance)
 
     def findings(
-        self, cells: Cells, grouping: Grouping, top: int, form_letter: Bools, *cited: Bools
+        self, keys: NDArray[Any], grouping: Grouping, top: int, form_letter: Bools, *cited: Bools
     ) -> dict[str, Any]:
         """The measured columns of one row of an audit.
 
         The first set in `cited` is surely cited. Any other may be, where scores are too close.
         """
-        strength = self.of_row(cells, grouping)
+        strength = self.of_row(keys, grouping)
         own = strength.mixed(cited[0])
         others = [strength.mixed(each, own) for each in cited[1:] if (each != cited[0]).any()]
         form = strength.mixed(form_letter, near=own)
-        random = strength.mixed(_at_random(strength.tested, top, seed=zlib.crc32(cells.tobytes())))
+        random = strength.mixed(_at_random(strength.tested, top, seed=zlib.crc32(keys.tobytes())))
         start = max([own, *others, form, random], key=lambda mixed: mixed.agreeing)
         best = strongest(strength, start, strength.tested, range(top + 1))
         margin = WEAKER_BY * strength.count
@@ -97,7 +102,7 @@ class Measurer:
         """Per class: each feature's mean Shapley value for it, over comparison rows that get it."""
         model, rows = self.settings.structure("an audit"), self.comparison.rows
         classes = len(model.classes or [None])
-        predicted = class_positions(model, model.sums(self._cells))
+        predicted = class_positions(model, model.sums_of(rows))
         favour = np.zeros((classes, len(model.features)))
         for own in np.unique(predicted).tolist():
             chosen = rows.take(np.flatnonzero(predicted == own)[:FORM_LETTER_ROWS])
@@ -107,12 +112,14 @@ class Measurer:
         return favour
 
     @cached_property
-    def _cells(self) -> Cells:
-        return self.settings.structure("strength").encode(self.comparison.rows)
+    def _terms(self) -> Floats:
+        columns = self.settings.structure("strength").term_columns(self.comparison.rows)
+        return np.stack([terms.T for terms in columns])
 
     @cached_property
     def _routes(self) -> Routes:
-        return Routes.of(self.settings.structure("strength").graphs, self._cells)
+        model = self.settings.structure("strength")
+        return Routes.of(model.graphs, model.encode(self.comparison.rows))
 
     def _tolerance(self, has_classes: bool) -> float | None:
         if not has_classes and self.settings.tolerance is None:

@@ -20,9 +20,7 @@ from whyproof.measures.strength import Mixed, RowStrength
 from whyproof.measures.strongest import strongest
 from whyproof.model.privacy import detached
 from whyproof.present.rules import exact
-from whyproof.reasons.diagram_search import start_search
 from whyproof.reasons.rules.cell_values import CellValues
-from whyproof.runtime.deadline import Deadline
 
 
 class _Letter(NamedTuple):
@@ -47,15 +45,15 @@ class CodeChooser:
         model = self.settings.structure("a reason code")
         check_count("top", top, 1)
         grouping, comparison = self._reader.grouping(attribution, groups), self._measurer.comparison
-        scope = self._reasoner.scope_for(grouping)
+        self._reasoner.prepare(grouping)
         is_barred = grouping.chosen(never, model.layout, "never")
         cases = self._reader.with_scores(X, attribution, groups, only)
 
         def letter_of(at: int) -> _Letter:
-            search = start_search(scope, cases.cells[at], Deadline(self.settings.time_limit))
-            qualifies = cache(lambda unit: search.is_relevant(unit) is True)
+            search = self._reasoner.search_at(cases.rows, cases.cells, at, grouping)
+            qualifies = cache(lambda unit: search is not None and search.is_relevant(unit) is True)
             strength, scores = (
-                self._measurer.of_row(cases.cells[at], grouping),
+                self._measurer.of_row(cases.keys[at], grouping),
                 cases.scores_of(at)[1],
             )
             ranking = scores.ranked(scores.cited(len(grouping.names))[0])
@@ -73,7 +71,7 @@ class CodeChooser:
 
     def _frame(self, cases: Cases, letters: list[_Letter], top: int) -> pd.DataFrame:
         names = cases.grouping.names
-        predictions = self.settings.structure("a reason code").predict_cells(cases.cells)
+        predictions = self.settings.structure("a reason code").predict(cases.rows)
         codes, details = {}, {}
         for place in range(top):
             units = [each.codes[place] if place < len(each.codes) else None for each in letters]

@@ -1,6 +1,6 @@
 """The Explainer's calls for proved answers: why a prediction, and what would change it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -10,8 +10,8 @@ import pandas as pd
 
 from whyproof.calls.answering import Subject
 from whyproof.calls.grid_answering import GridSubject
-from whyproof.errors import WhyproofError, check_count, listing
-from whyproof.model.arrays import Bools, Longs
+from whyproof.errors import Undecided, WhyproofError, check_count, listing
+from whyproof.model.arrays import Bools, Cells, Longs
 from whyproof.model.grouping import Grouping
 from whyproof.model.linear.grid import Grid, Grids, require_finite
 from whyproof.model.model import Model
@@ -158,17 +158,20 @@ class Reasoner:
             grids = Grids(model, grids.domain, grids.tolerance, listed=True)
         return GridSubject(self.settings, Grid(grids, rows), grouping)
 
-    def searches(self, rows: Rows, grouping: Grouping) -> Callable[[int], RowSearch]:
-        """What starts a search about the row at a position, with the full time limit.
+    def search_at(self, rows: Rows, cells: Cells, at: int, grouping: Grouping) -> RowSearch | None:
+        """A search about one of the rows, or `None` if that is inside the rounding margin."""
+        try:
+            if self.model.has_slopes:
+                grid = Grid(self._grids, rows.take(slice(at, at + 1)))
+                return GridSubject(self.settings, grid, grouping).start_search()
+            scope = self.scope_for(grouping)
+            return start_search(scope, cells[at], Deadline(self.settings.time_limit))
+        except Undecided:
+            return None
 
-        That raises `Undecided` for a row inside the model's rounding margin.
-        """
-        if self.model.has_slopes:
-            return lambda at: GridSubject(
-                self.settings, Grid(self._grids, rows.take(slice(at, at + 1))), grouping
-            ).start_search()
-        scope, cells = self.scope_for(grouping), self.model.encode(rows)
-        return lambda at: start_search(scope, cells[at], Deadline(self.settings.time_limit))
+    def prepare(self, grouping: Grouping) -> None:
+        """Make what the searches about all rows share, so that any refusal comes before them."""
+        _ = self._grids if self.model.has_slopes else self.scope_for(grouping)
 
     @cached_property
     def _grids(self) -> Grids:

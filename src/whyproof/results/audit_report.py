@@ -15,7 +15,7 @@ from whyproof.audit import table
 from whyproof.audit.findings import TESTS
 from whyproof.audit.setting import Setting
 from whyproof.audit.table import KeptRow
-from whyproof.errors import BadValue, TimeLimit, WhyproofError
+from whyproof.errors import BadValue, TimeLimit, Undecided, WhyproofError
 from whyproof.model.domain import plain
 from whyproof.model.features import MISSING, Feature
 from whyproof.model.model import Model
@@ -71,11 +71,8 @@ class AuditReport:
         model, kept = self._model, self._kept[at]
         row, audited = table.one_row(model, kept.values), self._predictions[at]
         with suppress(BadValue):
-            cells = model.encode(row)
-            own, output = (
-                model.predict_cells(cells)[0],
-                model.decision.raw(model.sums(cells))[0, -1],
-            )
+            sums = model.sums_of(row)
+            own, output = model.predict_sums(sums)[0], model.decision.raw(sums)[0, -1]
             is_same = own == audited or (model.classes is None and math.isclose(own, audited))
             if is_same and (kept.output is None or math.isclose(output, kept.output)):
                 return row
@@ -100,19 +97,23 @@ class AuditReport:
     def _detail(self, at: int) -> RowDetail:
         line, kept, row = self.findings.iloc[at], self._kept[at], self._checked_row(at)
         cited_in_vain = tuple(name for name in line["cited"] if name in line["irrelevant"])
-        reason = self._reasoner.why(row)
+        try:
+            reason = self._reasoner.why(row)
+            size, rule = len(reason.features), str(reason).splitlines()[0]  # notes are on the page
+        except Undecided as error:
+            size, rule = 0, f"Undecided: {error}"
         lines = self._feature_lines(line, kept)
         return RowDetail(
             label=str(self.findings.index[at]),
-            prediction=outcome_text(reason.prediction),
+            prediction=outcome_text(self._predictions[at]),
             tests={test: None if pd.isna(line[test]) else bool(line[test]) for test in TESTS},
             at_fault=cited_in_vain or line["outranking"],
             features_needed=None if pd.isna(line["features_needed"]) else line["features_needed"],
-            reason_size=len(reason.features),
+            reason_size=size,
             lines=lines,
             omitted=len(kept.values) - len(lines),
             side=kept.side,
-            rule=str(reason),
+            rule=rule,
             change=self._smallest_change(row),
         )
 
@@ -140,6 +141,8 @@ class AuditReport:
             contrast = self._reasoner.why_not(row, smallest=True)
         except TimeLimit:
             return "None was found within the time limit."
+        except Undecided as error:
+            return f"Undecided: {error}"
         if contrast is None:
             return "No change within the domain alters this prediction."
         return str(contrast)

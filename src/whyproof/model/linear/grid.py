@@ -37,7 +37,7 @@ from whyproof.model.decision.rule import Criterion
 from whyproof.model.domain import Choices, Domain, Range, Values
 from whyproof.model.features import MISSING, NumericFeature
 from whyproof.model.floats import FLOAT64_MAX
-from whyproof.model.linear.terms import Terms
+from whyproof.model.linear.terms import Terms, cells_of
 from whyproof.model.linear.trees import term_trees
 from whyproof.model.model import Model
 from whyproof.model.rows import Rows
@@ -89,8 +89,7 @@ class Grids:
 
     def terms_at(self, slope: int, numbers: Floats, curve: Floats) -> Floats:
         """Its terms, (numbers, k), given the curve's values. NaN is missing."""
-        feature = cast(NumericFeature, self.model.features[self.sloped[slope]])
-        cells = np.where(np.isnan(numbers), MISSING, 1 + feature.cuts.searchsorted(numbers))
+        cells = cells_of(self.model.features[self.sloped[slope]], numbers)
         return self.terms.sloped_terms(curve, np.full(len(numbers), slope), cells)
 
 

@@ -12,12 +12,12 @@ multiplications ("Accuracy and Stability of Numerical Algorithms", on inner prod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from whyproof.model.arrays import Cells, Floats, Longs
-from whyproof.model.features import Feature, NumericFeature
+from whyproof.model.features import MISSING, Feature, NumericFeature
 from whyproof.model.floats import roundoff
 from whyproof.model.rows import Rows
 
@@ -94,6 +94,16 @@ class Terms:
             steps = self.steps_of(at).take(cells[:, at], axis=0)
             yield steps if slope < 0 else steps + next(curves)[:, None] * self.weights[slope]
 
+    def of_keys(self, features: Sequence[Feature], keys: Longs) -> Floats:
+        """The terms, (features, k), of the row that has these `Model.row_keys`."""
+        cells, numbers = keys.copy(), keys[self.sloped].view(np.float64)
+        cells[self.sloped] = [
+            cells_of(features[at], numbers[slope]) for slope, at in enumerate(self.sloped.tolist())
+        ]
+        terms, slopes = self.steps[self.first_cells[:-1] + cells], np.arange(len(numbers))
+        terms[self.sloped] += self.curve_values(numbers, slopes)[:, None] * self.weights
+        return terms
+
     def errors(self, features: Sequence[Feature], rows: Rows) -> Floats:
         """`error` for each row."""
         sizes = np.zeros((len(rows), self.steps.shape[1]))
@@ -121,3 +131,9 @@ class Terms:
             flat = np.concatenate([next(numbers) for _ in slopes])
             values = self.curve_values(flat, slopes.repeat(len(rows)))
             yield from values.reshape(len(slopes), len(rows))
+
+
+def cells_of(feature: Feature, numbers: Any) -> Longs:
+    """The cells of numbers in a sloped feature, without asking whether it accepts them."""
+    cuts = cast(NumericFeature, feature).cuts
+    return np.where(np.isnan(numbers), MISSING, 1 + cuts.searchsorted(numbers))
