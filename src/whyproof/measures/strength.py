@@ -19,6 +19,7 @@ from whyproof.attribution.mixers import Mixes
 from whyproof.measures.routes import Routes, Workspace, add_reached, move_rows
 from whyproof.model.arrays import Bools, Cells, Floats, Ints, Longs
 from whyproof.model.blackbox import BlackBox
+from whyproof.model.decision.rule import Criterion
 from whyproof.model.model import Model
 from whyproof.model.rows import Rows
 
@@ -65,7 +66,7 @@ class RowStrength:
         self._move(was_fixed, fixed, leaves, False, sums)
         sums[:] = start[:, None]
         add_reached(self._model.graphs, self._model.decision.single, leaves, sums)
-        return Mixed(fixed, leaves, sums, int(self.agreeing(sums)))
+        return Mixed(fixed, leaves, sums, int(self._agreeing(sums)))
 
     def change(self, mixed: Mixed, toggled: Any) -> Floats:
         """What the sums gain, but for rounding, if the units `toggled` are fixed or freed."""
@@ -74,8 +75,18 @@ class RowStrength:
         self._move(mixed.fixed, fixed, mixed.leaves, True, gains)
         return gains
 
-    def agreeing(self, sums: Floats) -> Longs:
-        """For sums of shape (..., sums, rows): how many rows get the row's prediction."""
+    def estimate(self, sums: Floats) -> Longs:
+        """For sums of shape (..., sums, rows): about how many rows get the row's prediction."""
+        decision = self._model.decision
+        if decision.criterion not in (Criterion.MAXIMUM, Criterion.LINKED_MAXIMUM):
+            return self._agreeing(sums)
+        # The link takes most of the time of a true count, and matters only at ties.
+        raw = (
+            decision.raw(sums.swapaxes(-1, -2)).swapaxes(-1, -2) if np.any(decision.bias) else sums
+        )
+        return np.count_nonzero(raw[..., self._own[0], :] == raw.max(axis=-2), axis=-1)
+
+    def _agreeing(self, sums: Floats) -> Longs:
         by_row = np.swapaxes(sums, -1, -2)
         outcomes = self._outcomes(by_row.reshape(-1, by_row.shape[-1]))
         return is_same(outcomes, self._own, self._tolerance).reshape(by_row.shape[:-1]).sum(axis=-1)

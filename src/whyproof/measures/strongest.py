@@ -10,6 +10,8 @@ The result is never weaker than the start. It is not proved to be the strongest 
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 
@@ -36,11 +38,11 @@ def strongest(
     best, pool = start, np.flatnonzero(candidates & strength.tested | start.fixed)
     while best.agreeing < strength.count and len(pool):
         changes = np.stack([strength.change(best, unit) for unit in pool.tolist()])
-        merits = np.where(best.fixed[pool], np.inf, strength.agreeing(best.sums + changes))
+        merits = np.where(best.fixed[pool], np.inf, strength.estimate(best.sums + changes))
         kept = np.argsort(-merits, kind="stable")[: np.count_nonzero(best.fixed) + POOL]
         pool, changes = pool[kept], changes[kept]
-        for toggled in _proposals(strength, best, pool, changes, sizes, qualifies):
-            if strength.agreeing(best.sums + strength.change(best, toggled)) <= best.agreeing:
+        for toggled in _Swaps(strength, best, pool, changes, sizes, qualifies).proposals():
+            if strength.estimate(best.sums + strength.change(best, toggled)) <= best.agreeing:
                 continue
             fixed = best.fixed.copy()
             fixed[toggled] ^= True
@@ -52,41 +54,45 @@ def strongest(
     return best
 
 
-def _proposals(
-    strength: RowStrength,
-    mixed: Mixed,
-    pool: Longs,
-    changes: Floats,
-    sizes: range,
-    qualifies: Callable[[int], bool],
-) -> Iterator[list[int]]:
-    """Lists of units to toggle: the furthest that the estimate leads, and then ever less."""
-    change_of = dict(zip(pool.tolist(), changes, strict=True))
+@dataclass(frozen=True)
+class _Swaps:
+    """Sets near `mixed`, judged by the `changes` that each unit of the `pool` makes alone."""
 
-    def swaps(toggled: list[int]) -> Iterator[tuple[int, list[int]]]:
-        """One more swap, addition or removal with its estimate, the most promising first."""
-        members = [[unit] for unit in change_of if mixed.fixed[unit] and unit not in toggled]
-        others = [[unit] for unit in change_of if not mixed.fixed[unit] and unit not in toggled]
-        size = len(members) + sum(not mixed.fixed[unit] for unit in toggled)
-        steps = [
-            leaving + joining
-            for leaving in [[], *members]
-            for joining in [[], *others]
-            if leaving + joining and size - len(leaving) + len(joining) in sizes
-        ]
-        now = sum((change_of[unit] for unit in toggled), mixed.sums)
-        sums = [sum((change_of[unit] for unit in step), now) for step in steps]
-        estimates = strength.agreeing(np.array(sums)).tolist() if steps else []
-        for estimate, step in sorted(zip(estimates, steps, strict=True), key=lambda e: -e[0]):
-            if mixed.fixed[step[-1]] or qualifies(step[-1]):
-                yield estimate, toggled + step
+    strength: RowStrength
+    mixed: Mixed
+    pool: Longs
+    changes: Floats
+    sizes: range
+    qualifies: Callable[[int], bool]
 
-    singles = swaps([])
-    path = [next(singles, None)]
-    while path[-1] is not None and path[-1][0] > mixed.agreeing:
-        further = next(swaps(path[-1][1]), None)
-        if further is None or further[0] <= path[-1][0]:
-            break
-        path.append(further)
-    yield from (each[1] for each in reversed(path) if each is not None)
-    yield from (toggled for _, (_, toggled) in zip(range(LAST_TRIES), singles, strict=False))
+    def proposals(self) -> Iterator[Longs]:
+        """Units to toggle: as far as the estimate leads, then less far, then other single swaps."""
+        singles = self._after([])
+        path, reached = list(islice(singles, 1)), self.mixed.agreeing
+        while path and path[-1][0] > reached:
+            reached, toggled = path[-1]
+            path += [step for step in islice(self._after(toggled), 1) if step[0] > reached]
+        for _, toggled in chain(reversed(path), islice(singles, LAST_TRIES)):
+            yield self.pool[toggled]
+
+    def _after(self, toggled: list[int]) -> Iterator[tuple[int, list[int]]]:
+        """Each further swap, addition or removal with its estimate, the most promising first.
+
+        Units are given by their places in the pool, and none is toggled twice.
+        """
+        is_member = self.mixed.fixed[self.pool].tolist()
+        places = [at for at in range(len(self.pool)) if at not in toggled]
+        leaving = [[], *([at] for at in places if is_member[at])]
+        joining = [[], *([at] for at in places if not is_member[at])]
+        size = len(leaving) - 1 + sum(not is_member[at] for at in toggled)
+        now = self.mixed.sums + self.changes[toggled].sum(axis=0)
+        joined = np.array([now + self.changes[one[0]] if one else now for one in joining])
+        steps = []
+        for out in leaving:
+            estimates = self.strength.estimate(joined + self.changes[out[0]] if out else joined)
+            for one, estimate in zip(joining, estimates.tolist(), strict=True):
+                if out + one and size - len(out) + len(one) in self.sizes:
+                    steps.append((estimate, out, one))
+        for estimate, out, one in sorted(steps, key=lambda step: -step[0]):
+            if not one or self.qualifies(int(self.pool[one[0]])):
+                yield estimate, toggled + out + one
