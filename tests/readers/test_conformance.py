@@ -176,7 +176,7 @@ def catboost_specs():
     def spec(task, categories=False, nan=True, **options):
         kind = cb.CatBoostClassifier if task[:2] in ("tw", "th") else cb.CatBoostRegressor
         if categories:
-            options.update(cat_features=["city", "code"], one_hot_max_size=255)
+            options = {"cat_features": ["city", "code"], "one_hot_max_size": 255, **options}
         quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
         return Spec(kind(iterations=9, depth=3, **quiet, **options), task, categories, nan)
 
@@ -185,6 +185,10 @@ def catboost_specs():
     yield "nan is largest", spec("real", nan_mode="Max")
     yield "one-hot", spec("three", categories=True)
     yield "depthwise", spec("three", categories=True, grow_policy="Depthwise")
+    joined = {"one_hot_max_size": 2, "max_ctr_complexity": 4, "model_size_reg": 0}
+    yield "statistics", spec("two names", categories=True, **joined)
+    yield "statistics of three", spec("three", categories=True, nan_mode="Max", **joined)
+    yield "statistics depthwise", spec("real", True, one_hot_max_size=2, grow_policy="Depthwise")
     yield "lossguide", spec("two", grow_policy="Lossguide")
     yield "one against all", spec("three", loss_function="MultiClassOneVsAll")
     yield "poisson", spec("positive", loss_function="Poisson")
@@ -323,7 +327,7 @@ SAVED = [
     (name, suffix)
     for name in SPECS
     for suffix in {"x": [".json", ".ubj"], "l": [".txt"], "c": [".json"]}.get(name[0], [])
-] + [("catboost one-hot", ".cbm")]
+] + [("catboost one-hot", ".cbm"), ("catboost statistics", ".cbm")]
 
 
 @pytest.mark.parametrize(("name", "suffix"), SAVED)

@@ -15,12 +15,14 @@ import pandas as pd
 import pytest
 import xgboost as xgb
 
+import target_statistics
 import whyproof as wp
 from whyproof.model.graphs import LEAF, NO_SET
 
 #: Mutations of each file. Raise it for a long run, under `ulimit -v`.
 ROUNDS = int(os.environ.get("WHYPROOF_FUZZ_ROUNDS", "150"))
 FILES = ["xgboost.json", "xgboost.ubj", "vector.json", "lightgbm.txt", "cat.json", "nested.json"]
+FILES += ["statistics.json"]
 NUMBERS = [-1, -2, 0, 1, 2, 3, 7, 64, 2**24, 2**31, -(2**31), 2**63, 10**30, 0.5, 1e39, 1e308]
 VALUES = [*NUMBERS, np.nan, np.inf, None, True, "", "c", "7", "99999999999", [], [[]], {}, [0] * 9]
 
@@ -42,6 +44,8 @@ def original(name):
         elif name.startswith("vector"):
             source = xgb.XGBClassifier(n_estimators=2, multi_strategy="multi_output_tree")
             source.fit(X[["a"]], y).save_model(path)
+        elif name.startswith("statistics"):
+            target_statistics.fitted(iterations=3).save_model(path, format="json")
         else:
             policy = "SymmetricTree" if name.startswith("cat") else "Depthwise"
             options = {"verbose": 0, "allow_writing_files": False, "one_hot_max_size": 4}
@@ -85,7 +89,8 @@ def assert_safe_for_kernels(model):
     assert (graphs.left[inner] == inner + 1).all()
     assert ((inner + 1 < graphs.right[inner]) & (graphs.right[inner] < ends)).all()
     assert ((graphs.output >= 0) & (graphs.output + graphs.value.shape[1] <= sums)).all()
-    assert np.isfinite([*graphs.value.flat, *graphs.cover, *model.decision.start]).all()
+    weights = graphs.cover if model.joint_trees is None else model.joint_trees.weight
+    assert np.isfinite([*graphs.value.flat, *weights, *model.decision.start]).all()
     for node in inner:
         assert graphs.feature[node] >= 0
         cells = model.features[graphs.feature[node]].cell_count

@@ -19,7 +19,10 @@ SECRET = "secret-"
 #: Rows that are explained.
 EXPLAINED = 14
 
-BARE = [f"{kind}-{classes}" for kind in zoo.KINDS for classes in (0, 2, 3)] + ["catboost-2"]
+BARE = [f"{kind}-{classes}" for kind in zoo.KINDS for classes in (0, 2, 3)] + [
+    "catboost-2",
+    "catboost-3",
+]
 PIPELINES = [f"{steps}-{kind}" for steps in ("imputed", "nulls") for kind in pipeline_zoo.FINALS]
 NAMES = BARE + PIPELINES
 
@@ -88,7 +91,9 @@ def _bare(kind, classes):
         unseen = {"Städte": ["Wien"], "grade": [9]}
     if kind == "catboost":
         X["loans"] = X["loans"].astype(float)
-        source = pipeline_zoo.final(kind, cat_features=list(unseen), one_hot_max_size=20)
+        # Two classes get one-hot splits, and three get target statistics of several columns.
+        labels = {"one_hot_max_size": 20 if classes == 2 else 2, "max_ctr_complexity": 4}
+        source = pipeline_zoo.final(kind, cat_features=list(unseen), model_size_reg=0, **labels)
         return Case(source.fit(X, y), X, unseen)
     if kind in ("xgboost", "lightgbm", "hist_boosting"):
         X = X.astype({"grade": "category", "Städte": "category"})

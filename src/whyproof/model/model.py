@@ -16,6 +16,7 @@ from whyproof.model.decision.rule import Criterion, DecisionRule
 from whyproof.model.encoder import Encoder
 from whyproof.model.features import Feature
 from whyproof.model.graphs import LEAF, Graphs, add_leaves
+from whyproof.model.joint_splits import JointTrees
 from whyproof.model.linear.terms import Terms
 from whyproof.model.rows import Layout, Rows
 
@@ -38,6 +39,8 @@ class Model:
     terms
         Of a linear model. If it `has_slopes`, cells do not settle its sums, and its graphs are only
         an outline. Rows then go through `sums_of`, and proofs through `linear.grid`.
+    joint_trees
+        The source's own trees, where the graphs are those unfolded.
     """
 
     features: tuple[Feature, ...]
@@ -48,6 +51,7 @@ class Model:
     kind: str
     notes: tuple[str, ...] = ()
     terms: Terms | None = field(default=None, kw_only=True)
+    joint_trees: JointTrees | None = field(default=None, kw_only=True)
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -63,6 +67,14 @@ class Model:
     def has_slopes(self) -> bool:
         """Whether it puts a weight on a number, so that its sums vary within a cell."""
         return self.terms is not None and len(self.terms.sloped) > 0
+
+    @property
+    def has_tree_paths(self) -> bool:
+        """Whether it has trees with training weights. Unfolded ones lose them among other trees."""
+        graphs, joint = self.graphs, self.joint_trees
+        if joint is not None:
+            return len(joint.leaf_number) == len(graphs.feature)
+        return self.terms is None and not np.isnan(graphs.cover[graphs.starts[:-1]]).any()
 
     @property
     def score_name(self) -> str:
@@ -150,7 +162,8 @@ class Model:
         features = tuple(self.features[at] for at in kept.tolist())
         layout = Layout(tuple(self.feature_names[at] for at in kept.tolist()))
         graphs = self.graphs._replace(feature=numbers[self.graphs.feature])
-        return replace(self, features=features, layout=layout, graphs=graphs, terms=None), kept
+        plain = replace(self, terms=None, joint_trees=None)
+        return replace(plain, features=features, layout=layout, graphs=graphs), kept
 
     def sums(self, cells: Cells) -> Floats:
         """Each row's sums of leaves, bit for bit as the source adds them."""

@@ -54,7 +54,11 @@ def build_model(
         is_misplaced = trees.category_tests.tests[origin[numeric]].any()
         require(not is_misplaced, "a numeric column has a category test")
     features, band_cell = _cut_features(trees, origin, graphs, numeric, uncut)
-    if len(categorical) or trees.band is not None:
+    if trees.cell_sets is not None:
+        _count_words(np.array([each.cell_count for each in features])[graphs.feature[categorical]])
+        graphs.members[categorical] = trees.cell_sets.members[origin[categorical]]
+        graphs = graphs._replace(sets=trees.cell_sets.sets)
+    elif len(categorical) or trees.band is not None:
         graphs = _with_sets(trees, origin, graphs, categorical, features, band_cell)
     if classes is None and decision.criterion is not Criterion.REGRESSION:
         classes = tuple(range(max(sums, 2)))
@@ -249,14 +253,20 @@ def _changed_by_band(graphs: Graphs, applies: Bools, band_cell: Ints, categorica
     return np.flatnonzero(applies & differs & (cell != MISSING) & (graphs.feature != LEAF))
 
 
-def _allocate(graphs: Graphs, nodes: Longs, cells: Longs) -> Graphs:
-    """Give each node a set that holds cells 1 to its cut."""
+def _count_words(cells: Longs) -> Longs:
+    """The words of sets of so many cells. Shared sets count for each node, as in the prover."""
     lengths = (cells + 63) // 64
     if lengths.sum() > MOST_WORDS:
         raise UnsupportedModel(
             f"the model's category tests need more than {MOST_WORDS >> 17} MB; "
             "train it with fewer categories or trees."
         )
+    return lengths
+
+
+def _allocate(graphs: Graphs, nodes: Longs, cells: Longs) -> Graphs:
+    """Give each node a set that holds cells 1 to its cut."""
+    lengths = _count_words(cells)
     starts = lengths.cumsum() - lengths
     graphs.members[nodes] = starts
     bits = np.repeat(graphs.cut[nodes] + 1 + 64 * starts, lengths) - 64 * np.arange(lengths.sum())

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whyproof.errors import WhyproofError
-from whyproof.model.arrays import Bools, Longs
+from whyproof.model.arrays import Bools, Longs, Words
 
 _MOST = {"columns": 2**21, "classes": 2**16}
 
@@ -37,6 +37,13 @@ class CategoryTests(NamedTuple):
     codes: Longs
 
 
+class CellSets(NamedTuple):
+    """Tests of categories as `Graphs.members` and `Graphs.sets`, so that nodes can share a set."""
+
+    members: Longs
+    sets: Words
+
+
 class MissingBand(NamedTuple):
     """The numbers `low < x <= high`, which the marked `nodes` route as missing."""
 
@@ -63,6 +70,8 @@ class NodeArrays:
         Shape (nodes,) or (nodes, sums).
     category_tests, band
         The nodes that list categories, and the numbers that count as missing, if there are any.
+    cell_sets
+        In place of those two, where the reader knows the cells of every categorical feature.
     other_is_missing
         Whether unknown categories follow missing values. If not, they go right where the test
         lists categories.
@@ -80,6 +89,7 @@ class NodeArrays:
     single: bool
     category_tests: CategoryTests | None = None
     band: MissingBand | None = None
+    cell_sets: CellSets | None = None
     other_is_missing: bool = False
 
     def tested_codes(self, features: int) -> dict[int, set[int]]:

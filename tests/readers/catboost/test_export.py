@@ -71,11 +71,6 @@ def test_tree_path_values_are_catboosts_own():
     )
 
 
-def test_target_statistics_are_refused():
-    with pytest.raises(wp.UnsupportedModel, match=r"CTR.*one_hot_max_size"):
-        wp.load(cb.CatBoostClassifier(**QUIET).fit(X, Y, [1]))
-
-
 def assert_reads_classes(source, rows, present):
     explainer = wp.Explainer(source)
     model, raw = explainer.model, source.predict(rows, prediction_type="RawFormulaVal")

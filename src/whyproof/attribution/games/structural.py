@@ -11,7 +11,7 @@ from whyproof.attribution.orderings.plans import HiddenPlan, OrderPlan, Plan
 from whyproof.attribution.orderings.quadrature import filled
 from whyproof.attribution.problem import AttributionArrays, Problem, Solver
 from whyproof.attribution.sampling.order_batches import sample_in_batches
-from whyproof.attribution.stand_ins import StandIns
+from whyproof.attribution.stand_ins import Covers, StandIns
 from whyproof.attribution.time_trial import SOLVING_REMEDY, TimeTrial
 from whyproof.errors import BadValue
 from whyproof.model.arrays import Bools, Cells, Ints
@@ -31,15 +31,23 @@ class StructuralGames(RowGames):
         super().__init__(setup)
         self._model, self._n_jobs = model, setup.output.settings.n_jobs
         problem = Problem(model, stand_ins, setup.players.unit_of, len(setup.players.names))
+        self._joint = model.joint_trees if isinstance(stand_ins, Covers) else None
         self._solver: Solver
-        if setup.exact or setup.output.shares_nodes:
+        if self._joint is None:
+            self._solver = self._solver_for(problem)
+        else:
+            from whyproof.attribution.trees.joint_solver import JointSolver
+
+            self._solver = JointSolver(problem, self._joint, self._solver_for, setup.exact)
+
+    def _solver_for(self, problem: Problem) -> Solver:
+        if self.setup.exact or self.setup.output.shares_nodes:
             from whyproof.attribution.exact.circuit_solver import CircuitSolver
 
-            self._solver = CircuitSolver(problem, setup.exact)
-        else:
-            from whyproof.attribution.trees.tree_solver import TreeSolver
+            return CircuitSolver(problem, self.setup.exact)
+        from whyproof.attribution.trees.tree_solver import TreeSolver
 
-            self._solver = TreeSolver(problem)
+        return TreeSolver(problem)
 
     @property
     def base(self) -> NDArray[Any]:
@@ -49,7 +57,8 @@ class StructuralGames(RowGames):
     @cached_property
     def active(self) -> Ints:
         """The players that the model tests."""
-        return np.unique(self.setup.players.unit_of[self._model.is_tested])
+        tested = self._model.is_tested if self._joint is None else self._joint.features
+        return np.unique(self.setup.players.unit_of[tested])
 
     def attribute(
         self, rows: Rows, plan: OrderPlan, samples: int | None, seed: int
@@ -96,7 +105,10 @@ class StructuralGames(RowGames):
         """The most that one of the graphs can change the score."""
         graphs, decision = self._model.graphs, self._model.decision
         leaves = np.where((graphs.feature == LEAF)[:, None], graphs.value, np.nan)
-        low, high = (end.reduceat(leaves, graphs.starts[:-1]) for end in (np.fmin, np.fmax))
+        starts = graphs.starts[:-1]
+        if self._joint is not None:  # TreePath also averages leaves that no row reaches
+            leaves, starts = self._joint.value, self._joint.first_leaves
+        low, high = (end.reduceat(leaves, starts) for end in (np.fmin, np.fmax))
         return float((high - low).max() * decision.scale / decision.divisor)
 
 

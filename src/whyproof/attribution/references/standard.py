@@ -55,7 +55,8 @@ class TreePath(Reference):
     """At a test of an unknown feature, the branches are averaged by their training weight.
 
     It applies to the additive score of trained trees, for which it is the default, as in XGBoost
-    and shap. Branches count equally where a node has no weight.
+    and shap. Branches count equally where a node has no weight. A split that CatBoost computes from
+    several columns is followed only if all of them are known.
     """
 
     has_tree_kernels = True
@@ -77,6 +78,11 @@ class TreePath(Reference):
             raise WhyproofError(
                 f"TreePath applies to the additive score only, and the {output.name} of this "
                 f"{output.settings.model.kind} is not that; use wp.Background(), or output='score'."
+            )
+        if not output.settings.structure("TreePath").has_tree_paths:
+            raise WhyproofError(
+                "TreePath is not defined where CatBoost's splits of several columns are among "
+                "other trees; use wp.Background()."
             )
         return self
 
@@ -149,7 +155,7 @@ class Independent(_ReferenceFromCells):
 def as_reference(given: Any, output: ModelOutput) -> Reference:
     """A `reference` argument, checked, with `None` for the output's default."""
     if given is None:
-        has_paths = output.is_score and output.linear_model is None
+        has_paths = output.is_score and output.settings.structure("TreePath").has_tree_paths
         return Uniform() if output.is_discrete else TreePath() if has_paths else Background()
     if not isinstance(given, Reference):
         raise WhyproofError(

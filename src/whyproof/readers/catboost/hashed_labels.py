@@ -1,8 +1,8 @@
 """CatBoost's categorical columns, of which a model keeps hashes and not labels.
 
 A label's hash is the low 32 bits of CityHash64, version 1.0, of its text. Labels are found in the
-user's data, in a table that the file may hold, or among small numbers. For any other hash that a
-tree tests, a stand-in label with that hash is made up, which CatBoost treats as the real one.
+user's data, in a table that the file may hold, or among small numbers. For any other hash that the
+model knows, a stand-in label with that hash is made up, which CatBoost treats as the real one.
 """
 
 import string
@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from clickhouse_cityhash.cityhash import CityHash64
 
+from whyproof.model.arrays import Longs
 from whyproof.model.features import CategoricalFeature
 from whyproof.model.rows import WHOLE_FLOATS, Column
 
@@ -39,6 +40,11 @@ class HashedFeature(CategoricalFeature):
     def hash_cells(self) -> dict[int | None, int]:
         """The cell of each category's hash."""
         return {hash_of(label): cell for cell, label in enumerate(self.categories, start=1)}
+
+    @cached_property
+    def hashes(self) -> Longs:
+        """The hash of each category."""
+        return np.array([hash_of(label) for label in self.categories], dtype=np.int64)
 
     def cell_of(self, label: Hashable) -> int:
         """The cell of a label that is not missing."""

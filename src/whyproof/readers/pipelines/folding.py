@@ -60,6 +60,8 @@ def fold(parts: Unwrapped, missing: float | None, data: Any) -> Model:
     if inner.terms is None:
         graphs = restate(inner, features, flow.origins()[outputs], maps)
         fields: dict[str, Any] = {"graphs": graphs, "decision": inner.decision}
+        if inner.joint_trees is not None:
+            fields["joint_trees"] = inner.joint_trees.derived_from(flow.origins()[outputs])
     else:
         features, fields = fold_terms(inner, flow, modes, features, maps)
     takes_missing = all(each.accepts_missing or each.is_ignored for each in features)

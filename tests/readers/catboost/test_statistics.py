@@ -1,0 +1,194 @@
+"""Target statistics are read exactly: every combination of labels is tried against CatBoost."""
+
+import json
+
+import catboost as cb
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OrdinalEncoder, StandardScaler
+
+import brute
+import pipeline_zoo
+import whyproof as wp
+from target_statistics import (
+    UNSEEN,
+    VALUES,
+    document,
+    estimator,
+    every_row,
+    fitted,
+    score,
+    split_columns,
+    table,
+    target,
+)
+from whyproof.readers.catboost import splits, trees
+
+X = table()[0]
+
+
+def assert_same(model, source):
+    rows = every_row()
+    assert_array_equal(model.score(rows), score(source, rows))
+    assert_array_equal(model.predict(rows), source.predict(rows).ravel())
+
+
+def both(*statistics):
+    return {"simple_ctr": statistics, "combinations_ctr": statistics}
+
+
+def test_the_models_have_every_kind_of_element():
+    ctrs = document(fitted())["features_info"]["ctrs"]
+    kinds = {element["combination_element"] for ctr in ctrs for element in ctr["elements"]}
+    assert kinds == {"cat_feature_value", "float_feature", "cat_feature_exact_value"}
+    assert {len(each) for tree in split_columns(fitted()) for each in tree} >= {1, 2, 3}
+
+
+@pytest.mark.parametrize(
+    ("classes", "options"),
+    [
+        (0, {}),
+        (2, {}),
+        (3, {}),
+        (2, {"nan_mode": "Max"}),
+        (2, {"max_ctr_complexity": 1}),
+        (3, {"grow_policy": "Depthwise"}),
+        (2, {"grow_policy": "Lossguide"}),
+        (2, {"one_hot_max_size": 4}),
+        (2, {"ctr_leaf_count_limit": 3}),
+        (3, both("Buckets:Prior=0.3")),
+        (0, both("Borders:TargetBorderCount=3:Prior=-1:Prior=2", "Counter:Prior=0.5")),
+        (0, both("BinarizedTargetMeanValue:TargetBorderCount=4:CtrBorderCount=200")),
+    ],
+)
+def test_every_combination_gets_catboosts_score(classes, options):
+    source = fitted(classes, **options)
+    model = wp.load(source, data=X)
+    assert document(source)["ctr_data"]
+    assert model.notes == ()
+    assert_same(model, source)
+
+
+@pytest.mark.parametrize("kind", ["json", "cbm"])
+def test_files(kind, tmp_path):
+    source, path = fitted(), tmp_path / f"model.{kind}"
+    source.save_model(str(path), format=kind)
+    assert_same(wp.load(path, data=X), source)
+
+
+def test_models_that_are_shortened_continued_or_summed(tmp_path):
+    short = fitted().copy()
+    short.shrink(3)
+    continued = estimator(iterations=3).fit(X, target(2), init_model=fitted())
+    for source in (short, continued):
+        assert_same(wp.load(source, data=X), source)
+    short.save_model(str(tmp_path / "short.cbm"))
+    assert_same(wp.load(tmp_path / "short.cbm", data=X), short)
+    total = cb.sum_models([fitted(0), estimator(0, depth=2).fit(X[:300], -target(0)[:300])])
+    assert_same(wp.load(total, data=X), total)
+
+
+def test_labels_that_data_lacks_are_stood_in_for():
+    source = fitted()
+    for data in (None, X[X.b != "q"]):
+        explainer = wp.Explainer(source, data)
+        assert_same(explainer.model, source)
+        assert "'b'" in explainer.model.notes[0]
+        assert "q" not in explainer.model.features[1].categories
+        for contrast in explainer.contrasts(X.iloc[[0]]):
+            assert source.predict(contrast.example) == contrast.prediction
+
+
+def test_a_label_that_only_combinations_hold_must_be_in_data():
+    source = fitted(per_feature_ctr=("1:Counter:CtrBorderCount=1:Prior=0",), iterations=2, depth=4)
+    ctrs = document(source)["features_info"]["ctrs"]
+    labelled = [
+        {
+            each["cat_feature_index"]
+            for each in ctr["elements"]
+            if each["combination_element"] == "cat_feature_value"
+        }
+        for ctr in ctrs
+    ]
+    assert {0, 1} in labelled
+    assert {0} not in labelled
+    for data in (None, X[X.b != "q"]):
+        with pytest.raises(wp.WhyproofError, match=r"labels of 'b', 'c'.*training rows as data"):
+            wp.load(source, data=data)
+    assert_same(wp.load(source, data=X.drop_duplicates("b")), source)
+
+
+@pytest.mark.parametrize(
+    ("module", "limit"),
+    [(trees, "MOST_LEAVES"), (trees, "MOST_STEPS"), (splits, "MOST_COMBINATIONS")],
+)
+def test_past_a_limit_the_remedy_works(module, limit, monkeypatch):
+    monkeypatch.setattr(module, limit, 40)
+    with pytest.raises(wp.UnsupportedModel, match=r"max_ctr_complexity=1"):
+        wp.load(fitted(), data=X)
+    remedied = fitted(max_ctr_complexity=1)
+    assert_same(wp.load(remedied, data=X), remedied)
+
+
+def test_tables_that_the_export_loses_are_refused(tmp_path):
+    parts = [fitted(0), estimator(0).fit(X[:300], -target(0)[:300])]
+    kept = cb.sum_models(parts, ctr_merge_policy="KeepAllTables")
+    two_tables = fitted(0, **both("Borders:TargetBorderCount=3", "Borders:Prior=0.3"))
+    kept.save_model(str(tmp_path / "kept.json"), format="json")
+    two_tables.save_model(str(tmp_path / "two.cbm"))
+    for source in (kept, two_tables, tmp_path / "kept.json", tmp_path / "two.cbm"):
+        with pytest.raises(wp.UnsupportedModel, match="loses some"):
+            wp.load(source, data=X)
+
+
+def test_a_split_that_names_another_statistic_is_damage(tmp_path):
+    stored = document(fitted())
+    every = (split for tree in stored["oblivious_trees"] for split in tree["splits"])
+    next(split for split in every if split["split_type"] == "OnlineCtr")["split_index"] = 0
+    (tmp_path / "model.json").write_text(json.dumps(stored))
+    with pytest.raises(wp.WhyproofError, match="damaged: a split does not match its statistic"):
+        wp.load(tmp_path / "model.json", data=X)
+
+
+def test_many_labels_in_one_column():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {"zip": rng.integers(10_000, 10_300, 2000), "kind": rng.choice([*"xyz"], 2000)}
+    )
+    y = (rows.zip % 3 == 0) ^ (rows.kind == "x")
+    source = estimator(cat_features=[0, 1], iterations=6).fit(rows, y)
+    grid = brute.grid({"zip": range(9_999, 10_301), "kind": [*"wxyz"]})
+    assert_array_equal(wp.load(source, data=rows).score(grid), score(source, grid))
+
+
+@pytest.mark.parametrize("labels", ["passthrough", "codes"])
+def test_pipelines(labels):
+    if labels == "codes":
+        labels = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1, dtype=int)
+    numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
+    columns = make_column_transformer((labels, list(UNSEEN)), (numbers, ["a"]))
+    final = estimator(cat_features=[0, 1, 2])
+    source = pipeline_zoo.fitted(X, target(2), columns.set_output(transform="pandas"), final)
+    assert max(len(each) for tree in split_columns(final) for each in tree) > 1
+    model, rows = pipeline_zoo.conforming(source, X), every_row()
+    pipeline_zoo.assert_same(model, source, rows[~(rows.a.abs() > 9)])
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_reasons_contrasts_and_relevance_match_the_brute_force(classes):
+    source, tolerance = fitted(classes), None if classes else 1.5
+    space = brute.Space(lambda rows: source.predict(rows).ravel(), VALUES, like=X)
+    explainer = wp.Explainer(source, X, domain=VALUES, tolerance=tolerance, time_limit=None)
+    for point in range(0, len(space.points), 11):
+        row, truth = space.points.iloc[[point]], space.at(point, tolerance)
+        reasons = set(map(space.named, truth.reasons))
+        assert explainer.why(row).features in reasons
+        assert {each.features for each in explainer.reasons(row)} == reasons
+        contrasts = {each.features for each in explainer.contrasts(row)}
+        assert contrasts == set(map(space.named, truth.contrasts))
+        assert explainer.relevance(row).relevant == space.named(truth.relevant)
