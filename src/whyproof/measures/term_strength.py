@@ -26,7 +26,7 @@ class TermStrength(RowStrength):
         sums = np.repeat(self._model.decision.start[:, None], self.count, axis=1)
         for at in np.flatnonzero(self._model.is_tested).tolist():
             sums += self._terms[at] if fixed[self._unit_of[at]] else self._others[at]
-        return Mixed(fixed, _NO_LEAVES, sums, int(self.agreeing(sums)))
+        return Mixed(fixed, _NO_LEAVES, sums, int(self._agreeing(sums)))
 
     def change(self, mixed: Mixed, toggled: Any) -> Floats:
         """What the sums gain, but for rounding, if the units `toggled` are fixed or freed."""

@@ -32,6 +32,7 @@ from whyproof.model.linear.terms import Terms
 from whyproof.model.model import Model
 from whyproof.model.rows import WHOLE_FLOATS
 from whyproof.readers.library import Library, copy_with, without_warnings
+from whyproof.readers.linear.scorecards import is_scorecard
 from whyproof.readers.pipelines.folded_model import FoldedModel
 from whyproof.readers.registry import library_of
 from whyproof.readers.sklearn.wrappers import sklearn_name, unwrap, wrapped_attribute
@@ -128,7 +129,7 @@ def _quiet(source: Any, missing: float | None) -> Any:
     if sklearn_name(source) == "Pipeline":
         name, last = source.steps[-1]
         return copy_with(source, steps=[*source.steps[:-1], (name, _quiet(last, missing))])
-    if attribute := wrapped_attribute(source):
+    if attribute := "estimator_" if is_scorecard(source) else wrapped_attribute(source):
         return copy_with(source, **{attribute: _quiet(getattr(source, attribute), missing)})
     return library_of(source).quiet_copy(source, missing)
 

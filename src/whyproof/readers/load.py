@@ -14,6 +14,7 @@ from whyproof.model.model import Model
 from whyproof.model.rows import Layout, as_frame, unnamed
 from whyproof.readers.builder import with_codes
 from whyproof.readers.check import check_against_source
+from whyproof.readers.linear.scorecards import is_scorecard
 from whyproof.readers.pickles import holds_objects, load_object
 from whyproof.readers.pipelines.folding import fold
 from whyproof.readers.registry import read_file, read_final, refuse_missing
@@ -57,6 +58,8 @@ def load(
         source = load_object(path, trust_pickle)
     parts = unwrap(source)
     model = fold(parts, missing, data) if parts.steps else read_final(parts, missing, data)
+    if is_scorecard(source):
+        model = replace(model, kind=f"Scorecard with {type(parts.final).__name__}")
     check_against_source(model, source, missing)
     return with_users_names(model, data)
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from whyproof.errors import UnsupportedModel, WhyproofError
 from whyproof.readers.library import overrides, package_of
+from whyproof.readers.linear.scorecards import binning_step, is_scorecard
 
 _THRESHOLDS = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
 
@@ -29,7 +30,7 @@ class Unwrapped(NamedTuple):
 
 
 def unwrap(source: Any) -> Unwrapped:
-    """Unwrap searches, threshold wrappers, frozen estimators and Pipelines, in any nesting."""
+    """Unwrap searches, threshold wrappers, frozen estimators, scorecards and Pipelines."""
     steps, threshold = [], None
     while True:
         kind = sklearn_name(source)
@@ -38,6 +39,9 @@ def unwrap(source: Any) -> Unwrapped:
             source = source.steps[-1][1]
             if is_skipped(source):
                 raise UnsupportedModel("the Pipeline ends in no estimator; add one, and fit it.")
+        elif is_scorecard(source):
+            steps.append(("binning_process", binning_step(source)))
+            source = source.estimator_
         elif attribute := wrapped_attribute(source):
             if threshold is None and kind in _THRESHOLDS:
                 threshold = source
