@@ -98,7 +98,8 @@ def python_calls(way):
         yield Statement(at, str(prediction))
         for row in rows.iloc[[at]], rows.iloc[at]:
             reason, contrast = explainer.why(row), explainer.why_not(row)
-            yield Statement(at, str(reason.prediction), str(reason), contrast and str(contrast))
+            rule = str(reason).splitlines()[0]  # a second line tells of unbounded features
+            yield Statement(at, str(reason.prediction), rule, contrast and str(contrast))
 
 
 def report(way):

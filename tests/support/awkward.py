@@ -5,8 +5,10 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from optbinning import BinningProcess, Scorecard
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
@@ -24,7 +26,8 @@ BARE = [f"{kind}-{classes}" for kind in zoo.KINDS for classes in (0, 2, 3)] + [
     "catboost-3",
 ]
 PIPELINES = [f"{steps}-{kind}" for steps in ("imputed", "nulls") for kind in pipeline_zoo.FINALS]
-NAMES = BARE + PIPELINES
+LINEAR = ["linear-0", "scorecard-2"]
+NAMES = BARE + PIPELINES + LINEAR + ["nulls-logistic"]
 
 
 @dataclass(eq=False)
@@ -74,6 +77,8 @@ def table(seed, count=300):
 @cache
 def case(name):
     first, second = name.split("-")
+    if name in LINEAR:
+        return _linear(first, int(second))
     return _bare(first, int(second)) if name in BARE else _pipeline(first, second)
 
 
@@ -104,6 +109,17 @@ def _bare(kind, classes):
     return Case(source.fit(X, y), X, unseen, None if classes else 0.5)
 
 
+def _linear(kind, classes):
+    X, signal = table(seed=classes)
+    y = _labels(signal, classes, "xgboost") if classes else signal
+    if kind == "scorecard":
+        X = X.drop(columns="nanos").astype({"loans": float})
+        card = Scorecard(BinningProcess(list(X), max_n_prebins=5), LogisticRegression())
+        return Case(card.fit(X, y), X, {"Städte": ["Wien"]})
+    X = X.assign(Städte=X["Städte"].isin(TOWNS[:2])).drop(columns="nanos").fillna(0)
+    return Case(Ridge().fit(X, y), X, {}, 0.5)
+
+
 def _pipeline(steps, kind):
     """Float32 is scaled on its own, and the identity numbers are dropped."""
     X, signal = table(seed=len(kind))
@@ -125,5 +141,6 @@ def _pipeline(steps, kind):
         (OneHotEncoder(handle_unknown="ignore", sparse_output=False), ["grade"]),
         (labels, ["Städte", "job"]),
     )
-    source = pipeline_zoo.fitted(X, _labels(signal, 2, kind), columns, pipeline_zoo.final(kind))
+    final = LogisticRegression() if kind == "logistic" else pipeline_zoo.final(kind)
+    source = pipeline_zoo.fitted(X, _labels(signal, 2, kind), columns, final)
     return Case(source, X, {"Städte": ["Wien"], "job": ["poet"], "grade": [9]})
