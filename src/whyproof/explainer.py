@@ -52,7 +52,11 @@ class Explainer:
         all that the model accepts. `"data"`, for all features or as one's limit, is the range or
         the categories that `data` holds. A row's own value is always in it.
     threshold
-        Of two classes, predict the second when its probability exceeds this.
+        `{class: p}`: of two classes, predict this one when its probability exceeds `p`. A bare
+        number is for the second class.
+    class_names
+        `{label: name}`: what classes are called in text, plots and the report. Fields keep the
+        source's labels, and an argument that gives a class takes either.
     tolerance
         How far a regressor's prediction may move and still be the same. Reasons need it.
     time_limit
@@ -76,13 +80,16 @@ class Explainer:
         data: Any = None,
         *,
         domain: Mapping[str, Any] | str | None = None,
-        threshold: float | None = None,
+        threshold: float | Mapping[Any, float] | None = None,
+        class_names: Mapping[Any, str] | None = None,
         tolerance: float | None = None,
         time_limit: float | None = 10.0,
         n_jobs: int | None = None,
     ) -> None:
         self.__setstate__(
-            checked_settings(source, data, domain, threshold, tolerance, time_limit, n_jobs)
+            checked_settings(
+                source, data, domain, threshold, tolerance, time_limit, n_jobs, class_names
+            )
         )
 
     @property
@@ -100,9 +107,18 @@ class Explainer:
         """What each freed feature ranges over, in words. A row's own values are added to it."""
         return self._settings.statement
 
+    @property
+    def threshold(self) -> Any:
+        """A number for the second class, `{label: number}` for the first, or `None`."""
+        return self._settings.threshold_argument()
+
+    @property
+    def class_names(self) -> dict[Hashable, str]:
+        """The names that were given to classes, by label."""
+        return dict(self._settings.class_names.names)
+
     # The other arguments, as they were checked.
     data = property(attrgetter("_settings.data"))
-    threshold = property(attrgetter("_settings.threshold"))
     tolerance = property(attrgetter("_settings.tolerance"))
     time_limit = property(attrgetter("_settings.time_limit"))
     n_jobs = property(attrgetter("_settings.n_jobs"))

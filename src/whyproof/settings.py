@@ -9,10 +9,9 @@ from numbers import Integral, Real
 from os import PathLike
 from typing import Any
 
-import pandas as pd
-
 from whyproof.errors import UnsupportedModel, WhyproofError, listing
 from whyproof.model.blackbox import BlackBox
+from whyproof.model.class_names import ClassNames, read_class_names
 from whyproof.model.domain import (
     Domain,
     DomainStatement,
@@ -23,6 +22,7 @@ from whyproof.model.domain import (
     limits_by_position,
     unbounded_note,
 )
+from whyproof.model.first_class import with_first_threshold
 from whyproof.model.grouping import Grouping, read_groups
 from whyproof.model.linear.grid import unbounded_features
 from whyproof.model.model import Model
@@ -39,6 +39,8 @@ class Settings:
     ----------
     model
         With the `threshold` in its decision rule.
+    threshold, threshold_class
+        The class at that position is predicted where its probability exceeds the threshold.
     limited, observed
         The features whose domain the user has narrowed: by limits, and to what `data` holds.
     """
@@ -49,6 +51,8 @@ class Settings:
     tolerance: float | None
     time_limit: float | None
     n_jobs: int | None
+    class_names: ClassNames
+    threshold_class: int
     domain: Domain = ()
     limited: tuple[str, ...] = ()
     observed: tuple[str, ...] = ()
@@ -92,30 +96,34 @@ class Settings:
             parts.append(f"tolerance {self.tolerance}")
         else:
             parts.append(f"{len(model.classes):,} classes")
-        if self.threshold is not None:
-            parts.append(f"decision threshold {self.threshold}")
+        if self.threshold is not None and model.classes is not None:
+            name = self.class_name(model.classes[self.threshold_class])
+            parts.append(f"decision threshold {self.threshold} for class {name}")
         return ", ".join(parts)
 
     def class_name(self, label: Any) -> Any:
-        """What a class is called in print."""
-        return label
+        """What a class is called in print. Any other prediction stays as it is."""
+        return self.class_names.name(label)
 
     def class_position(self, named: Any, argument: str) -> int:
-        """Where the class that an `argument` names is among the model's."""
-        classes = self.model.classes
-        if classes is None:
-            raise WhyproofError(f"{argument} names a class, and this is a regressor; leave it out.")
-        if not pd.api.types.is_hashable(named) or named not in classes:
-            raise WhyproofError(f"{argument} is {named!r}; choose from {listing(classes)}.")
-        return classes.index(named)
+        """Where the class that an `argument` gives, by label or by name, is among the model's."""
+        return self.class_names.position(named, argument)
 
     def decision_text(self) -> str:
         """How a prediction is reached, or when two are the same."""
-        if (classes := self.model.classes) is None:
+        if self.model.classes is None:
             return f"a number; two predictions within {self.tolerance} count as the same"
+        names = list(map(self.class_name, self.model.classes))
         if self.threshold is not None:
-            return f"{classes[1]} when its probability exceeds {self.threshold}, else {classes[0]}"
-        return f"the model's own choice among {listing(classes)}"
+            own, other = names[self.threshold_class], names[1 - self.threshold_class]
+            return f"{own} when its probability exceeds {self.threshold}, else {other}"
+        return f"the model's own choice among {listing(names)}"
+
+    def threshold_argument(self) -> Any:
+        """The threshold as an Explainer takes it: a bare number, unless on the first class."""
+        if self.threshold_class == 1 or self.model.classes is None:
+            return self.threshold
+        return {self.model.classes[0]: self.threshold}
 
     def domain_text(self) -> str:
         """The user's own limits in full, and the other features counted by kind, in one line."""
@@ -132,12 +140,14 @@ def checked_settings(
     source: Any,
     data: Any,
     domain: Mapping[str, Any] | str | None,
-    threshold: float | None,
+    threshold: Any,
     tolerance: float | None,
     time_limit: float | None,
     n_jobs: int | None,
+    class_names: Any = None,
 ) -> Settings:
     """The settings for the arguments of `Explainer`."""
+    named, threshold = _threshold_parts(threshold)
     _check_number("threshold", threshold, 0, 1, "a probability from 0 to 1")
     _check_number("tolerance", tolerance, 0, math.inf, "a number of at least 0")
     _check_number("time_limit", time_limit, math.ulp(0), math.inf, "seconds above 0, or None")
@@ -146,11 +156,18 @@ def checked_settings(
     model = _read(source, data)
     if tolerance is not None and model.classes is not None:
         raise WhyproofError("tolerance is for regressors, and this is a classifier; drop it.")
-    model = model if threshold is None else model.with_threshold(threshold)
+    if isinstance(model, BlackBox) and threshold is not None:
+        model = model.with_threshold(threshold)  # which gives a function its two classes
+    names_of_classes, position = read_class_names(model.classes, class_names), 1
+    if named and len(model.classes or ()) == 2:
+        position = names_of_classes.position(named[0], "the class in threshold")
+    model = model if threshold is None else _with_threshold(model, threshold, position)
     rows = None if data is None else _own_rows(model, data)
     threads = None if n_jobs is None or n_jobs == -1 else int(n_jobs)
     kept = rows and only_read_columns(model, rows)
-    settings = Settings(model, kept, threshold, tolerance, time_limit, threads)
+    settings = Settings(
+        model, kept, threshold, tolerance, time_limit, threads, names_of_classes, position
+    )
     if isinstance(model, BlackBox) and not domain:
         return settings
     model, names = settings.structure("domain"), model.feature_names
@@ -161,6 +178,24 @@ def checked_settings(
         limited=tuple(names[at] for at, limit in limits if not is_observed(limit)),
         observed=tuple(names[at] for at, limit in limits if is_observed(limit)),
     )
+
+
+def _threshold_parts(threshold: Any) -> tuple[list[Any], Any]:
+    """The class that a `threshold` names, in a list that may be empty, and its probability."""
+    if not isinstance(threshold, Mapping):
+        return [], threshold
+    if len(threshold) != 1 or any(value is None for value in threshold.values()):
+        raise WhyproofError(
+            f"threshold is {threshold!r}; give one class and its probability, such as "
+            "{'Bad': 0.3}."
+        )
+    return list(threshold), next(iter(threshold.values()))
+
+
+def _with_threshold(model: Model | BlackBox, threshold: float, position: int) -> Model | BlackBox:
+    if isinstance(model, BlackBox):
+        return model.with_threshold(threshold, position)
+    return model.with_threshold(threshold) if position else with_first_threshold(model, threshold)
 
 
 def _read(source: Any, data: Any) -> Model | BlackBox:

@@ -95,7 +95,8 @@ class Subject:
         }
         names = self._names(query.changed(point))
         flags = found.minimal, found.optimal, sought_optimal
-        text, example = outcome_text(prediction), Deferred(partial(self._frame, values))
+        text = outcome_text(self._settings.class_name(prediction))
+        example = Deferred(partial(self._frame, values))
         return Contrast(self._settings.statement, names, prediction, *flags, changes, text, example)
 
     def example(self, query: RowQuery, point: Cells) -> pd.DataFrame:
@@ -157,7 +158,7 @@ class Subject:
             for at in needing_provisos(query, box, tested)
             if tested[at].is_numeric or not fixed[at]  # a condition on labels has its own wording
         }
-        outcome = outcome_text(self.prediction)
+        outcome = outcome_text(self._settings.class_name(self.prediction))
         if model.classes is None:
             outcome = f"within {outcome_text(self.scope.tolerance)} of {outcome}"
         conditions = {names[at]: condition(each, box.cells(at)) for at, each in values.items()}

@@ -74,6 +74,7 @@ class Attributor:
             groups=dict(players.groups) or None,
             samples=orders,
             rows=rows.copy(),
+            class_names=self.settings.class_names,
         )
 
     def game(
@@ -89,7 +90,7 @@ class Attributor:
         reference = as_reference(reference, self._output(output))
         games = partial(self._games, reference, output, players)
         holds_rows = self.settings.data is not None or reference.takes_rows
-        return ModelGame(games, rows, target, holds_rows)
+        return ModelGame(games, rows, self.settings.class_names.label(target), holds_rows)
 
     def _output(self, name: str) -> ModelOutput:
         if not isinstance(name, str) or name not in self._outputs:

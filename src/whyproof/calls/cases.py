@@ -132,7 +132,7 @@ class CaseReader:
         if sent.predictions is not None:
             predictions = self._model.predict(cases.rows).tolist()
             for label, given, own in zip(labels, sent.predictions, predictions, strict=True):
-                if not self._is_prediction(given, own):
+                if not self.is_prediction(given, own):
                     raise other_prediction(label, given, own)
         units = [sent.units(at, labels[at], cases.grouping, layout, top) for at in kept.tolist()]
         return replace(cases.take(kept), codes=units, remark=remark)
@@ -166,15 +166,16 @@ class CaseReader:
         outputs = model.decision.raw(sums)[:, -1]
         return Cases(rows, cells, keys, predicted, outputs, grouping), kept
 
-    def _is_prediction(self, given: Any, own: Any) -> bool:
+    def is_prediction(self, given: Any, own: Any) -> bool:
         """Whether a value that came with codes, perhaps as text in a file, is the prediction."""
         if pd.isna(given) is True or given == own:
             return True
         if str(given).strip().casefold() in _spellings(self.settings, own):
             return True
         try:
+            number = float(given.replace(",", ".") if isinstance(given, str) else given)
             slack = PREDICTION_SLACK if self._model.classes is None else 0
-            return math.isclose(float(given), float(own), rel_tol=slack, abs_tol=slack)
+            return math.isclose(number, float(own), rel_tol=slack, abs_tol=slack)
         except (TypeError, ValueError):
             return False
 

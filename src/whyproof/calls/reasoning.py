@@ -183,18 +183,14 @@ class Reasoner:
         return chosen[self.model.is_tested] if self.model.has_slopes else chosen[self.scope.tested]
 
     def _target(self, target: Any, prediction: Any) -> int | None:
-        classes = self.settings.model.classes
         if target is None:
             return None
-        if classes is None:
-            raise WhyproofError("target names a class, and this is a regressor; leave it out.")
-        if not pd.api.types.is_hashable(target) or target not in classes:
-            raise WhyproofError(f"target is {target!r}; choose from {listing(classes)}.")
-        if target == prediction:
+        position = self.settings.class_position(target, "target")
+        if self.settings.class_names.label(target) == prediction:
             raise WhyproofError(
                 f"target {target!r} is the row's prediction already; name another class."
             )
-        return classes.index(target)
+        return position
 
     def _prices(self, subject: Subject, smallest: bool, costs: Any) -> Longs | None:
         """Each unit's cost as an integer, so that sums are exact; `None` if any set will do."""

@@ -24,6 +24,7 @@ _INPUT_KINDS = {
     "array": "an array",
     "sparse": "a sparse matrix",
 }
+_NOT_TWO_CLASSES = "threshold needs the probabilities of two classes; leave it out."
 #: Where the boosting libraries' own classes keep their column names.
 _NAMES_IN = {"xgboost": "feature_names", "lightgbm": "feature_name", "catboost": "feature_names_"}
 
@@ -42,6 +43,8 @@ class BlackBox:
         The column labels of the frames that the source takes.
     input_kind
         What the source is called with.
+    threshold, threshold_class
+        The class at that position is predicted where its probability exceeds the threshold.
     """
 
     source: Any
@@ -52,6 +55,7 @@ class BlackBox:
     input_kind: InputKind
     threshold: float | None = None
     notes: tuple[str, ...] = ()
+    threshold_class: int = 1
 
     @staticmethod
     def can_wrap(source: Any) -> bool:
@@ -107,12 +111,16 @@ class BlackBox:
         """The source's method that is called for "score", "probability" or "label"."""
         return "predict" if output == "label" and self.threshold is None else self.scoring.method
 
-    def with_threshold(self, threshold: float) -> Self:
-        """Predict the second class where its probability, or a function's value, exceeds this."""
+    def with_threshold(self, threshold: float, position: int = 1) -> Self:
+        """Predict the class at a position where its probability exceeds this.
+
+        A function that gives one number gives the probability of the second class.
+        """
         targets = self.scoring.targets or ((0, 1),)
         if [*map(len, targets)] != [2] or not self.has_probability:
-            raise WhyproofError("threshold needs the probabilities of two classes; leave it out.")
-        return replace(self, scoring=replace(self.scoring, targets=targets), threshold=threshold)
+            raise WhyproofError(_NOT_TWO_CLASSES)
+        scoring = replace(self.scoring, targets=targets)
+        return replace(self, scoring=scoring, threshold=threshold, threshold_class=position)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The source's own prediction: labels for a classifier."""
@@ -140,7 +148,17 @@ class BlackBox:
 
     def probabilities(self, rows: Rows) -> Floats:
         """Shape (rows, classes), or (rows, 1) for the second of two classes."""
-        values = self._responses(rows)
+        return self._checked_probabilities(self._responses(rows))
+
+    def _first_probabilities(self, rows: Rows) -> Floats:
+        """Shape (rows, 1): the source's own first column, or one minus its only one."""
+        values = self._numbers(self._call(self.scoring.method, rows), rows)
+        if values.shape[1] > 2:
+            raise WhyproofError(_NOT_TWO_CLASSES)
+        values = self._checked_probabilities(values)
+        return values[:, :1] if values.shape[1] == 2 else 1 - values
+
+    def _checked_probabilities(self, values: Floats) -> Floats:
         if values.min() < -1e-6 or values.max() > 1 + 1e-6:
             raise WhyproofError(
                 f"the {self.kind} gives values outside 0 to 1, which are no probabilities; "
@@ -156,7 +174,7 @@ class BlackBox:
             return self._by_target(answer, rows)
         values = self._numbers(answer, rows)
         if self.threshold is not None and values.shape[1] > 2:
-            raise WhyproofError("threshold needs the probabilities of two classes; leave it out.")
+            raise WhyproofError(_NOT_TWO_CLASSES)
         is_by_class = method == "predict_proba" or self.classes is not None
         return _second_of_two(values) if is_by_class else values
 
@@ -177,6 +195,8 @@ class BlackBox:
 
     def decide(self, rows: Rows) -> Longs:
         """Shape (rows, targets): each predicted class, by its position among its target's."""
+        if self.threshold is not None and self.threshold_class == 0:
+            return (self._first_probabilities(rows) <= self.threshold).astype(np.int64)
         if self.threshold is not None:
             return (self.probabilities(rows) > self.threshold).astype(np.int64)
         labels, targets = np.asarray(self._call("predict", rows)), self.scoring.targets

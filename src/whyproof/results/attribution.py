@@ -1,7 +1,7 @@
 """The result of `Explainer.attribute`."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from whyproof.attribution.orderings.ordering import Ordering
 from whyproof.attribution.references.reference import Reference
 from whyproof.errors import WhyproofError, listing
 from whyproof.model.arrays import Bools, Floats
+from whyproof.model.class_names import ClassNames
 from whyproof.model.privacy import detached_rows
 from whyproof.model.rows import Rows
 from whyproof.model.scoring import FUNCTION, METHODS
@@ -66,6 +67,8 @@ class Attribution:
         The explained rows; see `data` and `index`.
     target
         The class, if this came from `for_class`.
+    class_names
+        What the classes are called in print.
     """
 
     values: NDArray[Any]
@@ -82,6 +85,7 @@ class Attribution:
     samples: int | None
     rows: Rows
     target: Hashable = None
+    class_names: ClassNames = field(default_factory=ClassNames)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -97,7 +101,15 @@ class Attribution:
         """What is explained, in words: "margin", or "score (predict_proba) of red"."""
         is_called = self.method in (*METHODS, FUNCTION)
         what = f"{self.output} ({self.method})" if is_called else self.method
-        return what if self.target is None else f"{what} of {self.target}"
+        return what if self.target is None else f"{what} of {self.class_names.name(self.target)}"
+
+    @property
+    def title(self) -> str:
+        """The `subject`, with the second of two classes if it is theirs and they have names."""
+        is_of_class = self.values.ndim == 2 and self._quantity in ("margin", "probability")
+        if is_of_class and self.class_names.names:
+            return replace(self, target=self._explained_class).subject
+        return self.subject
 
     @property
     def index(self) -> pd.Index:
@@ -116,6 +128,7 @@ class Attribution:
 
     def for_class(self, target: Hashable) -> "Attribution":
         """One class's values, where there is an output per class."""
+        target = self.class_names.label(target)
         at = output_position(self.output_names, target)
         return replace(self._with_outputs(np.full(len(self), at)), target=target)
 
@@ -151,7 +164,7 @@ class Attribution:
             base_values=self.base_values.astype(np.float64),
             data=frame.to_numpy(np.float64 if is_numeric else object, na_value=np.nan),
             feature_names=list(self.feature_names),
-            output_names=[*map(str, self.output_names)] if self.values.ndim == 3 else None,
+            output_names=[str(self.class_names.name(each)) for each in self.output_labels] or None,
             error_std=self.standard_errors,
         )
 
@@ -301,7 +314,7 @@ class Attribution:
     def _one_output(self, target: Hashable) -> tuple["Attribution", str]:
         one = self if target is None else self.for_class(target)
         if one.values.ndim == 2:
-            return one, one.subject
+            return one, one.title
         top = "top class" if self.output_labels == self.classes else "largest output"
         return self._with_outputs(self._largest_outputs()), f"{self.subject} of the {top}"
 
@@ -339,13 +352,14 @@ class Attribution:
             how = f"sampled from {self.samples:,} orders, standard errors up to {largest:.2g}"
         size = f"{len(self):,} row(s) x {len(self.feature_names):,} features"
         what = f"{self.reference!r}, {self.ordering!r}"
-        return printable(f"Attribution of the {self.subject}: {size}; {what}; {how}")
+        return printable(f"Attribution of the {self.title}: {size}; {what}; {how}")
 
     def _preview(self) -> tuple[pd.DataFrame, str]:
         """The first lines, of the features that matter most in them, and what was left out."""
         count = max(1, SHOWN_LINES // len(self.output_names))
         first = replace(self, values=self.values[:count], rows=self.rows.take(slice(count)))
-        frame = first.to_frame()
+        names = tuple(map(self.class_names.name, self.output_labels))
+        frame = replace(first, output_labels=names).to_frame()
         sizes = np.abs(frame.to_numpy(np.float64)).sum(axis=0)
         frame = frame.iloc[:, np.sort(np.argsort(-sizes, kind="stable")[:SHOWN_FEATURES])]
         frame.insert(frame.shape[1], "(base)", self.base_values[:count].ravel(), True)

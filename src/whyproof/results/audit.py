@@ -108,7 +108,7 @@ class Audit:
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any], explainer: Any) -> Self:
         """The audit that `to_plain` described, with the explainer that made it."""
-        findings, setting, kept = read_audit(plain, explainer._settings.structure("an audit"))
+        findings, setting, kept = read_audit(plain, explainer._settings)
         return cls(findings, setting, explainer._reasoner, kept)
 
     @property

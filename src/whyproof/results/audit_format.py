@@ -27,11 +27,13 @@ from whyproof.model.grouping import Grouping
 from whyproof.model.model import Model
 from whyproof.model.rows import unnamed
 from whyproof.results.answers import plain_data
+from whyproof.settings import Settings
 
 FORMAT, VERSION = "whyproof-audit", 1
 #: Readings of a row's nulls that are tried, for a file that does not tell `None` from NaN.
 MOST_READINGS = 256
 
+_BARE_THRESHOLD = re.compile(r", decision threshold \S+$")
 _UNKNOWN_CODE = re.compile(r"<code (\S+)>")
 
 #: All that an audit holds beside its explainer.
@@ -59,8 +61,9 @@ def write_audit(
     }
 
 
-def read_audit(plain: Any, model: Model) -> Contents:
-    """What any release has written."""
+def read_audit(plain: Any, settings: Settings) -> Contents:
+    """What any release has written, for an explainer with these settings."""
+    model = settings.structure("an audit")
     if not isinstance(plain, Mapping) or plain.get("format", FORMAT) != FORMAT:
         raise WhyproofError("this is no stored audit; pass what to_plain gave, as json.load does.")
     version = plain.get("version", 0)
@@ -70,7 +73,8 @@ def read_audit(plain: Any, model: Model) -> Contents:
             f"to version {VERSION}; upgrade whyproof."
         )
     try:
-        return _read(_upgraded(plain, model), model)
+        findings, setting, kept = _read(_upgraded(plain, model), model)
+        return findings, _with_class_of_threshold(setting, settings), kept
     except WhyproofError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
@@ -98,6 +102,14 @@ def _read(plain: Mapping[str, Any], model: Model) -> Contents:
     if set(kept) != set(table.worth_keeping(findings)):
         raise ValueError("it lacks rows that a report details")
     return findings, setting, kept
+
+
+def _with_class_of_threshold(setting: Setting, settings: Settings) -> Setting:
+    """Release 0.1.0 did not name the class of a threshold, which was always the second."""
+    classes = settings.model.classes
+    if classes is None or not _BARE_THRESHOLD.search(setting.model):
+        return setting
+    return setting._replace(model=f"{setting.model} for class {settings.class_name(classes[1])}")
 
 
 def _as_tuples(value: Any) -> Any:

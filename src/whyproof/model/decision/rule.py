@@ -215,7 +215,7 @@ class DecisionRule:
             raise WhyproofError("threshold needs a model that gives probabilities; leave it out.")
         below = np.less if inclusive else np.less_equal
         if self.link != Link.SOFTMAX:
-            boundary = self._crossing(lambda sums: below(self.linked(sums)[:, -1], threshold))
+            boundary = self.crossing(lambda sums: below(self.linked(sums)[:, -1], threshold))
             return replace(self, criterion=Criterion.THRESHOLD, boundary=boundary)
         if self.criterion not in (Criterion.LINKED_MAXIMUM, Criterion.GAP):
             raise WhyproofError(
@@ -224,7 +224,7 @@ class DecisionRule:
             )
         # The second of two softmax probabilities depends on the sums only through their gap.
         of_gaps = replace(self, divisor=1.0, scale=1.0, bias=0.0)
-        gap = of_gaps._crossing(lambda sums: below(of_gaps.linked(sums * [0, 1])[:, 1], threshold))
+        gap = of_gaps.crossing(lambda sums: below(of_gaps.linked(sums * [0, 1])[:, 1], threshold))
         return replace(self, criterion=Criterion.GAP, boundary=gap)
 
     @cached_property
@@ -235,7 +235,7 @@ class DecisionRule:
         is_numeric = self.criterion is Criterion.NUMERIC_CLASS
         return self.levels.tolist() if is_numeric else [float(self.boundary)]
 
-    def _crossing(self, is_first: Callable[[Floats], Bools]) -> float:
+    def crossing(self, is_first: Callable[[Floats], Bools]) -> float:
         """The last sum of the first class, which must hold every lower sum and no higher one."""
         boundary = self.last_sum_where(is_first)
         if math.isfinite(boundary) and (self.by_numpy or self.link == Link.SOFTMAX):

@@ -1,29 +1,17 @@
 """The decision rule of `FixedThresholdClassifier` and `TunedThresholdClassifierCV`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, Self
-
-import numpy as np
+from dataclasses import replace
+from typing import Any
 
 from whyproof.errors import UnsupportedModel, WhyproofError
 from whyproof.model.arrays import Floats
 from whyproof.model.decision.links import Link
-from whyproof.model.decision.rule import Criterion, DecisionRule
+from whyproof.model.decision.rule import Criterion
+from whyproof.model.first_class import on_first_votes
 from whyproof.model.model import Model
 from whyproof.readers.library import Library
 from whyproof.readers.sklearn.wrappers import sklearn_name
-
-
-@dataclass(frozen=True, eq=False)
-class _FirstClassRule(DecisionRule):
-    """The decision rule of a forest whose only sum is the first class's votes, negated."""
-
-    def with_threshold(self, threshold: float, inclusive: bool = False) -> Self:
-        raise WhyproofError(
-            "this forest has a threshold on its first class already; leave threshold out, or "
-            "pass the forest without its wrapper."
-        )
 
 
 def with_wrappers_threshold(model: Model, wrapper: Any, library: Library) -> Model:
@@ -44,7 +32,7 @@ def with_wrappers_threshold(model: Model, wrapper: Any, library: Library) -> Mod
             "class; train with a binary objective."
         )
     elif is_first:
-        return _on_first_votes(model, threshold)
+        return on_first_votes(model, threshold, inclusive=True)
     else:
         return replace(model, decision=decision.with_threshold(threshold, inclusive=True))
     boundary = decision.last_sum_where(lambda sums: (response(sums) >= threshold) == is_first)
@@ -82,15 +70,3 @@ def _response(
         softmax = AdaBoostClassifier._compute_proba_from_decision
         return lambda sums: softmax(decision.raw(sums)[:, 0], 2)[:, 0 if is_first else 1]
     return lambda sums: 1 - decision.linked(sums)[:, 0] if is_first else decision.linked(sums)[:, 0]
-
-
-def _on_first_votes(model: Model, threshold: Any) -> Model:
-    """A forest's two shares of votes are rounded apart, so the rule must read the first one.
-
-    The score, one minus that share, is the second class's up to rounding.
-    """
-    divisor = model.decision.divisor
-    decision = _FirstClassRule(Criterion.THRESHOLD, np.zeros(1), divisor=divisor, bias=1.0)
-    boundary = decision.last_sum_where(lambda sums: -sums[:, 0] / divisor >= threshold)
-    graphs = model.graphs._replace(value=np.ascontiguousarray(-model.graphs.value[:, :1]))
-    return replace(model, graphs=graphs, decision=replace(decision, boundary=boundary))
