@@ -159,8 +159,40 @@ def test_a_target_among_several_classes_over_listed_values(name):
     assert (table.prediction == source.predict(table.index.to_frame())).all()
 
 
-def test_what_needs_listed_values_says_so():
-    explainer, X = explainer_of("scaled three"), linear_zoo.case("scaled three")[1]
+def test_a_target_that_wins_only_between_the_ends():
+    """Class 1 wins where 0.499 < x0 + x1 < 0.501, and class 3 nowhere."""
+    weights, intercepts = [[-1.0, -1], [0, 0], [1, 1], [0, 0]], [0.499, 0, -0.501, -1e-3]
+    source = hand_made(LogisticRegression, weights, intercepts, range(4))
+    explainer = wp.Explainer(source, domain={"x0": (0, 0.3), "x1": (0, 3.1)})
+    for keep, features in [((), ("x1",)), (["x0"], ("x1",)), (["x1"], None)]:
+        contrast = explainer.why_not([0.0, 0.0], keep=keep, target=1, smallest=True)
+        assert (contrast and contrast.features) == features
+        assert contrast is None or source.predict(contrast.example.to_numpy())[0] == 1
+    assert explainer.why_not([0.0, 0.0], target=3) is None
+    narrow = wp.Explainer(source, domain={"x0": (0, 0.3), "x1": (0, 0.45)})
+    assert narrow.why_not([0.0, 0.0], target=1).features == ("x0", "x1")
+
+
+def test_a_target_over_ranges_matches_a_dense_brute_force():
+    explainer, (source, X, _) = explainer_of("scaled three"), linear_zoo.case("scaled three")
+    for row in (X.iloc[[at]] for at in range(6)):
+        values = linear_zoo.tried_values(X, row, inner=14)
+        for target in {*source.classes_} - {source.predict(row)[0]}:
+            space, truth = truth_of("scaled three", row, values, target)
+            contrast = explainer.why_not(row, smallest=True, target=target, keep=["income"])
+            sizes = [len(each) for each in truth.contrasts if 0 not in each]
+            assert (contrast and len(contrast.features)) == min(sizes, default=None)
+            if contrast is not None:
+                assert contrast.features in as_names(space, truth.contrasts)
+                assert source.predict(contrast.example)[0] == contrast.prediction == target
+
+
+def test_what_needs_a_narrower_domain_says_so():
+    source, X, _ = linear_zoo.case("scaled three")
+    other = next(each for each in source.classes_ if each != source.predict(X[:1])[0])
+    with pytest.raises(wp.WhyproofError, match="needs bounds for each number"):
+        wp.Explainer(source, X).why_not(X.iloc[0], target=other)
+    explainer = explainer_of("scaled three")
     with pytest.raises(wp.WhyproofError, match="'income', 'debt' can take more; list their values"):
         explainer.adversarial_table(X.iloc[0])
 

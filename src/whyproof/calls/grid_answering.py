@@ -13,12 +13,18 @@ from whyproof.model.decision.rule import Goal
 from whyproof.model.domain import Range, plain
 from whyproof.model.features import MISSING
 from whyproof.model.grouping import Grouping
-from whyproof.model.linear.grid import Grid
+from whyproof.model.linear.grid import Grid, Grids, require_bounded
 from whyproof.model.rows import Rows
-from whyproof.reasons.row_query import Scope
+from whyproof.reasons.contrasts import Wanted
+from whyproof.reasons.diagram_search import start_search
+from whyproof.reasons.row_query import RowQuery, Scope
 from whyproof.reasons.rules.between_points import NearerExample, number_like_missing, wider_bounds
-from whyproof.results.answers import Rule
+from whyproof.results.answers import Contrast, Rule
+from whyproof.runtime.deadline import Deadline
 from whyproof.settings import Settings
+
+#: The parts into which the search for a target divides each range, in turn.
+PARTS = (16, 128, 1024, 8192)
 
 
 class GridSubject(Subject):
@@ -29,6 +35,32 @@ class GridSubject(Subject):
         scope = scope.grouped(grouping) if grouping.groups else scope
         super().__init__(settings, grid.grids.model, scope, grouping, grid.row, grid.cells)
         self._grid, self._domain = grid, grid.domain
+
+    def contrast_to(self, target: int, wanted: Wanted) -> Contrast | None:
+        """A contrast with a target among several classes, from ever finer grids.
+
+        What is minimal and cheapest where the target is favoured is so too, if it really flips.
+        """
+        grids, deadline = self._grid.grids, Deadline(self._settings.time_limit)
+        require_bounded(grids.model, grids.domain, "a target among several classes")
+        for parts in PARTS:
+            finer = Grids(grids.model, grids.domain, grids.tolerance, parts)
+            favouring, real = (
+                GridSubject(self._settings, Grid(finer, self.rows, favours=each), self.grouping)
+                for each in (target, None)
+            )
+            hopeful = start_search(favouring.scope, favouring.cells, deadline, target)
+            if (found := hopeful.contrast(wanted)) is None:
+                return None
+            query = RowQuery(real.scope, real._own, deadline, target, surely=True)
+            is_real = query.is_witness(found.point)
+            point = found.point if is_real else query.witness(query.changed(found.point))
+            if point is not None:
+                return real.contrast(query, found._replace(point=point), wanted.prices is not None)
+        raise Undecided(
+            "the change that was found makes the target win so narrowly, if at all, that this "
+            "cannot be settled; narrow or widen the domain a little."
+        )
 
     def _rule_of_features(self, fixed: Bools) -> Rule:
         grids = self._grid.grids
@@ -56,7 +88,10 @@ class GridSubject(Subject):
             return example
         witness = self.cells.copy()
         witness[self.scope.features] = point
-        nearer = NearerExample(self._grid, self._goal, witness)
+        goal, rule = self._goal, self._model.decision
+        if not grids.cuts_off:  # the class of the witness is its real one, and may be a target
+            goal = rule.class_goal(rule.class_at(self.scope.prover.decision_value(point)), True)
+        nearer = NearerExample(self._grid, goal, witness)
         options = {slope: self.cell_values(grids.sloped[slope]) for slope in nearer.numbers}
         nearer.approach({slope: each.is_single for slope, each in options.items()})
         if not nearer.is_sure:
@@ -69,7 +104,7 @@ class GridSubject(Subject):
 
     def _is_decided(self, point: Cells) -> bool:
         """The leaves of far points are not their terms, so `_example` checks the example itself."""
-        return not self._grid.grids.listed or super()._is_decided(point)
+        return self._grid.grids.cuts_off or super()._is_decided(point)
 
     def _prediction_with(self, values: Mapping[int, Any]) -> Any:
         columns = [

@@ -13,7 +13,7 @@ from whyproof.calls.grid_answering import GridSubject
 from whyproof.errors import Undecided, WhyproofError, check_count, listing
 from whyproof.model.arrays import Bools, Cells, Longs
 from whyproof.model.grouping import Grouping
-from whyproof.model.linear.grid import Grid, Grids, require_finite
+from whyproof.model.linear.grid import MOST_LISTED, Grid, Grids, require_finite
 from whyproof.model.model import Model
 from whyproof.model.rows import Rows
 from whyproof.reasons.contrasts import Wanted
@@ -67,17 +67,21 @@ class Reasoner:
         groups: Any = None,
     ) -> Contrast | None:
         """See `Explainer.why_not`."""
-        beats_several = target is not None and len(self.settings.model.classes or ()) > 2
-        subject = self.subject(
-            row, groups, "a target among several classes" if beats_several else None
-        )
+        subject = self.subject(row, groups)
         prices = self._prices(subject, smallest, costs)
         kept = subject.grouping.chosen(keep, self.settings.model.layout, "keep")
         kept = kept[subject.scope.tested]
         if within is not None:
             check_count("within", within, 0)
-        search = subject.start_search(target=self._target(target, subject.prediction))
-        found = search.contrast(Wanted(kept, prices, None if within is None else int(within)))
+        wanted = Wanted(kept, prices, None if within is None else int(within))
+        target, has_rivals = (
+            self._target(target, subject.prediction),
+            len(self.model.classes or ()) > 2,
+        )
+        if target is not None and has_rivals and isinstance(subject, GridSubject):
+            return subject.contrast_to(target, wanted)
+        search = subject.start_search(target)
+        found = search.contrast(wanted)
         return None if found is None else subject.contrast(search.query, found, prices is not None)
 
     def counterexample(self, row: Any, features: Iterable[str]) -> pd.DataFrame | None:
@@ -155,7 +159,7 @@ class Reasoner:
         grids = self._grids
         if listed_for is not None:
             require_finite(model, grids.domain, listed_for)
-            grids = Grids(model, grids.domain, grids.tolerance, listed=True)
+            grids = Grids(model, grids.domain, grids.tolerance, MOST_LISTED)
         return GridSubject(self.settings, Grid(grids, rows), grouping)
 
     def search_at(self, rows: Rows, cells: Cells, at: int, grouping: Grouping) -> RowSearch | None:

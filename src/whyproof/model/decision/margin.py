@@ -25,9 +25,9 @@ from whyproof.model.decision.rule import Criterion, DecisionRule, Goal
 def margin_of(rule: DecisionRule, sum_error: float | Floats) -> float | Floats:
     """How far the quantity that is compared must be from a boundary to be on one side of it."""
     if rule.criterion is Criterion.THRESHOLD:
-        # A sigmoid's logarithm grows by 1 / (1 + e^x) per unit, so a high threshold is less sharp.
+        # A sigmoid grows by at least 1 / (2 + 2 e^|x|) per unit, so a far threshold is less sharp.
         is_sigmoid = rule.link == Link.SIGMOID and math.isfinite(rule.boundary)
-        flatness = 1 + math.exp(min(rule.slope * rule.boundary, 700)) if is_sigmoid else 1.0
+        flatness = 1 + math.exp(min(rule.slope * abs(rule.boundary), 700)) if is_sigmoid else 1.0
         return sum_error + rule.link_error * flatness
     if rule.criterion is Criterion.REGRESSION:  # the row's own prediction can err too
         return 2 * (sum_error + rule.link_error)

@@ -10,7 +10,6 @@ sum of trees.
 **Why it is sound.** Another prediction is a sum past a limit, or one class's sum past that of the
 row's class. Between two neighbouring points a term is monotone, so no number there helps more than
 both points do. A box of points without a witness therefore has none among the numbers between them.
-This fails for a goal that must beat several classes at once, which needs the domain `listed`.
 
 Far points would swamp the others and the rounding margin. So a leaf is the row's own term plus a
 change that is cut off far beyond what alters the prediction. In a box that holds the row, a change
@@ -20,11 +19,16 @@ boundary, so the margin need only cover the row's own terms and that gap. With s
 sums can grow together and keep their difference. There a leaf holds the change against the row's
 class, plus the rounding error that both changes can bring.
 
+**A target among several classes** must beat them all at once, which it may do only between two
+points. Its grids divide each range into equal `parts`, and cut nothing off. One of them `favours`
+the target: against each rival, a point counts as the best of itself and its neighbours. No witness
+there is a proof, while a witness on the plain grid is a real one.
+
 **Cost.** One call of the curves, and a model of about four leaves per sloped feature, for each row.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import cast
@@ -67,20 +71,29 @@ class PointRange(Range):
 
 
 class Grids:
-    """What the grids of all rows share. With `listed`, they hold every number of the domain."""
+    """What the grids of all rows share. They also hold the ends of so many `parts` of each range.
+
+    Attributes
+    ----------
+    listed
+        Whether they hold every number of the domain.
+    cuts_off
+        Whether leaves are changes that are cut off, and not the terms themselves.
+    """
 
     def __init__(
-        self, model: Model, domain: Domain, tolerance: float | None, listed: bool = False
+        self, model: Model, domain: Domain, tolerance: float | None, parts: int = 0
     ) -> None:
         self.model, self.domain, self.tolerance = model, domain, tolerance
         self.terms = cast(Terms, model.terms)
         self.sloped: list[int] = self.terms.sloped.tolist()
         self.tested = np.flatnonzero(model.is_tested)
-        self.listed = listed or all(isinstance(domain[at], Choices) for at in self.sloped)
-        numbers = (domain[at].numbers() if listed else _ends(domain[at]) for at in self.sloped)
+        ranges = [each for at in self.sloped if isinstance(each := domain[at], Range)]
+        self.listed = all(parts and each.is_within(parts) for each in ranges)
+        self.cuts_off = not (parts or self.listed)
         self.points = [
-            {*each.tolist(), *_infinities(domain[at])}
-            for at, each in zip(self.sloped, numbers, strict=True)
+            {*_ends(each).tolist(), *_divided(each, parts).tolist(), *_infinities(each)}
+            for each in map(domain.__getitem__, self.sloped)
         ]
 
     def curve(self, slope: int, numbers: Floats) -> Floats:
@@ -96,6 +109,8 @@ class Grids:
 class Grid:
     """The grid of one row, with any `further` points for some sloped features.
 
+    It `favours` the class at that position, if one is given.
+
     Attributes
     ----------
     model, domain, cells
@@ -107,7 +122,11 @@ class Grid:
     """
 
     def __init__(
-        self, grids: Grids, row: Rows, further: Mapping[int, Iterable[float]] | None = None
+        self,
+        grids: Grids,
+        row: Rows,
+        further: Mapping[int, Iterable[float]] | None = None,
+        favours: int | None = None,
     ) -> None:
         self.grids, self.row, linear, terms = grids, row, grids.model, grids.terms
         features, domain = list(linear.features), list(grids.domain)
@@ -137,10 +156,14 @@ class Grid:
         self.own_curves, self.own_terms[terms.sloped] = curves[owns], values[owns]
         self.sums = np.add.accumulate(np.vstack([linear.decision.start, self.own_terms]))[-1]
 
-        largest = np.maximum.reduceat(abs(curves), firsts) if grids.listed else abs(self.own_curves)
+        largest = (
+            abs(self.own_curves) if grids.cuts_off else np.maximum.reduceat(abs(curves), firsts)
+        )
         size = float((largest @ abs(terms.weights)).max()) + self._gap()
         self._far = FAR * (size + terms.fixed_size + float(terms.error(size))) or 1.0
         leaves = np.split(self.leaves(values, curves, slopes), firsts[1:])
+        if favours is not None:
+            leaves = [self._favouring(favours, slope, each) for slope, each in enumerate(leaves)]
         blocks = [
             terms.steps_of(at) if slope < 0 else leaves[slope]
             for at, slope in zip(
@@ -155,7 +178,7 @@ class Grid:
 
     def leaves(self, values: Floats, curves: Floats, slopes: Longs) -> Floats:
         """The leaves for points with these terms and values of their curves."""
-        if self.grids.listed:
+        if not self.grids.cuts_off:
             return values
         terms = self.grids.terms
         own = self.own_terms[terms.sloped[slopes]]
@@ -167,6 +190,21 @@ class Grid:
             changes -= (values - own)[:, [best]]
             changes[:, best] = 0.0
         return own + changes.clip(-self._far, self._far)
+
+    def _favouring(self, target: int, slope: int, leaves: Floats) -> Floats:
+        """The row's own leaf stays, since its neighbours stand for the numbers beside it."""
+        at, points = self.grids.sloped[slope], self.points[slope]
+        if not isinstance(values := self.domain[at], Range):
+            return leaves
+        following = np.floor(points) + 1 if values.whole else np.nextafter(points, np.inf)
+        is_inside = (values.low <= points) & (points <= values.high)
+        has_gap = is_inside[:-1] & is_inside[1:] & (following[:-1] < points[1:])
+        leads = leaves - leaves[:, [target]]
+        steps, falls = np.diff(leads, axis=0) * has_gap[:, None], np.zeros_like(leaves)
+        falls[:-1] = np.minimum(steps, 0)
+        falls[1:] = np.minimum(falls[1:], -steps)
+        falls[self.cells[at]] = 0
+        return leaves + falls
 
     def _gap(self) -> float:
         """How far the sums must move at most for each other prediction that there is."""
@@ -184,15 +222,17 @@ class Grid:
 
 def unbounded_features(model: Model, domain: Domain) -> tuple[str, ...]:
     """The features of a linear model that can outweigh all others, in either direction."""
-    if not model.has_slopes:
-        return ()
-    grids, names = Grids(model, domain, None), []
-    for slope, at in enumerate(grids.sloped):
-        if len(numbers := _ends(domain[at])):
-            curve = grids.curve(slope, numbers)
-            if min(-curve.min(), curve.max()) * abs(grids.terms.weights[slope]).max() > UNBOUNDED:
-                names.append(model.feature_names[at])
-    return tuple(names)
+    extremes = _extremes(model, domain) if model.has_slopes else ()
+    return tuple(name for name, ends in extremes if min(ends) > UNBOUNDED)
+
+
+def require_bounded(model: Model, domain: Domain, purpose: str) -> None:
+    """Refuse a `purpose` that divides each range, if a term can get too large for that."""
+    if names := [name for name, ends in _extremes(model, domain) if max(ends) > UNBOUNDED]:
+        raise WhyproofError(
+            f"{purpose} needs bounds for each number that a linear model weighs, and "
+            f"{listing(names)} have none; set the domain to 'data', or give limits."
+        )
 
 
 def require_finite(model: Model, domain: Domain, purpose: str) -> None:
@@ -205,11 +245,30 @@ def require_finite(model: Model, domain: Domain, purpose: str) -> None:
         )
 
 
+def _extremes(model: Model, domain: Domain) -> Iterator[tuple[str, tuple[float, float]]]:
+    """Each sloped feature with numbers, and how far its largest product can fall and rise."""
+    terms = cast(Terms, model.terms)
+    for slope, at in enumerate(terms.sloped.tolist()):
+        if len(numbers := _ends(domain[at])):
+            curve = terms.curve_values(numbers, np.full(len(numbers), slope))
+            products = curve * abs(terms.weights[slope]).max()
+            yield model.feature_names[at], (-products.min(), products.max())
+
+
 def _ends(values: Values) -> Floats:
     """The domain's least and greatest number in each cell, or all its numbers if it lists them."""
     if isinstance(values, Choices):
         return values.numbers()
     return np.concatenate([end[values.cells[1:]] for end in values.ends])
+
+
+def _divided(values: Values, parts: int) -> Floats:
+    if isinstance(values, Choices) or not parts:
+        return np.empty(0)
+    if values.is_within(parts):
+        return values.numbers()
+    numbers = np.linspace(values.low, values.high, parts + 1)[1:-1]
+    return np.rint(numbers) if values.whole else numbers
 
 
 def _infinities(values: Values) -> list[float]:
