@@ -21,8 +21,8 @@ from sklearn.preprocessing import (
     MinMaxScaler,
     OneHotEncoder,
     OrdinalEncoder,
-    QuantileTransformer,
     RobustScaler,
+    SplineTransformer,
     StandardScaler,
     TargetEncoder,
 )
@@ -260,8 +260,8 @@ class Doubling(StandardScaler):
     [
         (PCA(2), "'columntransformer__pca' \\(PCA\\)"),
         (KNNImputer(), "KNNImputer"),
-        (QuantileTransformer(), "QuantileTransformer"),
-        (FunctionTransformer(np.arcsinh), "FunctionTransformer.*'arcsinh'"),
+        (SplineTransformer(), "SplineTransformer"),
+        (FunctionTransformer(np.cos), "FunctionTransformer.*'cos'"),
         (Doubling(), "Doubling"),
     ],
 )

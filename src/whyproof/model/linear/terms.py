@@ -48,6 +48,9 @@ class Terms:
         The most products other than zero in one sum.
     single
         Whether the source can add in float32.
+    drift, drift_share
+        How far rounded functions can take the curves' products out of their order: by this much in
+        all, and by this share of their size.
     """
 
     steps: Floats
@@ -58,6 +61,8 @@ class Terms:
     fixed_size: float
     products: int
     single: bool
+    drift: float = 0.0
+    drift_share: float = 0.0
 
     @cached_property
     def error_share(self) -> float:
@@ -67,12 +72,13 @@ class Terms:
         go into a grid's leaves.
         """
         share = (self.products + _FURTHER_ROUNDINGS) * (roundoff(self.single) + 3 * roundoff(False))
-        return share / (1 - share)
+        return share / (1 - share) + self.drift_share
 
     def error(self, sloped_size: float | Floats) -> float | Floats:
         """How far the source's sum can be from ours, where the sloped products have this size."""
         underflow = float(np.finfo(np.float32 if self.single else np.float64).tiny)
-        return self.error_share * (self.fixed_size + sloped_size) + self.products * underflow
+        fixed = self.products * underflow + self.drift
+        return self.error_share * (self.fixed_size + sloped_size) + fixed
 
     def steps_of(self, feature: int) -> Floats:
         """A feature's step in each of its cells: shape (cells, k)."""

@@ -5,12 +5,13 @@ each of them. Where a derived column comes from labels, or has been through an e
 that value holds for the whole cell, and its product with the weight is part of the cell's step.
 
 Any other derived column is a curve of its raw column. All its stages are monotone between their own
-cuts, so those cuts become the feature's. A raw column may have one curve, since the sum of two need
-not be monotone.
+cuts, up to a `Drift` that joins the margin, so those cuts become the feature's. A raw column may
+have one curve, since the sum of two need not be monotone.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from whyproof.readers.linear.assembly import linear_parts
 from whyproof.readers.pipelines.column_types import FLOAT64, before_rounding, rounded
 from whyproof.readers.pipelines.dataflow import Dataflow, Modes
 from whyproof.readers.pipelines.estimator_input import EstimatorInput
+from whyproof.readers.pipelines.formulas.drift import DRIFTS_IN_MARGIN, Drift, drift_of
 from whyproof.readers.pipelines.number_stages import Join, ToFrame, Validate
 from whyproof.readers.pipelines.stages import FlatValues, Mode, Stage, numbers_or_nan
 
@@ -64,6 +66,14 @@ class StagedCurves:
 
     dtypes: tuple[Any, ...]
     stages: tuple[_CurveStage, ...]
+
+    @cached_property
+    def drifts(self) -> list[Drift]:
+        """For each curve: how far its rounded values can be out of order."""
+        return [
+            drift_of((stage, mode, at[slope]) for stage, mode, at in self.stages if at[slope] >= 0)
+            for slope in range(len(self.dtypes))
+        ]
 
     @np.errstate(all="ignore")
     def __call__(self, numbers: Floats, slopes: Longs) -> Floats:
@@ -119,18 +129,28 @@ def fold_terms(
     for slope, at in enumerate(sloped):
         old = features[at]
         assert isinstance(old, NumericFeature)
+        if np.isnan(curves.drifts[slope]).any():
+            raise UnsupportedModel(
+                f"the Pipeline puts column {old.name!r} through a rounded function, such as a "
+                f"logarithm, and then through another curve, so its {inner.kind} has no known "
+                "margin of error; keep one of the two."
+            )
         features[at], tables[at] = _recut(old, tables[at], cuts[cut_columns == at], curves, slope)
 
     sizes = abs(inner.decision.start) + sum(table[:, sums:-1].max(axis=0) for table in tables)
+    slopes = np.array([weights[column] for column in columns]).reshape(-1, sums)
+    absolute, relative = DRIFTS_IN_MARGIN * np.reshape(curves.drifts, (-1, 2)).T
     terms = Terms(
         steps=np.concatenate([table[:, :sums] for table in tables]),
         first_cells=np.cumsum([0, *map(len, tables)]),
         sloped=np.array(sloped, dtype=np.int64),
-        weights=np.array([weights[column] for column in columns]).reshape(-1, sums),
+        weights=slopes,
         curves=curves,
         fixed_size=float(sizes.max()),
         products=len(sloped) + int(sum(table[:, -1].max() for table in tables)),
         single=inner.terms.single,
+        drift=float((absolute @ abs(slopes)).max()),
+        drift_share=float(relative.max(initial=0.0)),
     )
     factors = [inner.decision.start, inner.terms.weights, *values.values()]
     is_exact = not sloped and _adds_exactly(terms, factors)
@@ -159,9 +179,9 @@ def _recut(
     turns = before_rounding(stage_cuts, curves.dtypes[slope])
     turns = turns[(lowest <= turns) & (turns < highest)]
     ends = np.sort([lowest, *turns, *np.nextafter(turns, np.inf), highest])
-    changes = np.diff(curves(ends, np.full(len(ends), slope)))
+    values, drift = curves(ends, np.full(len(ends), slope)), curves.drifts[slope]
     cuts = feature.cuts[np.diff(table[1:], axis=0).any(axis=1)]
-    if (changes > 0).any() and (changes < 0).any():
+    if not (drift.allows_as_rising(values) or drift.allows_as_rising(-values)):
         cuts = np.union1d(cuts, turns)
     old_cells = 1 + feature.cuts.searchsorted(np.append(cuts, highest))
     return replace(feature, cuts=cuts), table[np.append(MISSING, old_cells)]

@@ -10,7 +10,14 @@ import pandas as pd
 from whyproof.model.arrays import Bools, Floats, Longs
 from whyproof.readers.pipelines.column_types import ColumnType
 from whyproof.readers.pipelines.label_stages import OneHot
-from whyproof.readers.pipelines.stages import FlatValues, Mode, Stage, numbers_or_nan, split
+from whyproof.readers.pipelines.stages import (
+    FlatValues,
+    Mode,
+    Stage,
+    UnreadableStep,
+    numbers_or_nan,
+    split,
+)
 
 #: The mode of each stage of a dataflow.
 Modes = tuple[Mode, ...]
@@ -34,6 +41,8 @@ class Dataflow:
         self.width = self.column_count = width
         self.stages: list[PlacedStage] = []
         self.names: dict[int, Hashable] = {}
+        #: By the first output of a stage: the description of its step.
+        self._step_of: dict[int, str] = {}
 
     def add(self, stage: Stage, inputs: Longs) -> Longs:
         """Append a stage, and return its output columns."""
@@ -54,6 +63,11 @@ class Dataflow:
         """Note that these columns are in no frame."""
         for column in columns.tolist():
             self.names.pop(column, None)
+
+    def credit(self, first_stage: int, step: str) -> None:
+        """Note which step the stages from this one on belong to, unless an inner step has them."""
+        for placed in self.stages[first_stage:]:
+            self._step_of.setdefault(placed.outputs.start, step)
 
     def origins(self) -> Longs:
         """The raw column from which each column derives."""
@@ -95,7 +109,11 @@ class Dataflow:
             parts = [(cuts[~here], columns[~here]), (own, inputs[own_at])]
             if not stage.is_discrete:
                 at = columns[here] - outputs.start
-                parts.append((stage.input_cuts(cuts[here], at, mode), inputs[at]))
+                try:
+                    crossings, at = stage.crossings(cuts[here], at, mode)
+                except UnreadableStep as error:
+                    raise error.refusal(self._step_of[outputs.start]) from None
+                parts.append((crossings, inputs[at]))
             cuts, columns = map(np.concatenate, zip(*parts, strict=True))
         return cuts, columns
 

@@ -26,6 +26,8 @@ from whyproof.readers.pipelines.folded_model import (
     FoldedSteps,
     typed_rows,
 )
+from whyproof.readers.pipelines.formulas.formula_stages import Formula
+from whyproof.readers.pipelines.label_stages import Impute
 from whyproof.readers.pipelines.number_stages import Validate, Weight
 from whyproof.readers.pipelines.raw_cells import RawColumn, cut_columns
 from whyproof.readers.pipelines.restating import restate
@@ -114,7 +116,8 @@ def _raw_columns(
     columns = []
     for at, (_, own) in enumerate(types):
         is_text = own.kind == "O" and _starts_with_text(rows.columns[at])
-        columns.append(RawColumn(layout.names[at], dtypes[at], own if is_alike else None, is_text))
+        usual = own if is_alike else None
+        columns.append(RawColumn(layout.names[at], dtypes[at], usual, is_text, rows.columns[at]))
     sparse = _in_frame(map(sparse_like, dtypes, types))
     needs_sparse = not is_alike and wanted == flow.modes(sparse)
     return columns, sparse if needs_sparse else _in_frame(dtypes)
@@ -128,7 +131,8 @@ def _float_types(flow: Dataflow, types: Sequence[ColumnType]) -> list[Any]:
     """float64, except for narrow columns with which some step computes in a narrow float."""
     inputs = [np.empty(0, dtype=np.int64)]
     for placed, mode in zip(flow.stages, flow.modes(types), strict=True):
-        if isinstance(placed.stage, Validate | Weight) and precision(mode.dtype) != FLOAT64:
+        rounds = isinstance(placed.stage, Validate | Weight | Impute | Formula)
+        if rounds and precision(mode.dtype) != FLOAT64:
             inputs.append(placed.inputs)
     is_narrow = flow.upstream(np.concatenate(inputs)).tolist()
     return [_narrow_float(own) if is_narrow[at] else FLOAT64 for at, (_, own) in enumerate(types)]

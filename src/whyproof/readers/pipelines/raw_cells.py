@@ -15,18 +15,25 @@ import pandas as pd
 
 from whyproof.errors import UnsupportedModel
 from whyproof.model.arrays import Bools, Cells, Floats, Longs
-from whyproof.model.features import MISSING, CategoricalFeature, Feature
+from whyproof.model.features import MISSING, CategoricalFeature, Feature, as_numbers
 from whyproof.model.floats import FLOAT64_MAX
+from whyproof.model.rows import Column
 from whyproof.readers.pipelines.column_types import FLOAT64, before_rounding, rounded
 from whyproof.readers.pipelines.dataflow import Dataflow, DerivedValues, Modes
 from whyproof.readers.pipelines.estimator_input import EstimatorInput
+from whyproof.readers.pipelines.formulas.formula_stages import Formula
 from whyproof.readers.pipelines.label_stages import IndicateMissing, Lookup, is_real, unknown_label
 from whyproof.readers.pipelines.number_stages import Join, ToFrame, Validate
 from whyproof.readers.pipelines.raw_features import REFUSED, DroppedColumn, RawLabels, RawNumbers
 from whyproof.readers.pipelines.stages import FlatValues, Mode, Stage, split
+from whyproof.readers.pipelines.tabulated_stages import FindLabel, LostLabels
 
 #: Stands for the texts that no step tells apart. A real one could be somebody's name.
 SOME_TEXT = "some text"
+#: Stands for the labels that a step was fitted on and has not kept, unless `data` names them all.
+OTHER_LABEL = "any other label"
+#: `data` names such a label only if it is among the most frequent, and identifies no row.
+_MOST_LOST_LABELS, _FEWEST_ROWS = 100, 5
 
 
 class RawColumn(NamedTuple):
@@ -38,12 +45,15 @@ class RawColumn(NamedTuple):
         The float type in which it is folded, should it hold numbers.
     usual_dtype
         The user's own type, if that is known and the Pipeline computes alike for it.
+    values
+        The column of `data`, if there is any.
     """
 
     name: str
     dtype: Any = FLOAT64
     usual_dtype: Any = None
     is_text: bool = False
+    values: Column | None = None
 
 
 #: A feature, and for each tested column derived from it: that column's cell for each of its own.
@@ -61,6 +71,7 @@ class _Uses:
     as_number: bool = False
     wants_objects: bool = False
     made_objects: bool = False
+    lost: LostLabels = LostLabels.NONE
 
 
 def cut_columns(
@@ -91,6 +102,7 @@ def cut_columns(
     for at in np.flatnonzero(final.inner.is_tested).tolist():
         derived[int(origins[final_inputs[at]])].append(at)
     is_read = _read_columns(flow, origins)
+    computed = set(origins[flow.downstream(lambda stage: isinstance(stage, Formula))].tolist())
     features: list[Feature] = []
     maps: dict[int, Cells] = {}
     for at, column in enumerate(columns):
@@ -100,6 +112,8 @@ def cut_columns(
         elif at in labels:
             folded = _label_feature(column, labels[at], uses[at], outcomes, refused[at])
         else:
+            if at in computed:
+                _keep_one_side_of_poles(column, cuts[at], outcomes, refused[at])
             folded = _number_feature(column, cuts[at], outcomes, refused[at])
         features.append(folded[0])
         maps.update(zip(derived.get(at, ()), folded[1], strict=True))
@@ -130,6 +144,8 @@ def _note_use(uses: _Uses, stage: Stage, at: int, mode: Mode) -> None:
         uses.encoders += 1
         uses.wants_objects |= stage.wants_objects[at]
         uses.refuses_unknown |= not stage.accepts_unknown
+        if isinstance(stage, FindLabel):
+            uses.lost = max(uses.lost, stage.lost)
     elif isinstance(stage, EstimatorInput) and stage.categorical[at]:
         reader: Any = stage.inner.features[at]
         uses.readers.append(reader)
@@ -148,11 +164,28 @@ def _labels(uses: _Uses, column: RawColumn) -> list[Hashable]:
         return labels if _has_text(labels) and not uses.as_number else []
     if uses.as_number and not uses.refuses_unknown and not _has_text(labels):
         return []
+    if uses.lost:
+        labels += _lost_labels(labels, uses.lost, column.values)
     if column.usual_dtype is not None and column.usual_dtype.kind in "iub":
         kind = bool if column.usual_dtype.kind == "b" else int
         labels = [kind(v) if is_real(v) and kind(v) == v else v for v in labels]
     # In a column of objects scikit-learn tells None from NaN.
     return list(dict.fromkeys([*labels, None, pd.NA] if _has_text(labels) else labels)) or [0]
+
+
+def _lost_labels(known: list[Any], lost: LostLabels, values: Column | None) -> list[Hashable]:
+    """Labels to stand in the domain for those that a step takes as unknown, though it saw them."""
+    counts = pd.Series(values, dtype=object).value_counts()
+    counts = counts[~counts.index.isin(known)]
+    named = counts[counts >= _FEWEST_ROWS].index[:_MOST_LOST_LABELS].tolist()
+    is_settled = len(named) > 0 or (lost is LostLabels.POSSIBLE and values is not None)
+    if is_settled and len(named) == len(counts):
+        return named
+    labels = [*known, *named]
+    if labels in ([False], [True]) and isinstance(labels[0], bool):
+        return [*named, not labels[0]]
+    is_text = _has_text([*labels, *counts.index])
+    return [*named, OTHER_LABEL if is_text else max(labels, default=0) + 1]
 
 
 def _has_text(labels: Sequence[Hashable]) -> bool:
@@ -202,6 +235,34 @@ def _accepted_run(refused: Bools) -> tuple[int, int] | None:
     flags = refused[1:].tobytes()  # searching bytes is much faster than NumPy on short arrays
     first, last = flags.find(False), flags.rfind(False)
     return (first, last) if first >= 0 and flags.find(True, first, last) < 0 else None
+
+
+def _keep_one_side_of_poles(
+    column: RawColumn, cuts: Floats, outcomes: list[Cells], refused: Bools
+) -> None:
+    """Where a function's pole splits the accepted numbers, refuse all but one range of them.
+
+    That is the range which holds `data`. Without it, it is the one with the most thresholds, or of
+    several such the last.
+    """
+    intervals = refused[1:]
+    starts = ~intervals & np.append(True, intervals[:-1])
+    if starts.sum() < 2:
+        return
+    side = np.where(intervals, 0, starts.cumsum())  # counted from 1
+    numbers = np.empty(0) if column.values is None else as_numbers(column.name, column.values)
+    held = np.setdiff1d(side[cuts.searchsorted(numbers[~np.isnan(numbers)])], [0])
+    if len(held) > 1:
+        raise UnsupportedModel(
+            f"a function in the Pipeline is infinite or undefined in the midst of the numbers that "
+            f"data holds in column {column.name!r}, and a column's domain is one range; clip the "
+            "column before that function, or pass data from one side."
+        )
+    changes = np.zeros(len(cuts), dtype=bool)
+    for cells in outcomes:
+        changes |= cells[2:] != cells[1:-1]
+    thresholds = np.bincount(side[1:][changes & (side[1:] == side[:-1])], minlength=side.max() + 1)
+    intervals |= side != (held[0] if len(held) else side.max() - thresholds[:0:-1].argmax())
 
 
 def _number_feature(

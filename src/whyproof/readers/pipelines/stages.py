@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from whyproof.errors import UnsupportedModel
 from whyproof.model.arrays import Bools, Floats, Longs
 from whyproof.readers.pipelines.column_types import ColumnType
 
@@ -26,7 +27,15 @@ class UnreadableStep(Exception):
 
     def __init__(self, reason: str, remedy: str | None = None) -> None:
         super().__init__(reason)
-        self.reason, self.remedy = reason, remedy
+        self.reason = reason
+        self.remedy = remedy or "For reasons, explain the steps after it on its output"
+
+    def refusal(self, step: str) -> UnsupportedModel:
+        """The error for users, about the step with this description."""
+        return UnsupportedModel(
+            f"the Pipeline's step {step} cannot be represented exactly: {self.reason}. "
+            f"{self.remedy}."
+        )
 
 
 class Mode(NamedTuple):
@@ -57,6 +66,7 @@ class Stage:
     """The stage that changes nothing. Unless it `is_discrete`, a subclass must be monotone.
 
     That is, between two of its `own_cuts` its output never falls, or never rises, with its input.
+    One that is not must find its own `crossings`.
     """
 
     #: Whether a value that comes in as a label goes out as that label.
@@ -81,6 +91,10 @@ class Stage:
     def input_cuts(self, cuts: Floats, at: Longs, mode: Mode) -> Floats:
         """For each cut on the outputs, the cut on the inputs at which the output crosses it."""
         return cuts
+
+    def crossings(self, cuts: Floats, at: Longs, mode: Mode) -> tuple[Floats, Longs]:
+        """All such cuts, with their columns. A stage that is not monotone can have several each."""
+        return self.input_cuts(cuts, at, mode), at
 
     def own_cuts(self, width: int, mode: Mode) -> tuple[Floats, Longs]:
         """The cuts, with their columns, at which the stage jumps or begins to refuse."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,14 @@ from whyproof.readers.pipelines.stages import FlatValues, Mode, Stage, everywher
 MISSING_SPELLINGS = (np.nan, None, pd.NA)
 
 
+class LostLabels(IntEnum):
+    """Whether a step was fitted on further labels, which it has not kept and takes as unknown."""
+
+    NONE = 0
+    POSSIBLE = 1
+    CERTAIN = 2
+
+
 @dataclass(frozen=True, eq=False)
 class FindLabel(Lookup):
     """`Lookup` on one column, whose categories end with the `MISSING_SPELLINGS`.
@@ -23,12 +32,10 @@ class FindLabel(Lookup):
     ----------
     refused
         Per position: whether the step raises an error.
-    has_lost_labels
-        Whether the step was fitted on further labels, which it does not keep and takes as unknown.
     """
 
     refused: Bools
-    has_lost_labels: bool
+    lost: LostLabels
 
     def refuses(self, values: FlatValues, at: Longs, mode: Mode) -> Bools:
         refused = self.refused[self.apply(values, at, mode).astype(np.intp)]

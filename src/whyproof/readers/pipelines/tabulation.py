@@ -31,7 +31,12 @@ from whyproof.readers.library import without_warnings
 from whyproof.readers.pipelines.dataflow import Dataflow
 from whyproof.readers.pipelines.label_stages import CodeTable, unknown_label
 from whyproof.readers.pipelines.stages import FlatValues, Stage, UnreadableStep
-from whyproof.readers.pipelines.tabulated_stages import MISSING_SPELLINGS, FindInterval, FindLabel
+from whyproof.readers.pipelines.tabulated_stages import (
+    MISSING_SPELLINGS,
+    FindInterval,
+    FindLabel,
+    LostLabels,
+)
 
 #: A step's `transform`, from a frame to a frame.
 Transform = Callable[[pd.DataFrame], pd.DataFrame]
@@ -42,15 +47,13 @@ class Labels(NamedTuple):
 
     Attributes
     ----------
-    has_lost_labels
-        Whether the step was fitted on further labels, which it does not keep.
     reserved
         Labels that the step tells apart although no row should hold them, such as its own name
         for a group. They are left out of the domain.
     """
 
     known: Sequence[Hashable]
-    has_lost_labels: bool = False
+    lost: LostLabels = LostLabels.NONE
     reserved: Sequence[Hashable] = ()
 
 
@@ -100,8 +103,7 @@ class _Samples:
         if isinstance(self.cases, Intervals):
             return FindInterval(self.cuts, self.refused)
         categories, accepts_unknown = [self.values[:-1].tolist()], not self.refused[-1]
-        lost = self.cases.has_lost_labels
-        return FindLabel(categories, accepts_unknown, [False], self.refused, lost)
+        return FindLabel(categories, accepts_unknown, [False], self.refused, self.cases.lost)
 
 
 class _Caller:

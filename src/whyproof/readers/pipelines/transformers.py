@@ -9,12 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whyproof.errors import UnsupportedModel, WhyproofError
+from whyproof.errors import WhyproofError
 from whyproof.model.arrays import Longs
 from whyproof.model.rows import Layout, unnamed
 from whyproof.readers.library import without_warnings
 from whyproof.readers.pipelines.column_types import Container
 from whyproof.readers.pipelines.dataflow import Dataflow
+from whyproof.readers.pipelines.formulas.formula_stages import Formula, add_formulas
+from whyproof.readers.pipelines.formulas.power import box_cox, yeo_johnson
+from whyproof.readers.pipelines.formulas.quantiles import quantile_operations
+from whyproof.readers.pipelines.formulas.tracing import trace_function
 from whyproof.readers.pipelines.label_stages import (
     CodeTable,
     Impute,
@@ -54,14 +58,16 @@ def trace(flow: Dataflow, step: Any, name: str, columns: Longs) -> Longs:
     """Add a fitted step to the dataflow, and return its output columns."""
     if is_skipped(step):
         return columns
-    kind = sklearn_name(step)
+    kind, first_stage = sklearn_name(step), len(flow.stages)
+    description = f"{name!r} ({type(step).__name__})"
     try:
         outputs = _read_step(flow, step, kind, name, columns)
     except UnreadableStep as error:
-        raise _refusal(step, name, error.reason, error.remedy) from None
+        raise error.refusal(description) from None
     except (AttributeError, LookupError) as error:
         reason = f"it is stored in an unknown way ({error})"
-        raise _refusal(step, name, reason, remedy="Update whyproof") from error
+        raise UnreadableStep(reason, "Update whyproof").refusal(description) from error
+    flow.credit(first_stage, description)
     frame = None if kind in ("Pipeline", "FrozenEstimator") else _frame_of(step)
     if frame:
         outputs = flow.add_named(ToFrame(frame), outputs)
@@ -116,14 +122,6 @@ def _require_width(width: int, columns: Longs) -> None:
         raise UnreadableStep(reason, "Fit the Pipeline as a whole")
 
 
-def _refusal(step: Any, name: str, reason: str, remedy: str | None = None) -> UnsupportedModel:
-    remedy = remedy or "For reasons, explain the steps after it on its output"
-    return UnsupportedModel(
-        f"the Pipeline's step {name!r} ({type(step).__name__}) cannot be represented exactly: "
-        f"{reason}. {remedy}."
-    )
-
-
 def _frame_of(step: Any) -> Container | None:
     from sklearn import get_config
 
@@ -163,11 +161,11 @@ def _joined(
     for key, branch, inputs in branches:
         if (uses[inputs] > 1).any() and _works_in_place(branch):
             reason = f"{key!r} has copy=False, and may overwrite what another branch reads"
-            raise _refusal(step, name, reason, remedy="Set copy=True")
+            raise UnreadableStep(reason, "Set copy=True")
         outputs = trace(flow, branch, f"{name}__{key}", inputs)
         if (weight := (step.transformer_weights or {}).get(key)) is not None:
             if np.ndim(weight):
-                raise _refusal(step, name, f"the weight of {key!r} is not one number")
+                raise UnreadableStep(f"the weight of {key!r} is not one number")
             # One stage for each, because the columns of a frame may differ in precision.
             stage = Weight(np.multiply, np.array([weight]), rounds_operands=True, weight=weight)
             outputs = np.array([flow.add(stage, column)[0] for column in outputs[:, None]])
@@ -191,10 +189,35 @@ def _works_in_place(step: Any) -> bool:
 
 
 def _function(flow: Dataflow, step: Any, name: str, columns: Longs) -> Longs:
-    if step.func is not None:
-        function = getattr(step.func, "__name__", type(step.func).__name__)
-        raise _refusal(step, name, f"it applies the function {function!r}")
-    return flow.add(Validate("numeric", allow_nan=False), columns) if step.validate else columns
+    if step.validate:
+        columns = flow.add(Validate("numeric", allow_nan=False), columns)
+    if step.func is None:
+        return columns
+    traced = trace_function(step.func, step.kw_args or {})
+    if traced.is_array:
+        columns = flow.add(Join([len(columns)], sparse=False), columns)
+    if not traced.operations:
+        return columns
+    # SciPy hands NumPy's own functions the stored entries, but has its own rules for operators.
+    formula = Formula(traced.operations, takes_sparse=isinstance(step.func, np.ufunc))
+    return add_formulas(flow, columns, [formula] * len(columns))
+
+
+def _power_transformer(flow: Dataflow, step: Any, name: str, columns: Longs) -> Longs:
+    operations = box_cox if step.method == "box-cox" else yeo_johnson
+    formulas = [Formula(operations(each), keeps_dtype=True) for each in step.lambdas_]
+    columns = add_formulas(flow, _scaled(flow, columns, []), formulas)
+    return _standard_scaler(flow, step._scaler, name, columns) if step.standardize else columns
+
+
+def _quantile_transformer(flow: Dataflow, step: Any, name: str, columns: Longs) -> Longs:
+    columns = flow.add(Validate(_FLOATS, allow_nan=True, sparse_as=Container.CSC), columns)
+    chains = (quantile_operations(step, column) for column in range(len(columns)))
+    lowest = -np.inf if step.ignore_implicit_zeros else 0.0
+    formulas = [
+        Formula(each, keeps_dtype=True, takes_sparse=True, lowest_sparse=lowest) for each in chains
+    ]
+    return add_formulas(flow, columns, formulas)
 
 
 def _selector(flow: Dataflow, step: Any, name: str, columns: Longs) -> Longs:
@@ -333,6 +356,8 @@ _READERS: dict[str | None, StepReader] = {
     "ColumnTransformer": _column_transformer,
     "FeatureUnion": _feature_union,
     "FunctionTransformer": _function,
+    "PowerTransformer": _power_transformer,
+    "QuantileTransformer": _quantile_transformer,
     "selector": _selector,
     "StandardScaler": _standard_scaler,
     "RobustScaler": _robust_scaler,

@@ -16,9 +16,13 @@ from typing import Any, NamedTuple
 from whyproof.model.arrays import Longs
 from whyproof.readers.library import package_of
 from whyproof.readers.pipelines.dataflow import Dataflow
-from whyproof.readers.pipelines.libraries import optbinning
+from whyproof.readers.pipelines.libraries import category_encoders, feature_engine, optbinning
 
-_MODULES = {"optbinning": optbinning}
+_MODULES = {
+    "category_encoders": category_encoders,
+    "feature_engine": feature_engine,
+    "optbinning": optbinning,
+}
 
 
 class LibraryStep(NamedTuple):
