@@ -52,6 +52,19 @@ def test_results_hold_nothing_of_other_rows(case, training, index):
     assert leaks(json.dumps(audit.to_plain()).encode()) == []
 
 
+def test_codes_and_their_audit_hold_no_other_row_and_no_folder(case, training, tmp_path):
+    explainer, groups = wp.Explainer(case.source, training), {"who": ["job", "passport"]}
+    batch, row = Batch(explainer, training[:9]), training.iloc[0]
+    summary = batch.reason_codes(tmp_path / "codes.csv", groups=groups).summary
+    audit = batch.audit(codes=tmp_path / "codes.csv", groups=groups).audit
+    frame = explainer.reason_codes(training[:9], groups=groups)
+    assert "who" in frame.to_numpy(str)
+    results = frame, explainer.strength(row, ["who"], groups=groups), audit, summary
+    content = pickle.dumps(results) + b"".join(path.read_bytes() for path in tmp_path.iterdir())
+    assert leaks(content) == []
+    assert tmp_path.name.encode() not in content
+
+
 def test_the_report_says_that_a_column_is_not_read(case, tmp_path):
     wp.Explainer(case.source).audit(case.X[:2].astype({"ratio": float})).to_html(
         tmp_path / "r.html"
@@ -110,9 +123,17 @@ def test_a_cluster_gets_only_what_the_job_needs(case, training, client, monkeypa
     own = explainer.attribute(rows, reference=wp.Background(training))
     there.why()
     there.attribute()
+    without_data = Batch(wp.Explainer(case.source), rows.astype({"ratio": float}), client=client)
+    without_data.audit()
+    assert leaks(b"".join(sent)) == []
+
+    # Strength is measured on the training rows, so the columns that the model reads go along.
     for scores in None, own, own.to_shap(), own.to_frame().assign(remark=awkward.SECRET):
         there.audit(attribution=scores)
-    assert leaks(b"".join(sent)) == []
+    codes = there.reason_codes(attribution=own, groups={"place": ["Städte", "passport"]}).frame
+    there.audit(codes=codes.assign(remark=awkward.SECRET), groups={"place": ["Städte", "passport"]})
+    assert leaks(b"".join(sent)) == [np.float64(PLANTED).tobytes()]
+    sent.clear()
 
     for reference in wp.Background(), wp.Background(training), wp.Independent(training):
         frames = (each.attribute(reference=reference).frame for each in (here, there))

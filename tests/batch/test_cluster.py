@@ -90,3 +90,18 @@ def test_a_worker_killed_midway_changes_nothing(client, explainer, tmp_path, mon
     assert len(saved) == 24
     assert workers[0] not in client.run(os.getpid, on_error="ignore").values()
     assert (tmp_path / "there.csv").read_bytes() == (tmp_path / "here.csv").read_bytes()
+
+
+def test_a_cluster_measures_on_the_same_rows_and_gives_the_same_hashes(client, tmp_path):
+    explainer = wp.Explainer(fitted(), loans(1500), class_names={1: "decline"}, n_jobs=1)
+    options = {"groups": {"means": ["income", "open loans"]}, "only": "decline"}
+    results = []
+    for where in {"chunk_rows": 48}, {"chunk_rows": 7, "client": client}:
+        batch, codes = Batch(explainer, X, **where), tmp_path / "codes.csv"
+        summary = batch.reason_codes(codes, never=["age"], **options).summary
+        audit = batch.audit(codes=codes, **options).audit
+        results.append((summary, codes.read_bytes(), audit.setting, audit.table().to_csv()))
+    assert results[0] == results[1]
+    assert audit.setting.comparison == "a fixed random draw of 1,000 of the 1,500 rows of data"
+    direct = explainer.audit(X, codes=explainer.reason_codes(X, **options), **options).setting
+    assert audit.setting._replace(files=()) == direct

@@ -95,7 +95,7 @@ def test_reasons_are_those_of_the_explainer(explainer, data, tmp_path):
 
 
 def test_rows_at_the_target_and_time_outs_are_marked(explainer, monkeypatch):
-    def out_of_time(*_):
+    def out_of_time(*_, **options):
         raise wp.TimeLimit("late")
 
     monkeypatch.setattr(wp.Explainer, "why_not", out_of_time)

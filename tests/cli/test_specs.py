@@ -100,7 +100,7 @@ def test_bad_domains(spec, message):
 
 
 def test_groups_costs_names_and_targets():
-    groups = specs.groups(["g=a,b;h=c", '{"i": ["d,e"]}'])
+    groups = specs.groups(["g=a,b;h=c", '{"i": ["d,e"]}'], ("a", "b", "c", "d,e"))
     assert groups == {"g": ["a", "b"], "h": ["c"], "i": ["d,e"]}
     assert specs.costs(["a=2,=1+1=0.5", "b=3"]) == {"a": 2, "=1+1": 0.5, "b": 3}
     assert specs.names(["a,b", "c,d"], ["c,d"]) == ("a", "b", "c,d")

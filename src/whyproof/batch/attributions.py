@@ -70,7 +70,7 @@ class AttributeJob(Job):
         lines = len(result.output_names)
         table = labelled(chunk, _columns(result), numbered=lines > 1, lines=lines)
         sizes = np.abs(_lines(result.values).astype(np.float64)).sum(axis=0) / lines
-        what = f"the {result.subject}, with {result.reference!r} and {result.ordering!r}"
+        what = f"the {result.title}, with {result.reference!r} and {result.ordering!r}"
         errors = result.standard_errors
         return with_plain(
             table,

@@ -21,6 +21,9 @@ from whyproof.model.model import Model
 from whyproof.model.rows import Column, Layout, Rows
 from whyproof.runtime.progress import Progress
 
+#: Rows at a time in a pass that only reads and checks.
+BLOCK_ROWS = 1 << 14
+
 
 @dataclass(frozen=True)
 class DataFile:
@@ -62,18 +65,25 @@ class Chunk:
     ----------
     ids
         The id column, if there is one, as a table.
-    attribution
-        For an audit of given values: those of these rows.
+    attribution, codes
+        The scores or the codes of these rows, where the user brings some.
     """
 
     rows: Rows
     ids: pa.Table | None
     attribution: Any = None
+    codes: list[tuple[str, ...]] | None = None
 
     @property
     def start(self) -> int:
         """The number of the first row."""
         return int(self.rows.index.start)
+
+    def with_rows(self, numbers: pd.Index) -> "Chunk":
+        """The rows with these numbers and their ids, to label a result that leaves some out."""
+        positions = np.asarray(numbers, dtype=np.int64) - self.start
+        ids = None if self.ids is None else self.ids.take(positions)
+        return Chunk(self.rows.take(positions), ids)
 
 
 class FileRows:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,18 @@ import pyarrow.compute as pc
 from whyproof.audit import dummies
 from whyproof.audit.matching import Totals, match_scores
 from whyproof.batch.attributions import ERROR_COLUMN
-from whyproof.batch.chunks import Chunk, DataFile, FileRows, MemoryRows
-from whyproof.batch.job import unused
+from whyproof.batch.chunks import BLOCK_ROWS, Chunk, DataFile, FileRows, MemoryRows
+from whyproof.batch.job import ROW_COLUMN, unused
 from whyproof.calls.given_scores import (
     BASE_COLUMN,
     CLASS_COLUMN,
     Audited,
+    are_groups,
     from_given,
     lines_per_row,
     score_lines,
 )
+from whyproof.datafiles.code_file import texts_of
 from whyproof.datafiles.grid import FileOptions, text_of
 from whyproof.datafiles.header import locate
 from whyproof.datafiles.matched_file import MatchedFile, naming
@@ -32,6 +35,7 @@ from whyproof.errors import BadValue, WhyproofError, listing
 from whyproof.explainer import Explainer
 from whyproof.model.arrays import Cells
 from whyproof.model.features import Feature, NumericFeature
+from whyproof.model.grouping import Grouping
 from whyproof.model.model import Model
 from whyproof.model.rows import Column
 from whyproof.results.attribution import Attribution
@@ -52,7 +56,7 @@ def with_given(
         given, doubt = score_lines(model, given, rows.count, rows.index, rows.are_labelled)
     reader = explainer._auditor.reader
     grouping = reader.grouping(given, groups)
-    attach = _attacher(given, model, rows, size)
+    attach = _attacher(given, model, grouping, rows, size)
 
     def read() -> Iterator[tuple[Chunk, Audited, Totals]]:
         for chunk in attach(rows.chunks(size, default_id=True)):
@@ -69,12 +73,21 @@ def with_given(
     )
 
 
+def scores_of_row(
+    explainer: Explainer, given: Any, rows: FileRows, number: int, groups: Any
+) -> Audited:
+    """What `with_given` gives one of the rows."""
+    chunks = with_given(explainer, given, rows, BLOCK_ROWS, groups)
+    chunk = next(islice(chunks, number // BLOCK_ROWS, None))
+    return chunk.attribution.take(np.array([number - chunk.start]))
+
+
 def _attacher(
-    given: Any, model: Model, rows: FileRows | MemoryRows, size: int
+    given: Any, model: Model, grouping: Grouping, rows: FileRows | MemoryRows, size: int
 ) -> Callable[[Iterable[Chunk]], Iterator[Chunk]]:
     """What gives each chunk its part of `given`, once their lengths have been compared."""
     if isinstance(given, DataFile):
-        return partial(_ScoreFile(given, model, rows).attach, size=size, count=rows.count)
+        return partial(_ScoreFile(given, model, grouping, rows).attach, size=size, count=rows.count)
     lines = lines_per_row(model, given) if isinstance(given, pd.DataFrame) else 1
     length = given.shape[0] if hasattr(given, "shape") else len(given)
     _check_length("attribution", length, lines, rows)
@@ -85,14 +98,18 @@ def _attacher(
 
 
 class _ScoreFile(MatchedFile):
-    """A column per feature and perhaps `base_value`; a line per row, or per row and class."""
+    """A column per feature or group, perhaps `base_value`; a line per row, or per row and class."""
 
-    def __init__(self, file: DataFile, model: Model, rows: FileRows | MemoryRows) -> None:
-        names = model.feature_names
-        base, by_class, row = (unused(name, names) for name in (BASE_COLUMN, CLASS_COLUMN, "row"))
+    def __init__(
+        self, file: DataFile, model: Model, grouping: Grouping, rows: FileRows | MemoryRows
+    ) -> None:
+        of_groups = _has_group_columns(file, grouping)
+        names = grouping.names if of_groups else model.feature_names
+        base, by_class, row = (unused(n, names) for n in (BASE_COLUMN, CLASS_COLUMN, ROW_COLUMN))
         options = replace(file.options, ignore=(*file.options.ignore, base, by_class, row))
-        columns = _scored_columns(file.path, options, model)
-        super().__init__(file.path, list(map(_score, columns)), model.layout.named, options)
+        columns = names if of_groups else _scored_columns(file.path, options, model)
+        is_named = of_groups or model.layout.named
+        super().__init__(file.path, list(map(_score, columns)), is_named, options)
         with naming(self.path):
             found = self.header.find([*columns, base, by_class])
             if self.header.find([ERROR_COLUMN.format(names[0])]):
@@ -135,8 +152,8 @@ class _ScoreFile(MatchedFile):
         """With two classes, a `class` column may instead be the target of a line per row."""
         if len(self._classes) != 2:
             return len(self._classes) > 2
-        labels = [label for cells in self._blocks() for label in _texts(cells[self._class_at])]
-        return length >= 2 * count and labels == _texts(pa.array(self._classes)) * (length // 2)
+        labels = [label for cells in self._blocks() for label in texts_of(cells[self._class_at])]
+        return length >= 2 * count and labels == texts_of(pa.array(self._classes)) * (length // 2)
 
     def _column(self, feature: Feature, cells: pa.Array, checked: bool) -> Column:
         if self._exact:
@@ -147,7 +164,7 @@ class _ScoreFile(MatchedFile):
         if chunk.ids is None:
             return
         for at in self.header.find(chunk.ids.column_names).values():
-            theirs, ours = _texts(cells[at])[:: self._lines], _texts(chunk.ids[0])
+            theirs, ours = texts_of(cells[at])[:: self._lines], texts_of(chunk.ids[0])
             for row, (their, our) in enumerate(zip(theirs, ours, strict=True), chunk.start):
                 if their != our and at not in self.positions:
                     raise WhyproofError(
@@ -157,7 +174,7 @@ class _ScoreFile(MatchedFile):
 
     def _checked_classes(self, cells: pa.Table) -> list[str]:
         wanted = self._classes * (len(cells) // self._lines)
-        if _texts(cells[self._class_at]) != _texts(pa.array(wanted)):
+        if texts_of(cells[self._class_at]) != texts_of(pa.array(wanted)):
             raise WhyproofError(
                 f"column {CLASS_COLUMN!r} must go through {listing(self._classes)} for each row; "
                 "put the lines in that order."
@@ -173,6 +190,17 @@ class _Score(NumericFeature):
         if not (finite := np.isfinite(column)).all():
             raise BadValue(self.name, int(finite.argmin()), "give a finite score; 0 for no effect.")
         return super().encode(column)
+
+
+def _has_group_columns(file: DataFile, grouping: Grouping) -> bool:
+    """Whether the file is meant to have a column for each group, and not for each feature."""
+    if not grouping.groups:
+        return False
+    names = list(dict.fromkeys([*grouping.names, *grouping.features]))
+    with naming(file.path):
+        found = set(locate(file.path, file.options, names, named=True).find(names))
+    has_some = not found.issubset(grouping.features) and not found.issuperset(grouping.features)
+    return has_some or are_groups(found, grouping)
 
 
 def _scored_columns(path: Path, options: FileOptions, model: Model) -> Sequence[str]:
@@ -194,11 +222,6 @@ def _scored_columns(path: Path, options: FileOptions, model: Model) -> Sequence[
 
 def _score(name: str) -> Feature:
     return _Score(name, np.empty(0))
-
-
-def _texts(column: pa.Array) -> list[str]:
-    """Without the apostrophe that keeps a cell text in a spreadsheet."""
-    return [text.strip().removeprefix("'") for text in text_of(column).to_pylist()]
 
 
 def _check_length(name: str, length: int, lines: int, rows: FileRows | MemoryRows) -> None:

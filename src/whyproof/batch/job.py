@@ -15,12 +15,22 @@ from whyproof.model.rows import Rows
 #: Rows per chunk where a row can take seconds: little is lost when a run is killed.
 SLOW_CHUNK = 256
 
+ROW_COLUMN = "row"
+
 
 class Job(ABC):
     """A frozen dataclass of options. It is sent to workers, and its options are fingerprinted."""
 
     #: Whether a column named "id" is copied to the output without being asked for.
     copies_id: ClassVar[bool] = True
+
+    @property
+    def leaves_rows_out(self) -> bool:
+        """Whether some rows get no line. Each of the others then has one."""
+        return False
+
+    def check(self, explainer: Explainer) -> None:  # noqa: B027 (a job may have nothing to check)
+        """Refuse bad options, before any row is read."""
 
     def options(self) -> dict[str, Any]:
         """The arguments, by their names in the Explainer's calls."""
@@ -48,12 +58,17 @@ def labelled(
 ) -> pa.Table:
     """The columns of a result with `lines` lines per row, after the rows' ids and numbers."""
     named = dict(columns)
-    front = {"row": pa.array(np.asarray(chunk.rows.index, dtype=np.int64))} if numbered else {}
+    front = {ROW_COLUMN: pa.array(np.asarray(chunk.rows.index, np.int64))} if numbered else {}
     if chunk.ids is not None:
         front[unused(chunk.ids.column_names[0], front)] = chunk.ids[0]
     each_line = np.arange(len(chunk.rows)).repeat(lines)
     front = {unused(name, named): column.take(each_line) for name, column in front.items()}
     return pa.table(front | named)
+
+
+def as_names(names: Iterable[str]) -> tuple[str, ...]:
+    """An argument that lists names. One name alone stands for a list of one."""
+    return (names,) if isinstance(names, str) else tuple(names)
 
 
 def with_plain(table: pa.Table, plain: Any) -> pa.Table:

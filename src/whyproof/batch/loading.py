@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -16,7 +16,6 @@ from whyproof.errors import UnsupportedModel
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.features import CategoricalFeature
 from whyproof.model.model import Model
-from whyproof.model.rows import Rows
 from whyproof.readers.load import load, with_users_names
 from whyproof.readers.pickles import holds_objects, load_object
 from whyproof.readers.registry import column_names
@@ -26,10 +25,18 @@ from whyproof.readers.sklearn.wrappers import encoder_categories
 SAMPLE_ROWS = 1000
 
 
+class Loaded(NamedTuple):
+    """The source and the `data` of an Explainer, and the notes on reading the training rows."""
+
+    source: Any
+    rows: Any = None
+    notes: tuple[str, ...] = ()
+
+
 def load_source(
     path: Path, data: DataFile, train: DataFile | None, missing: float | None, trust_pickle: bool
-) -> tuple[Any, Any]:
-    """The source and the `data` of an Explainer.
+) -> Loaded:
+    """Read a model and any training rows.
 
     The source is a `Model`, or else an estimator that can only be a black box. A `Model` is read
     for the types of `train`, or else of `data`, and takes that file's names where it stores none.
@@ -45,32 +52,39 @@ def load_source(
                     f"{path}: {refusal} With --train, it can be attributed as a black box."
                 ) from None
             raise UnsupportedModel(with_train_hint(str(refusal))) from None
-        frame = _inferred_frame(train, source)
+        table = _inferred_table(train, source)
+        frame = table.read_plain().to_frame()
         try:  # some libraries need the columns' types to be read
             labels = frame.select_dtypes(exclude=["number", "bool"])
             model = _named_after(read(data=frame.astype(dict.fromkeys(labels, "category"))), train)
         except UnsupportedModel:
             if BlackBox.can_wrap(source):
-                return source, frame
+                return Loaded(source, frame, table.side_notes)
             raise
-        return model, train.table(model).read()
+        return _read_for(model, train)
     if train is None:
-        return _named_after(_for_types_of(data, model, read), data), None
+        return Loaded(_named_after(_for_types_of(data, model, read), data))
     return _with_training_rows(train, model, read)
 
 
-def _with_training_rows(
-    train: DataFile, model: Model, read: Callable[..., Model]
-) -> tuple[Model, Rows]:
+def _with_training_rows(train: DataFile, model: Model, read: Callable[..., Model]) -> Loaded:
     """The model as `read` gives it for these rows, and the rows. `model` was read without any."""
     table = train.table(model)
     has_labels = any(isinstance(feature, CategoricalFeature) for feature in model.features)
     learns_from_rows = has_labels or model.layout.depends_on_types
     rows = table.read_plain(checked=not learns_from_rows)
     model = _named_after(read(data=rows.to_frame()) if learns_from_rows else model, train)
-    if learns_from_rows and table.has_types:  # only the new model can check stored values
-        return model, train.table(model).read()
-    return model, replace(table.with_whole_types(rows), names=model.feature_names)
+    # Only the new model can check stored values, and say which labels it does not know.
+    if learns_from_rows and table.has_types:
+        return _read_for(model, train)
+    is_outdated = learns_from_rows and table.has_unknown_labels
+    notes = _read_for(model, train).notes if is_outdated else table.side_notes
+    return Loaded(model, replace(table.with_whole_types(rows), names=model.feature_names), notes)
+
+
+def _read_for(model: Model, train: DataFile) -> Loaded:
+    table = train.table(model)
+    return Loaded(model, table.read(), table.side_notes)
 
 
 def _for_types_of(data: DataFile, model: Model, read: Callable[..., Model]) -> Model:
@@ -86,10 +100,10 @@ def _for_types_of(data: DataFile, model: Model, read: Callable[..., Model]) -> M
     return model
 
 
-def _inferred_frame(train: DataFile, source: Any) -> pd.DataFrame:
+def _inferred_table(train: DataFile, source: Any) -> MatchedFile:
     names, encoded = column_names(source), encoder_categories(source)
     features = infer_features(train.path, train.options, names, encoded)
-    return MatchedFile(train.path, features, True, train.options).read_plain().to_frame()
+    return MatchedFile(train.path, features, True, train.options)
 
 
 def _named_after(model: Model, file: DataFile) -> Model:

@@ -1,7 +1,7 @@
 """A proved reason and a contrast for every row."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from whyproof.model.rows import Rows
 from whyproof.present.rules import change_text
 from whyproof.results.answers import Contrast, Reason, outcome_text
 from whyproof.runtime.threads import run_tasks
+from whyproof.settings import Settings
 
 #: What each `contrast_status` means.
 STATUSES = {
@@ -56,16 +57,18 @@ class WhyJob(Job):
     keep: tuple[str, ...] = ()
     target: Hashable | None = None
     within: int | None = None
+    groups: Mapping[str, Sequence[str]] | None = None
 
     def answer(self, explainer: Explainer, row: Rows) -> Answer:
         """Both answers about one row."""
-        reason = explainer.why(row, self.smallest, self.costs)
+        reason = explainer.why(row, self.smallest, self.costs, groups=self.groups)
         _ = reason.rule  # computed here, on this row's thread
-        if self.target is not None and self.target == reason.prediction:
+        target = explainer._settings.class_names.label(self.target)
+        if target is not None and target == reason.prediction:
             return Answer(reason, None, "at_target")
         try:
             contrast = explainer.why_not(
-                row, self.smallest, self.costs, self.keep, self.target, self.within
+                row, self.smallest, self.costs, self.keep, target, self.within, groups=self.groups
             )
         except TimeLimit:
             return Answer(reason, None, "undecided")
@@ -83,7 +86,7 @@ class WhyJob(Job):
                 return None
 
         answers = run_tasks(answer, range(len(chunk.rows)), explainer.n_jobs, "Proving reasons")
-        return labelled(chunk, _columns(answers, explainer.model.classes).items(), numbered=True)
+        return labelled(chunk, _columns(answers, explainer._settings).items(), numbered=True)
 
     def conclude(self, explainer: Explainer, tables: Iterable[pa.Table]) -> str:
         """How many reasons and contrasts were proved, in words."""
@@ -103,18 +106,19 @@ class WhyJob(Job):
         return "\n".join(lines)
 
 
-def _columns(
-    answers: list[Answer | None], classes: tuple[Hashable, ...] | None
-) -> dict[str, pa.Array]:
+def _columns(answers: list[Answer | None], settings: Settings) -> dict[str, pa.Array]:
     """`None` stands for a row whose own prediction is undecided."""
     reasons = [answer and answer.reason for answer in answers]
     contrasts = [answer and answer.contrast for answer in answers]
-    names, flag = pa.list_(pa.string()), pa.bool_()
+    names, flag, classes = pa.list_(pa.string()), pa.bool_(), settings.model.classes
 
     def each(results: list[Any], field: str) -> list[Any]:
         return [None if result is None else getattr(result, field) for result in results]
 
-    changes = [one and change_text(one.changes, outcome_text(one.prediction)) for one in contrasts]
+    changes = [
+        one and change_text(one.changes, outcome_text(settings.class_name(one.prediction)))
+        for one in contrasts
+    ]
     return {
         "prediction": label_array(each(reasons, "prediction"), classes),
         "reason": pa.array(each(reasons, "features"), names),

@@ -14,18 +14,21 @@ import pyarrow as pa
 from whyproof import __version__
 from whyproof.batch.attributions import AttributeJob
 from whyproof.batch.audits import AuditJob
+from whyproof.batch.cases import DEFAULT_TOP, computed_unless, groups_of
 from whyproof.batch.chunks import Chunk, FileRows, MemoryRows, as_file
 from whyproof.batch.given import with_given
-from whyproof.batch.job import Job
+from whyproof.batch.given_codes import GivenCodes, read_codes
+from whyproof.batch.job import Job, as_names
 from whyproof.batch.manifest import explainer_fingerprints
 from whyproof.batch.output import check_outputs, check_report, write_tables, writer_for
 from whyproof.batch.parts import Parts, open_parts
+from whyproof.batch.reason_codes import CodesJob
 from whyproof.batch.reasons import WhyJob
 from whyproof.errors import WhyproofError, check_count
-from whyproof.explainer import Explainer
+from whyproof.explainer import Explainer, Groups
 from whyproof.model.privacy import only_read_columns
 from whyproof.results.audit import Audit
-from whyproof.runtime.fingerprint import fingerprint
+from whyproof.runtime.fingerprint import file_hash, fingerprint
 from whyproof.runtime.progress import PATIENCE, Progress
 
 Out = str | PathLike[str] | None
@@ -44,9 +47,11 @@ class Outcome:
     notes
         What a user should know about how the rows were read.
     frame
-        Attributions or reasons, if no file was named for them.
+        Attributions, reasons or codes, if no file was named for them.
     audit
         For an audit: that of all the rows.
+    left_out
+        How many of the rows have another prediction than `only`, and so no line.
     """
 
     rows: int
@@ -55,10 +60,11 @@ class Outcome:
     notes: tuple[str, ...]
     frame: pd.DataFrame | None = None
     audit: Audit | None = None
+    left_out: int = 0
 
 
 class Batch:
-    """Attributions, reasons or an audit for every row of a file or a frame.
+    """Attributions, reasons, reason codes or an audit for every row of a file or a frame.
 
     An output appears whole or not at all. Its name ends in .csv, .jsonl or .parquet.
 
@@ -67,7 +73,7 @@ class Batch:
     X
         A path, a `DataFile`, or rows in memory. A file is streamed.
     id_column
-        A column to copy to the output. Reasons and audits copy one named "id" by default.
+        A column to copy to the output. All but `attribute` copy one named "id" by default.
     limit
         Take only the first so many rows.
     resume
@@ -113,74 +119,124 @@ class Batch:
         keep: Iterable[str] = (),
         target: Hashable = None,
         within: int | None = None,
+        groups: Groups = None,
     ) -> Outcome:
         """A reason and a contrast for each row, with the arguments of `Explainer.why_not`."""
-        kept = (keep,) if isinstance(keep, str) else tuple(keep)
-        return self._run(WhyJob(smallest, costs, kept, target, within), out)
+        return self._run(WhyJob(smallest, costs, as_names(keep), target, within, groups), out)
+
+    def reason_codes(
+        self,
+        out: Out = None,
+        *,
+        attribution: Any = None,
+        top: int = DEFAULT_TOP,
+        groups: Groups = None,
+        never: Iterable[str] = (),
+        only: Hashable = None,
+        **options: Any,
+    ) -> Outcome:
+        """Each row's codes, as from `Explainer.reason_codes`.
+
+        `attribution` and `options` are as for `audit`.
+        """
+        job = CodesJob.of(self._explainer, attribution, top, groups, only, never, **options)
+        return self._run(job, out, attribution)
 
     def audit(
         self,
         out: Out = None,
         *,
         attribution: Any = None,
-        top: int = 4,
+        top: int | None = None,
+        codes: Any = None,
+        groups: Groups = None,
+        only: Hashable = None,
+        thorough: bool = False,
         report: Out = None,
+        files: Mapping[str, str | PathLike[str]] | None = None,
         **options: Any,
     ) -> Outcome:
-        """Each row's findings.
+        """Each row's findings, with the arguments of `Explainer.audit`.
 
         Parameters
         ----------
-        attribution
-            The values to check, as a path, a `DataFile`, or what `Explainer.audit` takes.
+        attribution, codes
+            The values or the codes to check: a path, a `DataFile`, or what `Explainer.audit` takes.
+        top
+            By default 4 or, for a file of codes, its number of code columns.
         report
             An HTML file to write too.
+        files
+            More files whose names and hashes the audit records, by their use: `{"model": path}`.
         options
-            Without `attribution`: those of `Explainer.attribute`, for the values to check.
+            Without `attribution` or `codes`: those of `Explainer.attribute`, for the values.
         """
-        job = AuditJob(top, AttributeJob(**options))
-        if attribution is not None and job.values != AttributeJob():
-            raise WhyproofError(
-                "the attributions are given, so options for computing them do not apply; "
-                "leave out one or the other."
-            )
-        return self._run(job, out, attribution, report)
+        if codes is not None and attribution is not None:
+            raise WhyproofError("audit takes an attribution or codes, not both; leave one out.")
+        cited, sent = DEFAULT_TOP if top is None else top, None
+        values = computed_unless(attribution if codes is None else codes, options)
+        groups = groups_of(self._explainer, attribution, groups)
+        job = AuditJob(cited, groups, only, values, bool(thorough))
+        paths = {
+            **(files or {}),
+            "data": self._rows.path,
+            "scores": _path(attribution),
+            "codes": _path(codes),
+        }
+        read = {use: Path(path) for use, path in paths.items() if path is not None}
+        self._checked_outputs(out, report, read.values())
+        if codes is not None:
+            job.check(self._explainer)
+            most = top if "codes" in read else cited
+            sent = read_codes(self._explainer, _opened(codes), self._rows, groups, only, most)
+            job = replace(job, only=sent.only, top=top or sent.columns or cited)
+        job = replace(job, files=tuple((use, p.name, file_hash(p)) for use, p in read.items()))
+        return self._run(job, out, attribution, report, sent)
 
-    def _run(self, job: Job, out: Out, given: Any = None, report: Out = None) -> Outcome:
-        out, report = (None if path is None else Path(path) for path in (out, report))
-        given = as_file(given) or given
-        anchor = self._checked_outputs(out, report, getattr(given, "path", None))
-        size = self._chunk_rows or job.chunk_rows(self._explainer)
+    def _run(
+        self,
+        job: Job,
+        out: Out,
+        scores: Any = None,
+        report: Out = None,
+        sent: GivenCodes | None = None,
+    ) -> Outcome:
+        anchor = self._checked_outputs(out, report, [_path(scores)])
+        job.check(self._explainer)
+        scores, size = _opened(scores), self._chunk_rows or job.chunk_rows(self._explainer)
         count, chunks = self._rows.count, self._rows.chunks(size, job.copies_id)
+        if scores is not None:
+            chunks = with_given(self._explainer, scores, self._rows, size, job.options()["groups"])
+        if sent is not None:
+            chunks = sent.attach(chunks)
         model = self._explainer.model
-        if given is not None:
-            chunks = with_given(self._explainer, given, self._rows, size)
         chunks = (replace(chunk, rows=only_read_columns(model, chunk.rows)) for chunk in chunks)
         starts = range(0, max(count, 1), size)
         store: AbstractContextManager[Parts | dict[int, pa.Table]] = (
             nullcontext({})
             if anchor is None
-            else open_parts(anchor, self._manifest(job, given, size), self._resume)
+            else open_parts(anchor, self._manifest(job, scores, sent, size), self._resume)
         )
         with store as parts:
             resumed = sum(min(size, count - start) for start in starts if start in parts)
             self._compute(job, chunks, parts, count - resumed if len(starts) > 1 else None)
             lines, frame = (parts[start].replace_schema_metadata() for start in starts), None
             if out is not None:
-                write_tables(out, lines)
+                write_tables(Path(out), lines)
             elif not isinstance(job, AuditJob):
                 frame = pa.concat_tables(lines).to_pandas()
             result = job.conclude(self._explainer, (parts[start] for start in starts))
             audit = result if isinstance(result, Audit) else None
             if audit is not None and report is not None:
                 audit.to_html(report)
-            return Outcome(count, resumed, str(result), self._rows.notes, frame, audit)
+            kept = sum(len(parts[start]) for start in starts) if job.leaves_rows_out else count
+            notes = (*self._rows.notes, *(sent.notes if sent else ()))
+            return Outcome(count, resumed, str(result), notes, frame, audit, count - kept)
 
-    def _checked_outputs(
-        self, out: Path | None, report: Path | None, given: Path | None
-    ) -> Path | None:
+    def _checked_outputs(self, out: Out, report: Out, read: Iterable[Path | None]) -> Path | None:
         """The output beside which finished chunks are kept."""
-        check_outputs([out, report], [self._rows.path, given])
+        out, report = (None if path is None else Path(path) for path in (out, report))
+        check_outputs([out, report], [self._rows.path, *read])
         if out is not None:
             writer_for(out)
         if report is not None:
@@ -189,12 +245,15 @@ class Batch:
             raise WhyproofError("resume needs the output file of the run that was stopped.")
         return out or report
 
-    def _manifest(self, job: Job, given: Any, size: int) -> dict[str, str]:
+    def _manifest(
+        self, job: Job, scores: Any, sent: GivenCodes | None, size: int
+    ) -> dict[str, str]:
         arguments = {
             "the version of whyproof": __version__,
             "the command": type(job).__name__,
             "the data": self._rows.identity,
-            "the attributions": given,
+            "the attributions": scores,
+            "the codes": sent and repr(sent.codes),
             "id_column": self._id_column,
             "limit": self._limit,
             "chunk_rows": size,
@@ -222,6 +281,14 @@ class Batch:
                 parts[chunk.start] = table
                 if progress is not None:
                     progress.advance(len(chunk.rows))
+
+
+def _opened(given: Any) -> Any:
+    return as_file(given) or given
+
+
+def _path(given: Any) -> Path | None:
+    return None if (file := as_file(given)) is None else file.path
 
 
 class _ChunkProgress(Progress):

@@ -1,16 +1,21 @@
 """The commands. Each imports what it needs only when it runs, so that --help answers at once."""
 
-import json
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from whyproof.cli.option_groups import AttributionOptions, BatchOptions, InputOptions, ReasonOptions
-from whyproof.errors import WhyproofError
-
-FORMATS = "a .csv, .jsonl or .parquet file"
+from whyproof.cli.option_groups import (
+    FORMATS,
+    AttributionOptions,
+    BatchOptions,
+    CodeOptions,
+    GroupsOption,
+    InputOptions,
+    ReasonOptions,
+    RowOrFileOptions,
+)
 
 _file = partial(typer.Option, metavar="FILE")
 _folder = partial(typer.Option, metavar="DIR")
@@ -33,12 +38,15 @@ def demo(
 def audit(
     inputs: InputOptions,
     *,
-    attributions: Annotated[
-        Path | None, _file(help="Another tool's values to check: a column per feature.")
-    ] = None,
     report: Annotated[Path | None, _file(help="Write a self-contained HTML report.")] = None,
     out: Annotated[Path | None, _file(help=f"Write each row's findings to {FORMATS}.")] = None,
-    top: Annotated[int, typer.Option(metavar="N", help="How many features count as cited.")] = 4,
+    codes: Annotated[
+        Path | None, _file(help="The codes that were sent, in columns code_1, code_2 and so on.")
+    ] = None,
+    groups: GroupsOption = None,
+    thorough: Annotated[
+        bool, typer.Option("--thorough", help="Examine every feature, until --time-limit.")
+    ] = False,
     fail_above: Annotated[
         float | None,
         typer.Option(metavar="RATE", help="Exit with 1 if a larger share of rows has the finding."),
@@ -47,56 +55,85 @@ def audit(
         str | None,
         typer.Option(metavar="FINDING", help="What --fail-above counts, if not irrelevant_cited."),
     ] = None,
+    coding: CodeOptions,
     values: AttributionOptions,
     batching: BatchOptions,
 ) -> None:
-    """Find where an attribution contradicts the proved reasons."""
-    from whyproof.cli import printing
+    """Check reason codes, or an attribution, against the proofs and for their strength."""
+    from whyproof.cli import printing, specs
     from whyproof.cli.context import CommandContext
 
-    printing.check_limit_options(fail_on, fail_above)
-    context = CommandContext(inputs, batching, [out, report], [values.background, attributions])
-    options = context.attribute_options(values)
-    scores = attributions and context.file(attributions)
-    outcome = context.batch().audit(out, attribution=scores, top=top, report=report, **options)
+    printing.check_limit_options(fail_on, fail_above, inputs.train is not None, codes is None)
+    files = {"model": inputs.model, "training rows": inputs.train, "background": values.background}
+    files |= specs.json_files("groups", groups or ())
+    others = [values.background, coding.attributions, codes]
+    context = CommandContext(inputs, batching, [out, report], others)
+    outcome = context.batch().audit(
+        out,
+        codes=codes and context.file(codes),
+        thorough=thorough,
+        report=report,
+        files={use: path for use, path in files.items() if path is not None},
+        **context.code_options(coding, groups),
+        **context.attribute_options(values),
+    )
     printing.show_outcome(outcome, out, report)
     if fail_above is not None and outcome.audit is not None:
         printing.fail_above_limit(outcome.audit, fail_on or "irrelevant_cited", fail_above)
+
+
+def codes(
+    inputs: InputOptions,
+    *,
+    where: RowOrFileOptions,
+    groups: GroupsOption = None,
+    never: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAMES", help="Features or groups that may not be cited."),
+    ] = None,
+    coding: CodeOptions,
+    values: AttributionOptions,
+    batching: BatchOptions,
+) -> None:
+    """Choose the reason codes for a letter: proved relevant, and strong on --train."""
+    from whyproof.cli import printing
+    from whyproof.cli.context import CommandContext
+
+    where.check(batching)
+    context = CommandContext(
+        inputs, batching, [where.out], [values.background, coding.attributions]
+    )
+    options = context.code_options(coding, groups) | context.attribute_options(values)
+    options["never"] = context.names(never, options["groups"])
+    if where.row is None:
+        printing.show_outcome(context.batch().reason_codes(where.out, **options), where.out)
+    else:
+        letter = context.letter(where.row, options)
+        printing.show_row(where, letter, printing.letter_lines(letter, context.explainer))
 
 
 def attribute(
     inputs: InputOptions,
     *,
     out: Annotated[Path, _file(help=f"The features, then base_value, as {FORMATS}.")],
-    groups: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="SPEC",
-            help="Columns that count as one: name=a,b; repeat it, or give a JSON file.",
-            rich_help_panel="Attribution",
-        ),
-    ] = None,
+    groups: GroupsOption = None,
     values: AttributionOptions,
     batching: BatchOptions,
 ) -> None:
     """Write the Shapley values of every row."""
-    from whyproof.cli import printing, specs
+    from whyproof.cli import printing
     from whyproof.cli.context import CommandContext
 
     context = CommandContext(inputs, batching, [out], [values.background])
-    options = context.attribute_options(values)
-    options["groups"] = specs.groups(groups) if groups else None
+    options = context.attribute_options(values) | {"groups": context.groups(groups)}
     printing.show_outcome(context.batch().attribute(out, **options), out)
 
 
 def why(
     inputs: InputOptions,
     *,
-    row: Annotated[
-        int | None, typer.Option(metavar="N", help="The row to explain, counting from 0.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")] = False,
-    out: Annotated[Path | None, _file(help=f"Explain every row, into {FORMATS}.")] = None,
+    where: RowOrFileOptions,
+    groups: GroupsOption = None,
     reasons: ReasonOptions,
     batching: BatchOptions,
 ) -> None:
@@ -104,21 +141,14 @@ def why(
     from whyproof.cli import printing
     from whyproof.cli.context import CommandContext
 
-    if (row is None) == (out is None):
-        raise WhyproofError("give either --row N for one row, or --out FILE for every row.")
-    if out is not None and as_json:
-        raise WhyproofError("--json goes with --row; for JSON Lines, end --out in .jsonl.")
-    if row is not None and batching != BatchOptions(id_column=batching.id_column):
-        raise WhyproofError("--limit, --resume, --scheduler and --chunk-rows go with --out.")
-    context = CommandContext(inputs, batching, [out])
-    job = context.why_job(reasons)
-    if row is None:
-        printing.show_outcome(context.batch().why(out, **job.options()), out)
-    elif as_json:
-        answer = job.answer(context.explainer, context.row(row))
-        print(json.dumps({"row": row, **answer.to_dict()}, indent=2))
+    where.check(batching)
+    context = CommandContext(inputs, batching, [where.out])
+    job = context.why_job(reasons, groups)
+    if where.row is None:
+        printing.show_outcome(context.batch().why(where.out, **job.options()), where.out)
     else:
-        print(printing.answer_text(row, job.answer(context.explainer, context.row(row))))
+        answer = job.answer(context.explainer, context.row(where.row))
+        printing.show_row(where, answer.to_dict(), printing.answer_lines(answer, context.explainer))
 
 
 def reproduce(
@@ -129,3 +159,7 @@ def reproduce(
     from whyproof.examples.reproduce import reproduce
 
     print(reproduce(diagrams, figures))
+
+
+#: In the order of --help.
+COMMANDS = (demo, audit, codes, attribute, why, reproduce)

@@ -1,19 +1,30 @@
 """The model and the files that a command names, as the arguments of the Python calls."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from whyproof.batch import Batch, DataFile, FileOptions
-from whyproof.batch.chunks import features_of
+from whyproof.batch.chunks import Chunk, FileRows, features_of
+from whyproof.batch.given import scores_of_row
 from whyproof.batch.loading import load_source
 from whyproof.batch.output import check_outputs
+from whyproof.batch.reason_codes import CodesJob
 from whyproof.batch.reasons import WhyJob
 from whyproof.cli import specs
-from whyproof.cli.option_groups import AttributionOptions, BatchOptions, InputOptions, ReasonOptions
+from whyproof.cli.option_groups import (
+    AttributionOptions,
+    BatchOptions,
+    CodeOptions,
+    InputOptions,
+    ReasonOptions,
+)
 from whyproof.cli.terminal import show_notes
 from whyproof.errors import WhyproofError
+from whyproof.explainer import Groups
 from whyproof.model.domain import OBSERVED
+from whyproof.model.model import Model
 from whyproof.model.rows import Rows
 from whyproof.public import Background, Explainer, Independent, TreePath, Uniform
 
@@ -33,9 +44,16 @@ class CommandContext:
         time_limit = specs.seconds(inputs.time_limit)
         self._data = self.file(inputs.data, inputs.sheet)
         train = None if inputs.train is None else self.file(inputs.train, inputs.train_sheet)
-        source, rows = load_source(
+        source, rows, notes = load_source(
             inputs.model, self._data, train, inputs.missing, inputs.trust_pickle
         )
+        if inputs.train != inputs.data or inputs.train_sheet != inputs.sheet:
+            show_notes(notes)  # otherwise they come with those of DATA
+        class_names, threshold = None, None
+        if inputs.class_names:
+            class_names = specs.class_names(inputs.class_names, _classes_of(source, rows))
+        if inputs.threshold is not None:
+            threshold = specs.threshold(inputs.threshold, _classes_of(source, rows), class_names)
         domain = None
         if inputs.domain:
             unlimited = Explainer(source, rows)
@@ -47,7 +65,8 @@ class CommandContext:
             source,
             rows,
             domain=domain,
-            threshold=inputs.threshold,
+            threshold=threshold,
+            class_names=class_names,
             tolerance=inputs.tolerance,
             time_limit=time_limit,
             n_jobs=inputs.n_jobs,
@@ -94,16 +113,51 @@ class CommandContext:
             "seed": values.seed,
         }
 
-    def why_job(self, reasons: ReasonOptions) -> WhyJob:
+    def groups(self, typed: Sequence[str] | None) -> Groups:
+        """`--groups`, checked."""
+        return specs.groups(typed, self.explainer.feature_names) if typed else None
+
+    def names(self, typed: Sequence[str] | None, groups: Groups) -> tuple[str, ...]:
+        """An option that lists features or groups."""
+        return specs.names(typed or (), [*self.explainer.feature_names, *(groups or ())])
+
+    def named_class(self, typed: str | None) -> Hashable:
+        """An option that gives a class, by its label or its name."""
+        classes, names = self.explainer.model.classes, self.explainer.class_names
+        return None if typed is None else specs.target(typed, classes, names)
+
+    def why_job(self, reasons: ReasonOptions, typed_groups: Sequence[str] | None) -> WhyJob:
         """The arguments of `why` and `why_not`."""
-        classes = self.explainer.model.classes
+        groups = self.groups(typed_groups)
         return WhyJob(
             smallest=reasons.smallest,
             costs=specs.costs(reasons.costs) if reasons.costs else None,
-            keep=specs.names(reasons.keep or (), self.explainer.feature_names),
-            target=None if reasons.target is None else specs.target(reasons.target, classes),
+            keep=self.names(reasons.keep, groups),
+            target=self.named_class(reasons.target),
             within=reasons.within,
+            groups=groups,
         )
+
+    def code_options(self, coding: CodeOptions, groups: Sequence[str] | None) -> dict[str, Any]:
+        """The arguments that `Batch.reason_codes` and `Batch.audit` share."""
+        return {
+            "attribution": coding.attributions and self.file(coding.attributions),
+            "groups": self.groups(groups),
+            "only": self.named_class(coding.only),
+            **({} if coding.top is None else {"top": coding.top}),
+        }
+
+    def letter(self, number: int, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The reason codes of one row of DATA, under the arguments of `Batch.reason_codes`."""
+        job, scores = CodesJob.of(self.explainer, **options), options["attribution"]
+        job.check(self.explainer)
+        chunk = Chunk(self.row(number), None)
+        if scores is not None:  # they are matched to the model on all rows
+            rows = FileRows(self._data, self.explainer, self._batching.id_column, None)
+            chunk = replace(
+                chunk, attribution=scores_of_row(self.explainer, scores, rows, number, job.groups)
+            )
+        return job.letter(self.explainer, chunk)
 
     def _reference(self, values: AttributionOptions) -> Any:
         kind = values.reference or (values.background and "background")
@@ -114,7 +168,16 @@ class CommandContext:
         rows, explainer = None, self.explainer
         if values.background is not None:
             file = self.file(values.background, skip_id=False)
-            rows = file.table(explainer.model, explainer.data).read().to_frame()
+            table = file.table(explainer.model, explainer.data)
+            rows = table.read().to_frame()
+            show_notes(table.side_notes)
         elif self._inputs.train is None:
             raise WhyproofError(f"--reference {kind} needs rows; give --train or --background.")
         return Background(rows) if kind == "background" else Independent(rows)
+
+
+def _classes_of(source: Any, rows: Any) -> tuple[Hashable, ...] | None:
+    """The classes that options are spelled against. Under a threshold, a function has 0 and 1."""
+    if isinstance(source, Model):
+        return source.classes
+    return Explainer(source, rows).model.classes or (0, 1)

@@ -52,7 +52,7 @@ def _exit_statuses() -> Iterator[None]:
         raise typer.Exit(INTERNAL_ERROR) from None
 
 
-for command in commands.demo, commands.audit, commands.attribute, commands.why, commands.reproduce:
+for command in commands.COMMANDS:
     app.command()(_exit_statuses()(with_option_groups(command)))
 
 

@@ -9,14 +9,26 @@ from typing import Annotated, Any, Literal, get_args
 
 import typer
 
+from whyproof.errors import WhyproofError
+
+FORMATS = "a .csv, .jsonl or .parquet file"
+
 _model = partial(typer.Option, rich_help_panel="Model and prediction")
 _files = partial(typer.Option, rich_help_panel="Reading data files")
 _values = partial(typer.Option, rich_help_panel="Attribution")
 _reasons = partial(typer.Option, rich_help_panel="Reasons")
+_codes = partial(typer.Option, rich_help_panel="Reason codes")
 _batch = partial(typer.Option, rich_help_panel="Many rows")
 
 ReferenceName = Literal["tree-path", "background", "independent", "uniform"]
 OutputName = Literal["score", "probability", "label"]
+
+GroupsOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="SPEC", help="Columns that count as one: name=a,b; repeat it, or give a JSON file."
+    ),
+]
 
 
 @dataclass(frozen=True)
@@ -38,7 +50,15 @@ class InputOptions:
         float | None, _model(metavar="NUMBER", help="The missing= of an XGBoost model.")
     ] = None
     threshold: Annotated[
-        float | None, _model(metavar="P", help="Predict the second class above this probability.")
+        str | None,
+        _model(
+            metavar="[CLASS=]P",
+            help="Predict this class, by default the second, above this probability.",
+        ),
+    ] = None
+    class_names: Annotated[
+        list[str] | None,
+        _model(metavar="SPEC", help="Names in text: 0=approve,1=decline, or a JSON file."),
     ] = None
     tolerance: Annotated[
         float | None, _model(metavar="NUMBER", help="A regressor's largest change that is none.")
@@ -135,6 +155,44 @@ class ReasonOptions:
     within: Annotated[
         int | None, _reasons(metavar="N", help="The most features that a contrast may change.")
     ] = None
+
+
+@dataclass(frozen=True)
+class CodeOptions:
+    """The arguments that `reason_codes` and `audit` share."""
+
+    attributions: Annotated[
+        Path | None,
+        _codes(metavar="FILE", help="Another tool's values: a column per feature or per group."),
+    ] = None
+    top: Annotated[
+        int | None, _codes(metavar="N", help="How many codes a row cites.", show_default="4")
+    ] = None
+    only: Annotated[
+        str | None, _codes(metavar="CLASS", help="Only the rows with this prediction.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class RowOrFileOptions:
+    """Where the answers of a command go that is about one row or about all."""
+
+    row: Annotated[
+        int | None, typer.Option(metavar="N", help="Answer for this row, counting from 0.")
+    ] = None
+    as_json: Annotated[bool, typer.Option("--json", help="Print that answer as JSON.")] = False
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help=f"Answer for every row, into {FORMATS}.")
+    ] = None
+
+    def check(self, batching: "BatchOptions") -> None:
+        """Refuse options for one row together with those for all."""
+        if (self.row is None) == (self.out is None):
+            raise WhyproofError("give either --row N for one row, or --out FILE for every row.")
+        if self.out is not None and self.as_json:
+            raise WhyproofError("--json goes with --row; for JSON Lines, end --out in .jsonl.")
+        if self.row is not None and batching != BatchOptions(id_column=batching.id_column):
+            raise WhyproofError("--limit, --resume, --scheduler and --chunk-rows go with --out.")
 
 
 @dataclass(frozen=True)

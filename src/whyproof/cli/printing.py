@@ -1,18 +1,28 @@
 """Results as the commands print them, and the limit on findings that fails an audit."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import typer
 
-from whyproof.audit.findings import FAULTS
+from whyproof.audit.table import ALL_FAULTS, check_applies
 from whyproof.batch import Outcome
 from whyproof.batch.reasons import STATUSES, Answer
+from whyproof.cli.option_groups import RowOrFileOptions
 from whyproof.cli.terminal import LIMIT_EXCEEDED, show_notes, warn
 from whyproof.errors import WhyproofError, listing
+from whyproof.explainer import Explainer
 from whyproof.present.rules import feature_set
 from whyproof.present.text import printable
 from whyproof.results.answers import outcome_text
 from whyproof.results.audit import Audit
+
+LABEL_WIDTH = 12
+
+#: The lines of text under each label.
+Lines = Mapping[str, list[str]]
 
 
 def show_outcome(outcome: Outcome, out: Path | None, report: Path | None = None) -> None:
@@ -22,38 +32,62 @@ def show_outcome(outcome: Outcome, out: Path | None, report: Path | None = None)
         warn(f"note: {outcome.resumed_rows:,} rows were taken from the run that was stopped.")
     print(outcome.summary + "\n" * bool(out or report))
     if out is not None:
-        print(f"Wrote {outcome.rows:,} rows to {printable(out)}")
+        print(f"Wrote {outcome.rows - outcome.left_out:,} rows to {printable(out)}")
     if report is not None:
         print(f"The report is in {printable(report)}")
 
 
-def answer_text(row: int, answer: Answer) -> str:
-    """One row's reason and contrast, as labelled lines."""
+def show_row(where: RowOrFileOptions, data: Mapping[str, Any], lines: Lines) -> None:
+    """The answer about one row: its `data` as JSON, or else its labelled `lines`."""
+    if where.as_json:
+        print(json.dumps({"row": where.row, **data}, indent=2))
+        return
+    indent = "\n" + " " * LABEL_WIDTH
+    for name, text in {"Row": [str(where.row)], **lines}.items():
+        print(f"{name:<{LABEL_WIDTH}}{indent.join(map(printable, text))}")
+
+
+def answer_lines(answer: Answer, explainer: Explainer) -> Lines:
+    """One row's reason and contrast."""
     reason, contrast = answer.reason, answer.contrast
     change = [STATUSES[answer.status]]
     if contrast is not None:
         change = [feature_set(contrast.features), str(contrast)]
-    lines = {
-        "Row": [str(row)],
-        "Prediction": [outcome_text(reason.prediction)],
+    return {
+        "Prediction": [outcome_text(explainer._settings.class_name(reason.prediction))],
         "Reason": [feature_set(reason.features), *str(reason).splitlines()],
         "Contrast": change,
         "Domain": str(reason.domain).splitlines(),
     }
-    indent = "\n" + " " * 12
-    return "\n".join(
-        f"{name:<12}{indent.join(map(printable, text))}" for name, text in lines.items()
-    )
 
 
-def check_limit_options(finding: str | None, most: float | None) -> None:
+def letter_lines(letter: Mapping[str, Any], explainer: Explainer) -> Lines:
+    """One row's reason codes."""
+    codes = {
+        f"Code {place}": [each["code"], each["detail"]]
+        for place, each in enumerate(letter["codes"], start=1)
+    }
+    none = {"Codes": ["none that may be cited scores in favour and is proved relevant"]}
+    return {
+        "Prediction": [outcome_text(explainer._settings.class_name(letter["prediction"]))],
+        **(codes or none),
+        "Strength": [f"{letter['strength']:.1%}, measured on {letter['measured_on']}"],
+        **({"Withheld": letter["withheld"]} if letter["withheld"] else {}),
+    }
+
+
+def check_limit_options(
+    finding: str | None, most: float | None, has_data: bool, has_scores: bool
+) -> None:
     """Refuse a bad --fail-on or --fail-above, before any work."""
     if most is None and finding is not None:
         raise WhyproofError("--fail-on needs a limit; add --fail-above, such as --fail-above 0.05.")
     if most is not None and not 0 <= most <= 1:
         raise WhyproofError(f"--fail-above is {most:g}; give a share such as 0.05.")
-    if finding and finding not in FAULTS:
-        raise WhyproofError(f"--fail-on is {finding!r}; choose from {listing(FAULTS)}.")
+    if finding and finding not in ALL_FAULTS:
+        raise WhyproofError(f"--fail-on is {finding!r}; choose from {listing(ALL_FAULTS)}.")
+    if finding:
+        check_applies(finding, has_data, has_scores)
 
 
 def fail_above_limit(audit: Audit, finding: str, most: float) -> None:

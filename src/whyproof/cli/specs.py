@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,16 @@ from whyproof.datafiles.delimited import encoding_of, open_text
 from whyproof.datafiles.matched_file import naming
 from whyproof.errors import WhyproofError, listing, repeated, unknown_name
 from whyproof.model.features import CategoricalFeature, Feature
+from whyproof.model.grouping import read_groups
 from whyproof.public import Ordering, Orders, Precedence, Rates, Symmetric, Tiers
 
 #: The size of a JSON file of options, in characters.
 LARGEST_JSON = 64 << 20
 
 _RANGE = re.compile(r"(.*?)\.\.(.*)")
+#: A string of JSON, and the colon that makes it a key.
+_JSON_TEXT = re.compile(r'("(?:[^"\\]|\\.)*")(\s*:)?')
+_LINE_END = re.compile(r"\r\n?|\n")
 _ORDERINGS = "symmetric, tiers, precedence, rates or orders"
 
 
@@ -48,14 +52,45 @@ def ordering(spec: str) -> Ordering:
     )
 
 
-def groups(specs: Sequence[str]) -> dict[str, Any]:
-    """`--groups`."""
+def groups(specs: Sequence[str], features: tuple[str, ...]) -> dict[str, Any]:
+    """`--groups`. The error for a bad group in a file names its line."""
 
     def short(spec: str) -> list[tuple[str, Any]]:
         pairs = (_pair("--groups", part, "name=a,b", str.partition) for part in _split(spec, ";"))
         return [(name, _split(members)) for name, members in pairs]
 
-    return _mapping("--groups", specs, short)
+    read = _mapping("--groups", specs, short)
+    if (problem := _problem_of_groups(features, read.items())) is None:
+        return read
+    pairs = list(read.items())
+    ends = range(1, len(pairs) + 1)
+    last = next(end for end in ends if _problem_of_groups(features, pairs[:end]) == problem)
+    raise WhyproofError(f"--groups{_place_of_key(pairs[last - 1][0], specs)}: {problem}")
+
+
+def class_names(specs: Sequence[str], classes: tuple[Hashable, ...] | None) -> dict[Hashable, Any]:
+    """`--class-names`, by the labels that its keys spell."""
+
+    def short(spec: str) -> list[tuple[str, Any]]:
+        return [_pair("--class-names", part, "0=approve,1=decline") for part in _split(spec)]
+
+    pairs = _mapping("--class-names", specs, short).items()
+    return _unique("--class-names", [(target(key, classes), name) for key, name in pairs])
+
+
+def threshold(
+    text: str, classes: tuple[Hashable, ...] | None, names: Mapping[Hashable, str] | None
+) -> float | dict[Hashable, float]:
+    """`--threshold`: a probability, alone or after its class."""
+    named, sign, number = text.rpartition("=")
+    probability = float(_number("--threshold", number))
+    return {target(named.strip(), classes, names): probability} if sign else probability
+
+
+def json_files(use: str, specs: Sequence[str]) -> dict[str, Path]:
+    """The files among an option's values, under their `use`, numbered if there are several."""
+    paths = [Path(spec) for spec in specs if _is_file(spec)]
+    return {f"{use} {at}" if len(paths) > 1 else use: path for at, path in enumerate(paths, 1)}
 
 
 def costs(specs: Sequence[str]) -> dict[str, Any]:
@@ -68,8 +103,12 @@ def names(specs: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
     return tuple(name for spec in specs for name in ([spec] if spec in known else _split(spec)))
 
 
-def target(text: str, classes: tuple[Hashable, ...] | None) -> Hashable:
-    """The class that `--target` spells; else the text, for the Explainer to refuse."""
+def target(
+    text: str, classes: tuple[Hashable, ...] | None, names: Mapping[Hashable, str] | None = None
+) -> Hashable:
+    """The class that an option spells; else the text, which the Explainer knows or refuses."""
+    if text in (names or {}).values():
+        return text
     label = LabelParser(CategoricalFeature("", classes or ())).of_text(text)
     return text if label is None else label
 
@@ -170,14 +209,10 @@ def _mapping(
 def _document(option: str, spec: str) -> dict[str, Any] | None:
     """The JSON object that `spec` is, or is the file of; `None` for a short form."""
     text, where = spec, option
-    if not spec.lstrip().startswith("{"):
-        if not spec.lower().endswith(".json"):
-            return None
-        path, where = Path(spec), f"{option} {spec}"
-        with naming(path), open_text(path, encoding_of(path)) as file:
-            text = file.read(LARGEST_JSON + 1)
-        if len(text) > LARGEST_JSON:
-            raise WhyproofError(f"{where} is larger than {LARGEST_JSON >> 20} MB; shorten it.")
+    if _is_file(spec):
+        text, where = _file_text(option, spec), f"{option} {spec}"
+    elif not spec.lstrip().startswith("{"):
+        return None
     try:
         document = json.loads(text, object_pairs_hook=lambda pairs: _unique(where, pairs))
     except WhyproofError:
@@ -189,7 +224,38 @@ def _document(option: str, spec: str) -> dict[str, Any] | None:
     return document
 
 
-def _unique(where: str, pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+def _is_file(spec: str) -> bool:
+    return spec.lower().endswith(".json") and not spec.lstrip().startswith("{")
+
+
+def _file_text(option: str, spec: str) -> str:
+    path = Path(spec)
+    with naming(path), open_text(path, encoding_of(path)) as file:
+        text = file.read(LARGEST_JSON + 1)
+    if len(text) > LARGEST_JSON:
+        raise WhyproofError(f"{option} {spec} is larger than {LARGEST_JSON >> 20} MB; shorten it.")
+    return text
+
+
+def _problem_of_groups(features: tuple[str, ...], pairs: Iterable[tuple[str, Any]]) -> str | None:
+    try:
+        read_groups(features, dict(pairs))
+    except WhyproofError as error:
+        return str(error)
+    return None
+
+
+def _place_of_key(key: str, specs: Sequence[str]) -> str:
+    """The file and the line that hold a key, for a message. Empty if it was typed."""
+    for spec in filter(_is_file, specs):
+        text = _file_text("", spec)
+        for found in _JSON_TEXT.finditer(text):
+            if found[2] and json.loads(found[1]) == key:
+                return f" {spec}, line {len(_LINE_END.findall(text, 0, found.start())) + 1}"
+    return ""
+
+
+def _unique(where: str, pairs: Sequence[tuple[Any, Any]]) -> dict[Any, Any]:
     if twice := repeated(name for name, _ in pairs):
         raise WhyproofError(f"{where} names {listing(twice)} more than once; keep one.")
     return dict(pairs)

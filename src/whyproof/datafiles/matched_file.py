@@ -89,13 +89,26 @@ class MatchedFile:
     @property
     def notes(self) -> tuple[str, ...]:
         """What a user should know about the rows read so far."""
+        return self._notes(", so the rows below have moved up in the results")
+
+    @property
+    def side_notes(self) -> tuple[str, ...]:
+        """The `notes` of a file whose rows are not those of the results, such as training rows."""
+        return self._notes("")
+
+    @property
+    def has_unknown_labels(self) -> bool:
+        """Whether the rows read so far have a label that is no category of the model."""
+        return any(reader.unknown is not None for reader in self._readers.values())
+
+    def _notes(self, effect_of_skipping: str) -> tuple[str, ...]:
         notes = list(self._header_notes)
         if count := sum(map(len, self._empty_lines.values())):
             lines = ", ".join(map(str, islice(chain(*self._empty_lines.values()), MOST_LINES)))
             lines += f" and {count - MOST_LINES:,} more" * (count > MOST_LINES)
             one, several = f"line {lines} is empty and was", f"lines {lines} are empty and were"
             subject = one if count == 1 else several
-            notes.append(f"{subject} skipped, so the rows below have moved up in the results.")
+            notes.append(f"{subject} skipped{effect_of_skipping}.")
         notes += [
             f"column {name!r} has labels that are no category of the model, such as "
             f"{reader.unknown!r}; they are taken as the model takes any unknown label."
