@@ -32,6 +32,7 @@ class GridSubject(Subject):
 
     def __init__(self, settings: Settings, grid: Grid, grouping: Grouping) -> None:
         scope = Scope.of(grid.model, grid.domain, settings.tolerance)
+        scope.prover.space.direct = grid.grids.shortcuts.of
         scope = scope.grouped(grouping) if grouping.groups else scope
         super().__init__(settings, grid.grids.model, scope, grouping, grid.row, grid.cells)
         self._grid, self._domain = grid, grid.domain
@@ -72,15 +73,17 @@ class GridSubject(Subject):
             if self.cells[at] == MISSING and isinstance(self._domain[at], Range)
         }
         coarse = self._with_points(starts) if starts else self
-        _, box, widest = coarse._widened(fixed)
+        query, box, widest = coarse._widened(fixed)
+        if not widest:  # time is up
+            return coarse._stated(query, box, fixed, widest)
         chosen = {at: box.cells(feature) for feature, at in enumerate(grids.tested.tolist())}
         bounds = wider_bounds(coarse._grid, self._goal, chosen)
         further = {
             slope: [*starts.get(slope, ()), *bounds.get(slope, ())] for slope in starts | bounds
         }
         fine = self._with_points(further)
-        query, box, is_widened = fine._widened(fixed)
-        return fine._stated(query, box, fixed, widest and is_widened)
+        query, box, widest = fine._widened(fixed)
+        return fine._stated(query, box, fixed, widest)
 
     def _example(self, point: Cells) -> Example:
         grids, example = self._grid.grids, super()._example(point)

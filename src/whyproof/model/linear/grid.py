@@ -45,6 +45,7 @@ from whyproof.model.linear.terms import Terms, cells_of
 from whyproof.model.linear.trees import term_trees
 from whyproof.model.model import Model
 from whyproof.model.rows import Rows
+from whyproof.runtime.jit import Shortcuts
 
 #: A change is cut off at this many times the row's gap and the size of its sums.
 FAR = 4.0
@@ -79,6 +80,9 @@ class Grids:
         Whether they hold every number of the domain.
     cuts_off
         Whether leaves are changes that are cut off, and not the terms themselves.
+    shortcuts
+        The calls of kernels. Their arguments have the same types for every grid, and working those
+        out anew would take most of a reason's time.
     """
 
     def __init__(
@@ -87,7 +91,7 @@ class Grids:
         self.model, self.domain, self.tolerance = model, domain, tolerance
         self.terms = cast(Terms, model.terms)
         self.sloped: list[int] = self.terms.sloped.tolist()
-        self.tested = np.flatnonzero(model.is_tested)
+        self.tested, self.shortcuts = np.flatnonzero(model.is_tested), Shortcuts()
         ranges = [each for at in self.sloped if isinstance(each := domain[at], Range)]
         self.listed = all(parts and each.is_within(parts) for each in ranges)
         self.cuts_off = not (parts or self.listed)
