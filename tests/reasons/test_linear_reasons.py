@@ -33,6 +33,8 @@ def tried_values(name, row):
     values = linear_zoo.tried_values(X, row, inner=6 if "score" in name or "binned" in name else 2)
     if "binned and" in name:  # both sides of each edge
         values["age"] += [age for age in (34, 35, 51, 52) if age not in values["age"]]
+    if name == "curves" and 0 not in values["debt"]:  # where its square turns
+        values["debt"].append(0.0)
     if (X.age == linear_zoo.NO_FILE).any():  # the range of the data holds these too
         values["age"].append(linear_zoo.NO_FILE + 1)
     return values
@@ -120,6 +122,15 @@ def test_without_bounds_every_weighted_number_is_in_the_reason(name):
     assert "no bounds" in explainer.audit(X[:2]).summary()
     assert "no bounds" not in str(explainer_of(name).why(row))
     assert explainer_of("clipped", domain=None).domain.unbounded == ()
+
+
+def test_a_missing_value_becomes_a_number_near_the_domain():
+    source, X, _ = linear_zoo.case("imputed three")
+    explainer = wp.Explainer(source, X, domain={"income": (45_000, np.inf)})
+    changes = [explainer.why_not(row, keep=X.columns[1:]) for _, row in X[2:60:7].iterrows()]
+    incomes = [each.changes["income"][1] for each in changes if each is not None]
+    assert incomes
+    assert all(45_000 <= income < 100_000 for income in incomes)
 
 
 def test_groups_are_freed_as_one():

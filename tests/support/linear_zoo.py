@@ -12,7 +12,14 @@ from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import KBinsDiscretizer, MinMaxScaler, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    KBinsDiscretizer,
+    MinMaxScaler,
+    OneHotEncoder,
+    PowerTransformer,
+    StandardScaler,
+)
 from sklearn.svm import LinearSVC
 
 NUMBERS = ["income", "age", "debt"]
@@ -88,6 +95,13 @@ def _specs():
     coded = scaled(logistic, SimpleImputer(missing_values=NO_FILE, strategy="median"))
     yield "special code", (coded, "two", {"codes": True})
     yield "clipped", (make_pipeline(steps(MinMaxScaler(clip=True)), logistic), "two", {})
+    curves = make_column_transformer(
+        (make_pipeline(FunctionTransformer(np.log), StandardScaler()), ["income"]),
+        (PowerTransformer(), ["age"]),
+        (FunctionTransformer(np.square), ["debt"]),
+        (OneHotEncoder(handle_unknown="ignore"), ["purpose"]),
+    )
+    yield "curves", (make_pipeline(curves, logistic), "two", {})
     tuned = FixedThresholdClassifier(scaled(logistic), threshold=0.2, pos_label=0)
     yield "threshold", (tuned, "two", {})
     bins = KBinsDiscretizer(3, strategy="uniform")

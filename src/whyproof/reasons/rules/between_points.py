@@ -82,8 +82,12 @@ def number_like_missing(grid: Grid, slope: int) -> float:
     def excess(numbers: Floats) -> Floats:
         return (grids.terms_at(slope, numbers, grids.curve(slope, numbers)) - own) @ weights
 
-    first = np.sign(excess(np.array([float(values.low)]))[0])
-    number = _last_on_way(lambda numbers: first * excess(numbers) > 0, values.low, values.high)
+    first, last = excess(np.array([values.low, values.high], dtype=np.float64))
+    number = values.low if abs(first) <= abs(last) else values.high
+    if (first > 0) != (last > 0):
+        number = _last_on_way(
+            lambda each: (excess(each) > 0) == (first > 0), values.low, values.high
+        )
     is_whole = values.whole or values.looks_whole
     return float(np.clip(np.rint(number) if is_whole else number, values.low, values.high))
 
