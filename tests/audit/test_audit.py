@@ -175,7 +175,7 @@ def test_running_out_of_time_makes_no_false_claim():
     columns = [*findings.TESTS, "features_needed"]
     assert hurried.findings[columns].isna().any(axis=None)
     assert (hurried.findings[columns] == known[columns]).fillna(True).all(axis=None)
-    assert "undecided test" in hurried.summary()
+    assert "undecided test" in " ".join(hurried.summary().split())
 
 
 def test_threads_chunks_and_pickles_change_nothing(tmp_path):

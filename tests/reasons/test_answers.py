@@ -114,7 +114,7 @@ def test_users_text_stays_text():
         lambda x: "<i>" if x[0] == "c" else "no", {name: [label, "missing", "c"]}
     )
     reason = wp.Explainer(model).why([label])
-    assert str(reason) == "IF <b>\\x1b[2J in {'a, b', 'missing'} THEN no"
+    assert str(reason) == "IF '<b>\\x1b[2J' in {'a, b', 'missing'} THEN no"
     assert "<b>" not in reason._repr_html_()
     assert "\x1b" not in str(reason.domain) + str(wp.Explainer(model).why_not([label]))
 

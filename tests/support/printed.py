@@ -12,10 +12,23 @@ import warnings
 import numpy as np
 import pandas as pd
 
-ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^,{} ][^,{}]*"""
+QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+ITEM = QUOTED + "|[^,{} ][^,{}]*"
 SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 #: Points drawn inside each rule.
 POINTS = 300
+
+
+def split(text, separator, most=None):
+    """The parts between the separators that are outside quotes."""
+    found = re.finditer(f"{QUOTED}|({re.escape(separator)})", text)
+    cuts = [each.start() for each in found if each[1]][:most]
+    starts = [0, *(cut + len(separator) for cut in cuts)]
+    return [text[start:end] for start, end in zip(starts, [*cuts, None], strict=True)]
+
+
+def unquoted(text):
+    return ast.literal_eval(text) if re.fullmatch(QUOTED, text) else text
 
 
 def predictions(source, frame):
@@ -26,13 +39,13 @@ def predictions(source, frame):
 def is_printed_as(prediction, text):
     if isinstance(prediction, float):
         return abs(prediction - float(text)) <= 1e-6 * max(abs(prediction), 1)
-    return str(prediction) == text
+    return str(prediction) == unquoted(text)
 
 
 def report_rows(page):
     """The label, prediction, rule and change of each row that an HTML report details."""
     pattern = (
-        r'<button aria-expanded="false">(.*?)</button></td>\s*<td class="name">(.*?)</td>'
+        r'<button aria-expanded="false">(.*?)</button></td>\s*<td class="name"[^>]*>(.*?)</td>'
         r'.*?<p class="proof rule">(.*?)</p>.*?<p class="proof change">(.*?)</p>'
     )
     found = re.findall(pattern, page, re.S)
@@ -48,7 +61,7 @@ class Reader:
     def check_rule(self, text, row):
         """The one-row frame meets the rule, and so do only points with the printed outcome."""
         conditions, outcome = re.fullmatch("(?:IF (.*) THEN|ALWAYS) (.*)", text).groups()
-        conditions = conditions.split(" AND ") if conditions else []
+        conditions = split(conditions, " AND ") if conditions else []
         random, columns = np.random.default_rng(0), {}
         for name in self.X:
             own = [condition for condition in conditions if self._name(condition) == name]
@@ -62,15 +75,15 @@ class Reader:
             tolerance, centre = map(float, within.groups())
             assert np.abs(np.array(found) - centre).max() <= tolerance + 1e-6, text
         else:
-            assert set(map(str, found)) == {outcome}, text
+            assert set(map(str, found)) == {unquoted(outcome)}, text
 
     def check_change(self, text, row):
         """The change starts from the row's values, and leads to the printed outcome."""
         changes, outcome = re.fullmatch("(.*) changes? it to (.*)", text).groups()
         changed = row.copy()
-        for change in changes.split(" and "):
+        for change in split(changes, " and "):
             name = self._name(change)
-            old, new = (self._value(name, v) for v in change.removeprefix(f"{name} ").split(" -> "))
+            old, new = (self._value(name, v) for v in split(split(change, " ", 1)[1], " -> "))
             assert self._column(name, [old]).equals(self._column(name, list(row[name]))), text
             changed[name] = self._column(name, [new]).set_axis(row.index)
         before, after = (predictions(self.source, each)[0] for each in (row, changed))
@@ -78,7 +91,8 @@ class Reader:
         assert after != before, text
 
     def _name(self, text):
-        return next(word for word in text.lstrip("(").split() if word in self.X)
+        words = map(unquoted, split(text.lstrip("("), " "))
+        return next(word for word in words if word in self.X)
 
     def _column(self, name, values):
         dtype = self.X[name].dtype
@@ -90,7 +104,7 @@ class Reader:
     def _value(self, name, text):
         if text in ("missing", "None"):
             return np.nan if text == "missing" else None
-        text = ast.literal_eval(text) if text[0] in "'\"" else text
+        text = unquoted(text)
         if self.X[name].dtype.kind in "fiu":
             return int(text) if re.fullmatch(r"-?\d+", text) else float(text)
         return next((label for label in self.X[name].dropna() if str(label) == text), text)
@@ -128,7 +142,8 @@ class Reader:
             present = self._column(name, [label for label in labels if label is not None])
             return values.isin(present).to_numpy(dtype=bool) | (is_none & (None in labels))
 
-        match condition.removeprefix(f"{name} ").split(" ", 1):
+        words = split(condition, " ")
+        match split(" ".join(words[1:]), " ", 1):
             case ["is", "missing" | "not missing" as what]:
                 return is_missing == (what == "missing")
             case ["is", "anything"]:
@@ -144,9 +159,8 @@ class Reader:
                 return among(items)
             case ["not", items]:
                 return ~is_missing & ~among(items.removeprefix("in "))
-        words = condition.split()
         inside = ~is_missing
         for left, sign, right in zip(words[::2], words[1::2], words[2::2], strict=False):
-            sides = (values if w == name else self._value(name, w) for w in (left, right))
+            sides = (values if unquoted(w) == name else self._value(name, w) for w in (left, right))
             inside &= SIGNS[sign](*sides).fillna(False).to_numpy(dtype=bool)
         return inside

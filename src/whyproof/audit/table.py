@@ -152,7 +152,12 @@ def count_faults(findings: pd.DataFrame) -> pd.DataFrame:
 
 
 def worth_keeping(findings: pd.DataFrame) -> list[int]:
-    """The positions of the rows that a report details.
+    """The positions of the rows that a report details."""
+    return worst_first(findings)[:DETAILED_ROWS]
+
+
+def worst_first(findings: pd.DataFrame) -> list[int]:
+    """The positions of all rows, in the order of a report.
 
     First come those that cite an irrelevant feature, and then those with the weakest codes. Others
     go by the gravest finding, and then by how far an irrelevant feature leads.
@@ -167,4 +172,4 @@ def worth_keeping(findings: pd.DataFrame) -> list[int]:
     lead = np.nan_to_num(column(SIZES[0], np.nan) - column(SIZES[1], np.nan), nan=-np.inf)
     lesser = (column(test, 0.0) for test in ("irrelevant_first", "outranks", "relevant_unscored"))
     gravity = np.array([column("irrelevant_cited", 0.0), weakness, *lesser, lead])
-    return np.lexsort(-gravity[::-1])[:DETAILED_ROWS].tolist()
+    return np.lexsort(-gravity[::-1]).tolist()

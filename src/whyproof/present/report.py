@@ -1,6 +1,7 @@
-"""An audit as a picture, and as one HTML page that needs no network.
+"""An audit as a picture, as one HTML page that needs no network, and as a notebook's output.
 
-The picture is that of "Refutation of Shapley Values for XAI - Additional Evidence".
+The picture is that of "Refutation of Shapley Values for XAI - Additional Evidence". Each section of
+the page is a template of its own, which `templates/report.html` includes.
 """
 
 import base64
@@ -12,55 +13,105 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from whyproof import __version__
+from whyproof.audit.table import SIZES
 from whyproof.model.arrays import Floats
 from whyproof.present import axes
+from whyproof.present.next_steps import next_steps
 from whyproof.present.rules import exact
 from whyproof.present.text import number, printable
-from whyproof.present.verdict import CAVEAT, MEANINGS, Verdict
+from whyproof.present.verdict import CAVEAT, CodeRoles, Verdict, counted, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-#: The most features that the page lists as at fault.
-MOST_FAULTS = 15
+#: The most codes in the page's table of codes.
+MOST_CODES = 15
+#: Each field of `CodeRoles`, as it continues a sentence that starts with the code.
+ROLES = {
+    "cited": "is cited",
+    "irrelevant": "is cited but irrelevant",
+    "replaced": "is cited but the stronger set drops it",
+    "missing": "is not cited but the stronger set adds it",
+}
 
 
-class FeatureLine(NamedTuple):
-    """One feature of a detailed row. `status` is "relevant", "irrelevant" or "undecided"."""
+class FeatureValue(NamedTuple):
+    """A row's value of one feature. It is not kept unless the model reads it."""
 
     name: str
     value: object
-    score: float
-    status: str
-    cited: bool
     is_read: bool
 
 
-class RowDetail(NamedTuple):
-    """One row of the page's table, and what it opens to.
+class UnitLine(NamedTuple):
+    """One feature or group of a detailed row.
 
-    `lines` run from most in favour to most against; `omitted` features have no line. `side` is the
-    sign of the scores in favour.
+    `status` is "relevant", "irrelevant" or "undecided". Codes that were sent have no `score`.
+    """
+
+    name: str
+    values: Sequence[FeatureValue]
+    score: float | None
+    status: str
+    outranks: bool
+
+
+class RowDetail(NamedTuple):
+    """What a row of the page's table opens to.
+
+    Attributes
+    ----------
+    cited, stronger
+        The row's codes, and the strongest set that was found if that is stronger.
+    lines, folded
+        All features and groups, from most in favour to most against. The `folded` open on request.
+    side
+        The sign of the scores in favour.
+    """
+
+    cited: Sequence[UnitLine]
+    stronger: Sequence[UnitLine] | None
+    lines: Sequence[UnitLine]
+    folded: Sequence[UnitLine]
+    side: int
+    features_needed: int | None
+    reason_size: int | None
+    rule: str
+    change: str
+
+
+class RowLine(NamedTuple):
+    """One row of the page's table.
+
+    Attributes
+    ----------
+    holds
+        Whether its codes hold up, or `None` if that is undecided.
+    found
+        The names of its shortcomings.
+    strength, best_strength
+        `None` if they were not measured.
     """
 
     label: str
     prediction: str
-    tests: dict[str, bool | None]
-    at_fault: tuple[str, ...]
-    features_needed: int | None
-    reason_size: int
-    lines: Sequence[FeatureLine]
-    omitted: int
-    side: int
-    rule: str
-    change: str
+    holds: bool | None
+    found: Sequence[str]
+    codes: CodeRoles
+    strength: float | None
+    best_strength: float | None
+    detail: RowDetail | None
 
 
 def plot_outranking(
     max_irrelevant: Floats, min_relevant: Floats, rows: int, ax: "Axes | None" = None
 ) -> "Axes":
-    """The pair of absolute scores of each row in which the first is larger, out of `rows`."""
-    high, low = np.asarray(max_irrelevant, dtype=float), np.asarray(min_relevant, dtype=float)
+    """The pair of absolute scores of each row in which the first is larger, out of `rows`.
+
+    A pair is NaN, and is counted but not drawn, if some feature of its row is undecided.
+    """
+    is_known = ~np.isnan(max_irrelevant + min_relevant)
+    high, low = max_irrelevant[is_known], min_relevant[is_known]
     order = np.lexsort((low, -high))
     high, low, across = high[order], low[order], np.arange(1, len(order) + 1)
     ax = axes.axis(ax, height=3.6)
@@ -71,9 +122,11 @@ def plot_outranking(
     ax.scatter(across, low, size, axes.LOWERS, label="smallest relevant", rasterized=many)
     ax.set_ylim(bottom=-0.03 * high.max(initial=0))
     ax.locator_params(axis="x", integer=True)
-    ax.set_xlabel(
-        f"the {len(order):,} of {rows:,} rows where an irrelevant\nfeature outranks a relevant one"
-    )
+    label = f"the {len(is_known):,} of {rows:,} rows where an irrelevant\n"
+    label += "feature outranks a relevant one"
+    if hidden := len(is_known) - len(order):
+        label += f"\n({hidden:,} with undecided features are not drawn)"
+    ax.set_xlabel(label)
     ax.set_ylabel("absolute score")
     axes.legend_above(ax)
     return ax
@@ -81,26 +134,42 @@ def plot_outranking(
 
 def render_report(
     verdict: Verdict,
-    rows: Sequence[RowDetail],
+    rows: Sequence[RowLine],
     domain: Sequence[tuple[str, str]],
     draw: Callable[["Axes"], object],
 ) -> str:
     """The page. `rows` are worst first, `domain` is per feature, and `draw` plots on an axis."""
-    has_picture = verdict.counts.loc["outranks", "true"] > 0
-    return _template().render(
-        verdict=verdict,
+    findings, counts = verdict.findings, verdict.code_counts
+    has_picture = (findings["outranks"] & findings[SIZES[0]].notna()).any()
+    gravity = ("irrelevant", "replaced", "missing", "cited")
+    codes = sorted(
+        counts["cited"] | counts["missing"],
+        key=lambda code: ([-counts[role][code] for role in gravity], code),
+    )
+    return _render(
+        "report.html",
+        verdict,
         rows=rows,
         domain=domain,
-        faults=list(verdict.faults.head(MOST_FAULTS).itertuples()),
+        codes={code: place for place, code in enumerate(codes)},
+        most_codes=MOST_CODES,
+        roles=ROLES,
         picture=_picture(draw) if has_picture else None,
-        meanings=MEANINGS,
-        caveat=CAVEAT,
-        version=__version__,
     )
 
 
+def render_notebook(verdict: Verdict) -> str:
+    """The first screen of the page, with no script, and with styles that reach nothing else."""
+    return _render("notebook.html", verdict)
+
+
+def _render(template: str, verdict: Verdict, **contents: Any) -> str:
+    common = {"steps": next_steps(verdict), "caveat": CAVEAT, "version": __version__}
+    return _environment().get_template(template).render(verdict=verdict, **common, **contents)
+
+
 @cache
-def _template() -> Any:
+def _environment() -> Any:
     import jinja2
 
     environment = jinja2.Environment(
@@ -110,8 +179,15 @@ def _template() -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(text=printable, exact=exact, number=number, thousands="{:,}".format)
-    return environment.get_template("report.html")
+    environment.filters.update(
+        text=printable,
+        exact=exact,
+        number=number,
+        percent=percent,
+        counted=counted,
+        thousands="{:,}".format,
+    )
+    return environment
 
 
 def _picture(draw: Callable[["Axes"], object]) -> str:

@@ -14,7 +14,10 @@ from whyproof.present.text import printable
 MOST_CATEGORIES = 6
 
 _LEAST = math.ulp(0.0)
-_NEEDS_QUOTES = re.compile(r"""^\s|\s$|^$|^(missing|None)$|[,{}'"]|\b(AND|THEN)\b| -> """)
+#: Text that could be taken for a part of the sentence around it, such as the label `0<=X<200`.
+_NEEDS_QUOTES = re.compile(
+    r"""^\s|\s$|^$|^(missing|None)$|[,{}'"<>=≤≥≠]|\b(AND|THEN)\b| (and|or) """
+)
 
 
 def exact(value: Any) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from html import escape
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,10 +14,11 @@ from whyproof.audit.setting import Setting, joined_setting
 from whyproof.audit.table import KeptRow
 from whyproof.errors import WhyproofError
 from whyproof.model.model import Model
-from whyproof.present.report import plot_outranking
+from whyproof.present.report import plot_outranking, render_notebook
+from whyproof.present.summary import summary_text
 from whyproof.present.verdict import Verdict
 from whyproof.results.audit_format import read_audit, write_audit
-from whyproof.results.audit_report import AuditReport, RowReasoner
+from whyproof.results.audit_report import AuditReport, RowReasoner, verdict_of
 from whyproof.runtime.files import atomic_write
 
 if TYPE_CHECKING:
@@ -53,8 +53,8 @@ class Audit:
         return table.count_faults(self.findings)
 
     def summary(self) -> str:
-        """The verdict in plain words, with the count of each finding."""
-        return self._verdict.text()
+        """The verdict in plain words: what was checked, what was found, and what to do next."""
+        return summary_text(self._verdict)
 
     def rate(self, test: str = "irrelevant_cited", undecided: bool = False) -> float:
         """The share of rows in which `test` is true; with `undecided`, true or undecided."""
@@ -70,7 +70,7 @@ class Audit:
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The largest irrelevant and smallest relevant score of each row that has `outranks`."""
         pairs = self.findings.loc[self.findings["outranks"].fillna(False), list(table.SIZES)]
-        high, low = pairs.dropna().to_numpy(dtype=float).T
+        high, low = pairs.to_numpy(dtype=float, na_value=np.nan).T
         return plot_outranking(high, low, len(self.findings), ax)
 
     def to_html(self, path: str | PathLike[str]) -> None:
@@ -123,10 +123,10 @@ class Audit:
 
     @cached_property
     def _verdict(self) -> Verdict:
-        return Verdict(self.setting, self.findings)
+        return verdict_of(self.findings, self.setting, self._reasoner.settings)
 
     def __repr__(self) -> str:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        return f"<pre>{escape(self.summary())}</pre>"
+        return render_notebook(self._verdict)

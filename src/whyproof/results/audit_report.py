@@ -12,16 +12,16 @@ import numpy as np
 import pandas as pd
 
 from whyproof.audit import table
-from whyproof.audit.findings import TESTS
 from whyproof.audit.setting import Setting
 from whyproof.audit.table import KeptRow
 from whyproof.errors import BadValue, TimeLimit, Undecided, WhyproofError
 from whyproof.model.domain import plain
 from whyproof.model.features import MISSING, Feature
+from whyproof.model.grouping import Grouping
 from whyproof.model.model import Model
 from whyproof.model.rows import Rows
-from whyproof.present.report import FeatureLine, RowDetail, render_report
-from whyproof.present.verdict import Verdict
+from whyproof.present.report import FeatureValue, RowDetail, RowLine, UnitLine, render_report
+from whyproof.present.verdict import Verdict, code_roles, shortcomings_of
 from whyproof.results.answers import Contrast, Reason, outcome_text
 from whyproof.runtime.threads import run_tasks
 from whyproof.settings import Settings
@@ -29,8 +29,10 @@ from whyproof.settings import Settings
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-#: A detailed row shows this many features, beside those at issue.
+#: A detailed row shows this many features beside the cited ones, and the rest on request.
 DETAILED_FEATURES = 20
+#: The most rows in the page's table.
+LISTED_ROWS = 2000
 
 
 class RowReasoner(Protocol):
@@ -38,11 +40,18 @@ class RowReasoner(Protocol):
 
     settings: Settings
 
-    def why(self, row: Any) -> Reason:
+    def why(self, row: Any, *, groups: Any) -> Reason:
         """See `Explainer.why`."""
 
-    def why_not(self, row: Any, smallest: bool) -> Contrast | None:
+    def why_not(self, row: Any, *, smallest: bool, groups: Any) -> Contrast | None:
         """See `Explainer.why_not`."""
+
+
+def verdict_of(findings: pd.DataFrame, setting: Setting, settings: Settings) -> Verdict:
+    """The verdict, with the classes named as these settings name them."""
+    classes = settings.model.classes or ()
+    names = {label: outcome_text(settings.class_name(label)) for label in classes}
+    return Verdict(setting, findings, names)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +65,10 @@ class AuditReport:
 
     def page(self, draw: Callable[["Axes"], object]) -> str:
         """The HTML. `draw` plots the rows in which an irrelevant feature outranks."""
-        settings = self._reasoner.settings
-        rows = run_tasks(self._detail, list(self._kept), settings.n_jobs, "Reporting")
+        settings, verdict = self._reasoner.settings, self._verdict_of_report()
         dropped = compress(self._model.feature_names, self._model.is_dropped)
         domain = {**settings.statement, **dict.fromkeys(dropped, "dropped")}
-        return render_report(self._verdict_of_report(), rows, list(domain.items()), draw)
+        return render_report(verdict, self._row_lines(verdict), list(domain.items()), draw)
 
     @property
     def _model(self) -> Model:
@@ -90,57 +98,87 @@ class AuditReport:
         setting, settings = self.setting, self._reasoner.settings
         now = settings.model_text(), settings.domain_text()
         if now == (setting.model, setting.domain):
-            return Verdict(setting, self.findings)
+            return verdict_of(self.findings, setting, settings)
         note = f"The rules and changes of single rows were proved anew, for: {'; '.join(now)}."
-        return Verdict(setting._replace(notes=(*setting.notes, note)), self.findings)
+        return verdict_of(self.findings, setting._replace(notes=(*setting.notes, note)), settings)
 
-    def _detail(self, at: int) -> RowDetail:
-        line, kept, row = self.findings.iloc[at], self._kept[at], self._checked_row(at)
-        cited_in_vain = tuple(name for name in line["cited"] if name in line["irrelevant"])
+    def _row_lines(self, verdict: Verdict) -> list[RowLine]:
+        """The rows of the page's table, worst first. Those that were kept get their proofs."""
+        positions = table.worst_first(self.findings)[:LISTED_ROWS]
+        listed = self.findings.assign(holds=verdict.holds.array).iloc[positions]
+        lines = dict(zip(positions, listed.to_dict("records"), strict=True))
+        kept, n_jobs = list(self._kept), self._reasoner.settings.n_jobs
+        proved = run_tasks(lambda at: self._detail(at, lines[at]), kept, n_jobs, "Reporting")
+        details = dict(zip(kept, proved, strict=True))
+        return [
+            RowLine(
+                label=str(label),
+                prediction=verdict.class_names.get(line["prediction"])
+                or outcome_text(line["prediction"]),
+                holds=_known(line["holds"]),
+                found=shortcomings_of({t: _known(line.get(t)) for t in table.ALL_TESTS}),
+                codes=codes,
+                strength=_known(line.get("strength")),
+                best_strength=_known(line.get("best_strength")),
+                detail=details.get(at),
+            )
+            for (at, line), label, codes in zip(
+                lines.items(), listed.index, code_roles(listed), strict=True
+            )
+        ]
+
+    def _detail(self, at: int, line: Mapping[str, Any]) -> RowDetail:
+        kept, row = self._kept[at], self._checked_row(at)
         try:
-            reason = self._reasoner.why(row)
+            reason = self._reasoner.why(row, groups=self._groups)
             size, rule = len(reason.features), str(reason).splitlines()[0]  # notes are on the page
         except Undecided as error:
-            size, rule = 0, f"Undecided: {error}"
-        lines = self._feature_lines(line, kept)
+            size, rule = None, f"Undecided: {error}"
+        units = self._unit_lines(line, kept)
+        by_size = sorted(units, key=lambda name: -abs(units[name].score or 0))
+        shown = {*by_size[:DETAILED_FEATURES], *line["cited"]}
+        has_stronger = line.get("best_strength", 0) > line.get("strength", 0)
         return RowDetail(
-            label=str(self.findings.index[at]),
-            prediction=outcome_text(self._predictions[at]),
-            tests={test: None if pd.isna(line[test]) else bool(line[test]) for test in TESTS},
-            at_fault=cited_in_vain or line["outranking"],
-            features_needed=None if pd.isna(line["features_needed"]) else line["features_needed"],
-            reason_size=size,
-            lines=lines,
-            omitted=len(kept.values) - len(lines),
+            cited=[units[name] for name in line["cited"]],
+            stronger=[units[n] for n in units if n in line["stronger"]] if has_stronger else None,
+            lines=[unit for name, unit in units.items() if name in shown],
+            folded=[unit for name, unit in units.items() if name not in shown],
             side=kept.side,
+            features_needed=_known(line["features_needed"]),
+            reason_size=size,
             rule=rule,
             change=self._smallest_change(row),
         )
 
-    def _feature_lines(self, line: pd.Series, row: KeptRow) -> list[FeatureLine]:
-        names, scores = self._model.feature_names, np.array(row.scores)
+    def _unit_lines(self, line: Mapping[str, Any], row: KeptRow) -> dict[str, UnitLine]:
+        """Each feature or group by its name, from most in favour to most against."""
+        model, grouping = self._model, self._grouping
+        values: dict[int, list[FeatureValue]] = {unit: [] for unit in range(len(grouping.names))}
+        columns = model.features, row.values, grouping.unit_of.tolist(), model.is_dropped.tolist()
+        for feature, value, unit, is_dropped in zip(*columns, strict=True):
+            shown = None if is_dropped else _as_shown(value, feature)
+            values[unit].append(FeatureValue(feature.name, shown, not is_dropped))
         status = {n: kind for kind in ("relevant", "irrelevant", "undecided") for n in line[kind]}
-        by_size = np.argsort(-np.abs(scores), kind="stable").tolist()
-        weakest = [at for at in by_size if status[names[at]] == "relevant"][-1:]
-        features, is_dropped = self._model.features, self._model.is_dropped
-        shown = {*by_size[:DETAILED_FEATURES], *weakest, *map(names.index, line["cited"])}
-        return [
-            FeatureLine(
-                name=names[at],
-                value=None if is_dropped[at] else _as_shown(row.values[at], features[at]),
-                score=scores[at],
-                status=status[names[at]],
-                cited=names[at] in line["cited"],
-                is_read=not is_dropped[at],
-            )
-            for at in sorted(shown, key=lambda at: (-row.side * scores[at], at))
-        ]
+        scores, outranking = dict(enumerate(row.scores)), set(line["outranking"])
+        ranked = sorted(enumerate(grouping.names), key=lambda u: -row.side * scores.get(u[0], 0))
+        return {
+            name: UnitLine(name, values[unit], scores.get(unit), status[name], name in outranking)
+            for unit, name in ranked
+        }
+
+    @cached_property
+    def _grouping(self) -> Grouping:
+        return Grouping(self._model.feature_names, self.setting.groups)
+
+    @property
+    def _groups(self) -> dict[str, tuple[str, ...]] | None:
+        return dict(self.setting.groups) or None
 
     def _smallest_change(self, row: Rows) -> str:
         try:
-            contrast = self._reasoner.why_not(row, smallest=True)
+            contrast = self._reasoner.why_not(row, smallest=True, groups=self._groups)
         except TimeLimit:
-            return "None was found within the time limit."
+            return "No change was found within the time limit."
         except Undecided as error:
             return f"Undecided: {error}"
         if contrast is None:
@@ -148,8 +186,14 @@ class AuditReport:
         return str(contrast)
 
 
+def _known(value: Any) -> Any:
+    return None if pd.isna(value) else plain(value)
+
+
 def _as_shown(value: Any, feature: Feature) -> Any:
     """The value as a rule would name it: `None` is missing, unless the model tells it from NaN."""
     if value is None and feature.encode(np.array([None]))[0] == MISSING:
         return math.nan
+    if isinstance(value, np.float32) and not value.is_integer():
+        return float(str(value))  # without the digits that widening adds
     return plain(value)

@@ -1,20 +1,47 @@
 "use strict";
 const table = document.getElementById("rows");
-const search = document.getElementById("search");
-const finding = document.getElementById("finding");
-// Each row is a tbody: its line, then its detail. This list stays in worst-first order.
+const form = document.querySelector(".controls");
+const { search, finding, code, prediction } = form.elements;
+// Each row is a tbody: its line, then any detail. This list stays in worst-first order.
 const rows = [...table.tBodies];
 const collator = new Intl.Collator(undefined, { numeric: true });
 
+const cellText = (row, column) => row.rows[0].querySelector(`[data-label="${column}"]`).textContent;
+const isAmong = (menu, list) => !menu.value || list.split(",").includes(menu.value);
+const thousands = (count) => count.toLocaleString("en");
+
+// A label that is typed in full finds just that row. Anything else finds the labels that hold it.
+function labelTest(typed) {
+  const label = (row) => cellText(row, "Row").trim().toLowerCase();
+  const isWhole = typed && rows.some((row) => label(row) === typed);
+  return (row) => (isWhole ? label(row) === typed : label(row).includes(typed));
+}
+
 function filter() {
-  const words = search.value.toLowerCase().split(/\s+/);
+  const hasLabel = labelTest(search.value.trim().toLowerCase());
   for (const row of rows) {
-    const text = [...row.rows[0].querySelectorAll(".name")].map((cell) => cell.textContent).join(" ");
-    const hasFinding = !finding.value || row.dataset.findings.split(" ").includes(finding.value);
-    row.hidden = !(hasFinding && words.every((word) => text.toLowerCase().includes(word)));
+    const hasPrediction = !prediction.value || cellText(row, "Prediction") === prediction.value;
+    const hasFindings = isAmong(finding, row.dataset.findings) && isAmong(code, row.dataset.codes);
+    row.hidden = !(hasLabel(row) && hasPrediction && hasFindings);
   }
+  document.getElementById("shown").textContent = describeFilter();
+}
+
+// This is in the table's head, so that every printed page repeats it.
+function describeFilter() {
+  const chosen = (menu, name) => menu.value && name + menu.selectedOptions[0].textContent;
+  const filters = [
+    search.value.trim() && `row “${search.value.trim()}”`,
+    chosen(finding, ""),
+    chosen(code, ""),
+    chosen(prediction, "prediction "),
+  ].filter(Boolean);
   const count = rows.filter((row) => !row.hidden).length;
-  document.getElementById("shown").textContent = `${count} of ${rows.length} shown`;
+  const shown = `${thousands(count)} of ${thousands(rows.length)} listed rows`;
+  if (!filters.length) return `${shown}.`;
+  const unlisted = table.dataset.audited - rows.length;
+  const others = ` Another ${thousands(unlisted)} were audited, but are not listed or searched here.`;
+  return `Filtered to ${shown}: ${filters.join("; ")}.${unlisted ? others : ""}`;
 }
 
 function sortBy(header) {
@@ -30,15 +57,24 @@ function sortBy(header) {
 }
 
 function toggle(line) {
-  const detail = line.nextElementSibling;
-  detail.hidden = !detail.hidden;
-  line.querySelector("button").setAttribute("aria-expanded", String(!detail.hidden));
+  const button = line.querySelector("button");
+  button?.setAttribute("aria-expanded", String(line.parentElement.classList.toggle("opened")));
 }
 
-table.addEventListener("click", ({ target }) => {
-  if (target.closest("thead th")) sortBy(target.closest("th"));
+function showRowsOf(link) {
+  search.value = finding.value = prediction.value = "";
+  code.value = link.dataset.code;
+  filter();
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (target.matches(".sorters th")) sortBy(target);
+  else if (target.matches("[data-code]")) showRowsOf(target);
   else if (target.closest(".line")) toggle(target.closest(".line"));
 });
-search.addEventListener("input", filter);
-finding.addEventListener("change", filter);
+table.tHead.addEventListener("keydown", ({ key, target }) => key === "Enter" && sortBy(target));
+form.addEventListener("input", filter);
+form.addEventListener("submit", (event) => event.preventDefault());
+// After Back, a browser fills the controls in again without an event, around the time of pageshow.
+window.addEventListener("pageshow", () => setTimeout(filter));
 filter();

@@ -1,0 +1,94 @@
+"""What to do about an audit's findings, with the call and the command that do it."""
+
+import shlex
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from whyproof.present.verdict import Verdict, counted, percent
+
+#: If the best codes are weaker than this on average, no choice of so few codes says enough.
+LOW_STRENGTH = 0.75
+#: An interval that is wider than this, with no undecided row to blame, calls for more rows.
+WIDE_INTERVAL = 0.25
+
+
+class Step(NamedTuple):
+    """A thing to do, and how it is done in Python and on the command line."""
+
+    text: str
+    call: str = ""
+    command: str = ""
+
+
+def next_steps(verdict: Verdict) -> list[Step]:
+    """The steps that the findings call for, the most pressing first."""
+    if verdict.rows == 0:
+        only = verdict.setting.only
+        return [Step(f"Audit rows that are predicted {only}." if only else "Audit some rows.")]
+    steps = list(_remedies(verdict))
+    if not steps:
+        steps = [Step("Nothing here calls for other codes. Audit again when the model changes.")]
+    if verdict.has_several_classes:
+        text = "If codes go out for one prediction only, such as a refusal, audit just those rows."
+        steps.append(Step(text, "only=CLASS", "--only CLASS"))
+    return steps
+
+
+def _remedies(verdict: Verdict) -> Iterator[Step]:
+    held, findings = verdict.held, verdict.findings
+    if not verdict.is_measured or findings["strength"].isna().any():
+        text = "Before you rely on these codes, audit them with training data."
+        yield Step(text, "wp.Explainer(model, data=train)", "--train TRAIN")
+    if held.absent or verdict.strength_warning():
+        yield _better_codes(verdict)
+    if held.absent and not verdict.setting.has_scores:
+        text = f"Review what was sent for the {counted(held.absent)} with a finding."
+        yield Step(text, "audit.findings", "--out findings.csv")
+    if verdict.without_codes:
+        yield Step(f"Decide what to say for the {counted(verdict.without_codes)} with no code.")
+    yield from _settling(verdict)
+    if (best := verdict.mean_strengths.get("best_strength", 1.0)) < LOW_STRENGTH:
+        text = (
+            f"Even the best codes found reach only {percent(best)}. Allow more codes, or join "
+            "related features in groups."
+        )
+        yield Step(text, "top=, groups=", "--top, --groups")
+    low, high = held.interval
+    if high - low > WIDE_INTERVAL and not held.undecided:
+        yield Step(f"Audit more rows: with {verdict.rows:,} the interval is wide.")
+
+
+def _better_codes(verdict: Verdict) -> Step:
+    setting = verdict.setting
+    arguments, options = ["X", f"top={setting.top}"], ["--top", str(setting.top)]
+    if setting.groups:
+        arguments.append("groups=groups")
+        options += ["--groups", "GROUPS"]
+    if setting.only:
+        label = verdict.findings["prediction"][:1].tolist()[0]
+        arguments.append(f"only={label!r}")
+        options += ["--only", str(label)]
+    return Step(
+        "Switch to codes that are proved relevant and chosen for strength, and audit those.",
+        f"explainer.reason_codes({', '.join(arguments)})",
+        f"whyproof codes MODEL DATA --train TRAIN {shlex.join(options)}",
+    )
+
+
+def _settling(verdict: Verdict) -> Iterator[Step]:
+    """A row is undecided because a search stopped, or because its scores leave the codes open."""
+    rows = verdict.findings[verdict.holds.isna().to_numpy()]
+    if verdict.is_measured:  # a row that only lacks data has a step of its own
+        rows = rows[(rows["strength"].notna() | rows["irrelevant_cited"].isna()).to_numpy()]
+    stopped = int((rows["irrelevant_cited"].isna() & rows["undecided"].map(len).gt(0)).sum())
+    if stopped:
+        text = f"Search longer, to settle {counted(stopped, 'undecided row')}."
+        yield Step(
+            text, "thorough=True, and a higher time_limit", "--thorough --time-limit SECONDS"
+        )
+    if close := len(rows) - stopped:
+        text = (
+            f"In {counted(close)} the scores are too close to tell which codes are cited. Audit "
+            "the codes that were sent."
+        )
+        yield Step(text, "explainer.audit(X, codes=codes)", "--codes CODES")
