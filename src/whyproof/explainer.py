@@ -15,6 +15,7 @@ from whyproof.calls.cases import CaseReader
 from whyproof.calls.measuring import Measurer
 from whyproof.calls.reason_codes import CodeChooser
 from whyproof.calls.reasoning import Reasoner
+from whyproof.calls.recourse import Adviser
 from whyproof.calls.worked_tables import WorkedTables
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.domain import DomainStatement
@@ -23,6 +24,7 @@ from whyproof.results.answers import Contrast, Reason, Relevance
 from whyproof.results.attribution import Attribution
 from whyproof.results.audit import Audit
 from whyproof.results.game import Game
+from whyproof.results.recourse import Options
 from whyproof.results.strength import Strength
 from whyproof.settings import Settings, checked_settings
 
@@ -69,6 +71,7 @@ class Explainer:
     _settings: Settings
     _attributor: Attributor
     _reasoner: Reasoner
+    _adviser: Adviser
     _measurer: Measurer
     _code_chooser: CodeChooser
     _auditor: Auditor
@@ -259,6 +262,68 @@ class Explainer:
             If time ran out before an example or a proof of none was found.
         """
         return self._reasoner.why_not(row, smallest, costs, keep, target, within, groups)
+
+    def recourse(
+        self,
+        row: Any,
+        *,
+        keep: Iterable[str] = (),
+        up: Iterable[str] = (),
+        down: Iterable[str] = (),
+        limits: Mapping[str, float] | None = None,
+        order: Iterable[tuple[str, str]] | None = None,
+        linked: Iterable[tuple[str, str]] | None = None,
+        distance: str = "percentile",
+        costs: Mapping[str, float] | None = None,
+        within: int | None = None,
+        target: Any = None,
+        count: int = 1,
+    ) -> Options:
+        """The nearest allowed changes that alter the prediction, nearest first. It needs `data`.
+
+        New values lie in the domain and within what `data` holds. Whole numbers stay whole, nothing
+        becomes missing, and special codes are neither left nor entered.
+
+        Parameters
+        ----------
+        keep, up, down
+            Features that may not change, only rise, and only fall.
+        limits
+            `{name: most}`: how far a number may move, in its own units.
+        order
+            Pairs `(a, b)` for which `a <= b` must hold. By default, every pair that neither `data`
+            nor the row breaks.
+        linked
+            Pairs whose values must occur together in the row or in `data`. By default, the pairs
+            with a category of which `data` lacks a combination that chance would make common.
+        distance, costs
+            The sum over the changed features of cost times shift. Unlisted features cost 1. A shift
+            is the share of `data` passed ("percentile"), or of the column's "range". A new category
+            shifts by 1.
+        within
+            The most features that may change.
+        target
+            The class that must win, or for a regressor "higher" or "lower".
+        count
+            How many options. None changes all the features of an earlier one.
+
+        Returns
+        -------
+        list of Option
+            An empty list proves that there is none. After a time-out the last is not `optimal`, or
+            the list is not `complete`.
+
+        Raises
+        ------
+        TimeLimit
+            If time ran out before an option or a proof of none was found.
+        """
+        request = self._adviser.request(
+            **{"keep": keep, "up": up, "down": down, "limits": limits, "order": order},
+            **{"linked": linked, "distance": distance, "costs": costs, "within": within},
+            **{"target": target, "count": count},
+        )
+        return self._adviser.recourse(row, request)
 
     def counterexample(self, row: Any, features: Iterable[str]) -> pd.DataFrame | None:
         """An example with another prediction that agrees with the row on `features`.
@@ -481,6 +546,7 @@ class Explainer:
             _settings=settings,
             _attributor=attributor,
             _reasoner=reasoner,
+            _adviser=Adviser(settings, reasoner),
             _measurer=measurer,
             _code_chooser=CodeChooser(reader, reasoner, measurer),
             _auditor=Auditor(reader, reasoner, measurer),

@@ -25,6 +25,7 @@ from whyproof.results.audit import Audit
 from whyproof.results.axioms import Axioms, check_axioms
 from whyproof.results.comparison import Comparison
 from whyproof.results.game import Game
+from whyproof.results.recourse import Option, Options
 from whyproof.results.strength import Strength
 
 __all__ = [
@@ -44,6 +45,8 @@ __all__ = [
     "Interval",
     "LinearForm",
     "Model",
+    "Option",
+    "Options",
     "Ordering",
     "Orders",
     "Precedence",

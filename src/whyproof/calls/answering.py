@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from whyproof.calls.movement import movement
 from whyproof.errors import TimeLimit, Undecided
-from whyproof.model.arrays import Bools, Cells
+from whyproof.model.arrays import Bools, Cells, Floats
 from whyproof.model.domain import plain
 from whyproof.model.grouping import Grouping
 from whyproof.model.model import Model
@@ -25,7 +26,15 @@ from whyproof.reasons.rules.cell_values import CellValues
 from whyproof.reasons.rules.conditions import condition
 from whyproof.reasons.rules.nearest_example import nearest_witness
 from whyproof.reasons.rules.widening import needing_provisos, widen
-from whyproof.results.answers import Contrast, Deferred, Reason, Relevance, Rule, outcome_text
+from whyproof.results.answers import (
+    Contrast,
+    Deferred,
+    Movement,
+    Reason,
+    Relevance,
+    Rule,
+    outcome_text,
+)
 from whyproof.runtime.deadline import Deadline
 from whyproof.settings import Settings
 
@@ -40,10 +49,11 @@ NO_SURE_EXAMPLE = (
 
 
 class Example(NamedTuple):
-    """A changed row: its new values by the position of their feature, and its prediction."""
+    """A changed row: its new values by the position of their feature, and its witness."""
 
     values: dict[int, Any]
     prediction: Any
+    point: Cells
 
 
 class Subject:
@@ -89,15 +99,27 @@ class Subject:
     def contrast(self, query: RowQuery, found: Flip, sought_optimal: bool = False) -> Contrast:
         """The result for a witness, brought as near to the row as will do."""
         point = self._nearest(query, found.point)
-        (values, prediction), columns = self._example(point), self._model.feature_names
-        changes = {
-            columns[at]: (_as_typed(self.cell_values(at)), new) for at, new in values.items()
+        example, names = self._example(point), self._names(query.changed(point))
+        flags, fields = (found.minimal, found.optimal, sought_optimal), self.change_fields(example)
+        return Contrast(self._settings.statement, names, example.prediction, *flags, **fields)
+
+    def change_fields(self, example: Example) -> dict[str, Any]:
+        """The fields of a `ChangedRow`."""
+        names, values = self._model.feature_names, example.values.items()
+        return {
+            "_changes": {names[at]: (self.cell_values(at).typed_own, new) for at, new in values},
+            "_outcome": outcome_text(self._settings.class_name(example.prediction)),
+            "_example": Deferred(partial(self._frame, example.values)),
+            "_movement": Deferred(partial(self._movement, example)),
         }
-        names = self._names(query.changed(point))
-        flags = found.minimal, found.optimal, sought_optimal
-        text = outcome_text(self._settings.class_name(prediction))
-        example = Deferred(partial(self._frame, values))
-        return Contrast(self._settings.statement, names, prediction, *flags, changes, text, example)
+
+    def example_at(self, point: Cells, values: dict[int, Any]) -> Example:
+        """The example with these new values, which lie in the cells of a point."""
+        return Example(values, self._predict(point), point)
+
+    def is_decided(self, point: Cells) -> bool:
+        """Whether no third class is within the margin of a point's own."""
+        return self._model.classes is None or self.scope.prover.is_decided(point, None)
 
     def example(self, query: RowQuery, point: Cells) -> pd.DataFrame:
         """A witness as a frame, brought as near to the row as will do."""
@@ -185,13 +207,9 @@ class Subject:
             found = self._nearest_of_members(sure, found)
         elif found is not None:
             found = nearest_witness(sure, self._values_of(found != self._own), found)
-        if found is None or not self._is_decided(found):
+        if found is None or not self.is_decided(found):
             raise Undecided(NO_SURE_EXAMPLE)
         return found
-
-    def _is_decided(self, point: Cells) -> bool:
-        """Whether no third class is within the margin of a point's own."""
-        return self._model.classes is None or self.scope.prover.is_decided(point, None)
 
     def _nearest_of_members(self, query: RowQuery, point: Cells) -> Cells:
         """As `_nearest`, once the members that need not change have gone back."""
@@ -220,7 +238,14 @@ class Subject:
             int(self.scope.features[feature]): options.value_in(int(point[feature]))
             for feature, options in self._values_of(point != self._own).items()
         }
-        return Example(values, self._predict(point))
+        return self.example_at(point, values)
+
+    def _movement(self, example: Example) -> Movement:
+        return movement(self._settings, self._sums_around(example), example.prediction)
+
+    def _sums_around(self, example: Example) -> Floats:
+        """The sums of the row, and of an example."""
+        return self.scope.prover.model.sums(np.array([self._own, example.point], dtype=np.int32))
 
     def _frame(self, values: Mapping[int, Any]) -> pd.DataFrame:
         own = (self.cell_values(at).shown_own for at in range(len(self.cells)))
@@ -235,9 +260,3 @@ class Subject:
             return float(model.predict_cells(point[None])[0])
         value = self.scope.prover.decision_value(point)
         return plain(model.classes[model.decision.class_at(value)])
-
-
-def _as_typed(values: CellValues) -> Any:
-    """The row's value, without the digits that widening a float32 adds."""
-    is_single = isinstance(values.own, np.float32) and not values.is_whole
-    return float(str(values.own)) if is_single else values.shown_own

@@ -8,7 +8,7 @@ import numpy as np
 
 from whyproof.calls.answering import NO_SURE_EXAMPLE, Example, Subject
 from whyproof.errors import Undecided
-from whyproof.model.arrays import Bools, Cells
+from whyproof.model.arrays import Bools, Cells, Floats
 from whyproof.model.decision.rule import Goal
 from whyproof.model.domain import Range, plain
 from whyproof.model.features import MISSING
@@ -103,18 +103,22 @@ class GridSubject(Subject):
             if isinstance(options[slope].values, Range) and not np.isnan(number):
                 is_whole = options[slope].is_whole
                 example.values[grids.sloped[slope]] = int(number) if is_whole else number
-        return example._replace(prediction=self._prediction_with(example.values))
+        prediction = self._model.predict(self._row_with(example.values))[0]
+        return example._replace(prediction=plain(prediction))
 
-    def _is_decided(self, point: Cells) -> bool:
+    def is_decided(self, point: Cells) -> bool:
         """The leaves of far points are not their terms, so `_example` checks the example itself."""
-        return self._grid.grids.cuts_off or super()._is_decided(point)
+        return self._grid.grids.cuts_off or super().is_decided(point)
 
-    def _prediction_with(self, values: Mapping[int, Any]) -> Any:
+    def _sums_around(self, example: Example) -> Floats:
+        return np.vstack([*map(self._model.sums_of, (self.rows, self._row_with(example.values)))])
+
+    def _row_with(self, values: Mapping[int, Any]) -> Rows:
         columns = [
             np.array([values[at]], dtype=object) if at in values else column
             for at, column in enumerate(self.rows.columns)
         ]
-        return plain(self._model.predict(Rows(self.rows.names, columns, self.rows.index))[0])
+        return Rows(self.rows.names, columns, self.rows.index)
 
     def _with_points(self, further: Mapping[int, Iterable[float]]) -> "GridSubject":
         return GridSubject(

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from whyproof.errors import BadValue, WhyproofError, listing
-from whyproof.model.arrays import Bools, Floats
+from whyproof.model.arrays import Bools, Floats, Longs
 from whyproof.model.features import MISSING, CategoricalFeature, Feature, NumericFeature, as_numbers
 from whyproof.model.floats import FLOAT32_MAX, FLOAT64_MAX
 from whyproof.model.model import Model
@@ -33,6 +33,10 @@ class Range:
 
     `looks_whole` says that the data has only whole numbers, whatever its type. That narrows no
     proof, but examples prefer such numbers. Nor does `single`, which says that the data is float32.
+
+    If there are `pieces`, it has only the numbers in those closed intervals, which are in
+    increasing order and apart. Each of the `codes` is a piece: a number that is no amount, but
+    stands for something such as "no record".
     """
 
     feature: NumericFeature
@@ -42,15 +46,41 @@ class Range:
     missing: bool
     looks_whole: bool = False
     single: bool = False
+    pieces: tuple[tuple[float, float], ...] = ()
+    codes: tuple[float, ...] = ()
 
     @cached_property
     def ends(self) -> tuple[Floats, Floats]:
         """Per cell from 1 on: its least and greatest value here. They cross where it has none."""
+        return self._ends_of(self.pieces) if self.pieces else self._ends_in(self.low, self.high)
+
+    @property
+    def ranges(self) -> list[tuple[float, float]]:
+        """The closed intervals that hold its numbers, apart from the codes."""
+        pieces = self.pieces or [(self.low, self.high)]
+        return [piece for piece in pieces if piece[0] not in self.codes]
+
+    def spans(self, with_codes: bool = True) -> tuple[Floats, Floats, Longs]:
+        """Its unbroken runs of numbers within one cell: their least, their greatest, their cell."""
+        pieces = (self.pieces if with_codes else ()) or self.ranges
+        least, greatest = np.hstack([self._ends_in(*piece) for piece in pieces])
+        (held,) = np.nonzero(least <= greatest)
+        return least[held], greatest[held], 1 + held % (self.feature.cell_count - 1)
+
+    def _ends_in(self, low: float, high: float) -> tuple[Floats, Floats]:
         cuts = self.feature.cuts
         with np.errstate(over="ignore"):
-            least = np.maximum(np.append(-np.inf, np.nextafter(cuts, np.inf)), self.low)
-        greatest = np.minimum(np.append(cuts, np.inf), self.high)
+            least = np.maximum(np.append(-np.inf, np.nextafter(cuts, np.inf)), low)
+        greatest = np.minimum(np.append(cuts, np.inf), high)
         return (np.ceil(least), np.floor(greatest)) if self.whole else (least, greatest)
+
+    def _ends_of(self, pieces: Iterable[tuple[float, float]]) -> tuple[Floats, Floats]:
+        least, greatest = np.stack([self._ends_in(*piece) for piece in pieces], axis=1)
+        is_held = least <= greatest
+        return (
+            least.min(axis=0, where=is_held, initial=np.inf),
+            greatest.max(axis=0, where=is_held, initial=-np.inf),
+        )
 
     @cached_property
     def cells(self) -> Bools:
@@ -90,6 +120,8 @@ class Choices:
     feature: Feature
     values: tuple[Any, ...]
     missing: bool
+    #: A list without a range tells no codes from amounts.
+    codes: ClassVar[tuple[float, ...]] = ()
 
     @cached_property
     def value_cells(self) -> list[int]:

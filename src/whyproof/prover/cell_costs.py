@@ -30,10 +30,14 @@ class CostArrays(NamedTuple):
 
 
 class CellCosts:
-    """The costs of one search. Its caller may lower `limit`, or `forbid` cells, at any time."""
+    """The costs of one search. Its caller may lower `limit`, or `forbid` cells, at any time.
+
+    A search may skip the points that have more than `most_changes` cells with a cost above zero.
+    It need not, so the caller still has to count them.
+    """
 
     def __init__(self, space: Space, costs: Mapping[int, Longs]) -> None:
-        self.limit = UNAFFORDABLE
+        self.limit, self.most_changes = UNAFFORDABLE, len(costs)
         self._costed = np.zeros(len(space.cell_counts), dtype=np.bool_)
         self._cells = np.zeros(64 * len(space.owners) if costs else 0, dtype=np.int64)
         self._by_feature = {}

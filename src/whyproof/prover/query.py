@@ -106,18 +106,23 @@ class Query(ABC):
         `costs` gives some features a whole number of at least 0 for each cell, and a point costs
         their sum. A witness that is `known` already is returned unless another is cheaper.
         """
-        if box.is_empty:
-            return Minimum(known, True)
         prices, best = CellCosts(box.space, costs), known
         if known is not None:
             prices.limit = prices.of(known)
         try:
-            deadline.check()
-            for best in self.witnesses(box, prices, deadline, self.near):
-                prices.limit = prices.of(best)
+            for point in self.cheaper_witnesses(box, prices, deadline):
+                best = point
         except TimeLimit:
             return Minimum(best, False)
         return Minimum(best, True)
+
+    def cheaper_witnesses(self, box: Box, costs: CellCosts, deadline: Deadline) -> Iterator[Cells]:
+        """The steps of `minimise`: each witness is cheaper than the last. Raises `TimeLimit`."""
+        if not box.is_empty:
+            deadline.check()
+            for point in self.witnesses(box, costs, deadline, self.near):
+                costs.limit = costs.of(point)
+                yield point
 
     def grow(self, inner: Box, outer: Box, order: Ints, deadline: Deadline) -> Grown:
         """Free features in turn, from `inner` to their cells in `outer`, unless a witness arises.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -139,8 +139,69 @@ class Reason(_FeatureSet):
         return f"{text}\n{unbounded_note(unbounded)}" if unbounded else text
 
 
+class Movement(NamedTuple):
+    """The probability or value that a change moves, and the words for that, if any are needed."""
+
+    before: float
+    after: float
+    text: str | None
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class ChangedRow(_Answer):
+    """What all answers have that give the row other values, and so another prediction."""
+
+    _changes: Mapping[str, tuple[Any, Any]] = field(compare=False)
+    _outcome: str = field(compare=False)
+    _example: Deferred[pd.DataFrame] = field(compare=False)
+    _movement: Deferred[Movement] = field(compare=False)
+
+    @property
+    def changes(self) -> dict[str, tuple[Any, Any]]:
+        """Each changed feature's value in the row, and in the example. Groups give members."""
+        return dict(self._changes)
+
+    @property
+    def example(self) -> pd.DataFrame:
+        """The changed row, as a frame that the source model accepts."""
+        return self._example().copy()
+
+    @property
+    def before(self) -> float:
+        """The row's probability, or else its score or a regressor's prediction.
+
+        Of two classes it is that of the second, or of the one that a threshold names. Of more it
+        is that of the example's class.
+        """
+        return self._movement().before
+
+    @property
+    def after(self) -> float:
+        """The same of the example."""
+        return self._movement().after
+
+    @property
+    def text(self) -> str:
+        """The change in one line."""
+        text, moved = change_text(self.changes, self._outcome), self._movement().text
+        return text if moved is None else f"{text} ({moved})"
+
+    def _change_data(self) -> dict[str, Any]:
+        columns = zip(self.domain, self._example().items(), strict=True)
+        return {
+            "changes": {
+                name: {"from": old, "to": new} for name, (old, new) in self.changes.items()
+            },
+            "example": {
+                name: None if name in self.domain.unread else column.iloc[0]
+                for name, (_, column) in columns
+            },
+            **{name: getattr(self, name) for name in ("before", "after", "text")},
+        }
+
+
 @dataclass(frozen=True, repr=False)
-class Contrast(_FeatureSet):
+class Contrast(_FeatureSet, ChangedRow):
     """Features whose change can alter the prediction, with an example inside the `domain`.
 
     Attributes
@@ -155,33 +216,17 @@ class Contrast(_FeatureSet):
         Whether it is proved that no such set is smaller, or with `costs` cheaper.
     """
 
-    _changes: Mapping[str, tuple[Any, Any]] = field(compare=False)
-    _outcome: str = field(compare=False)
-    _example: Deferred[pd.DataFrame] = field(compare=False)
-
     @property
-    def changes(self) -> dict[str, tuple[Any, Any]]:
-        """Each changed feature's value in the row, and in the example. Groups give members."""
-        return dict(self._changes)
-
-    @property
-    def example(self) -> pd.DataFrame:
-        """The changed row, as a frame that the source model accepts."""
-        return self._example().copy()
+    def text(self) -> str:
+        """The change in one line."""
+        return change_text(self.changes, self._outcome)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain JSON data."""
-        return self._data(
-            changes={name: {"from": old, "to": new} for name, (old, new) in self.changes.items()},
-            example={
-                name: None if name in self.domain.unread else column.iloc[0]
-                for name, (_, column) in zip(self.domain, self._example().items(), strict=True)
-            },
-            text=change_text(self.changes, self._outcome),
-        )
+        return self._data(**self._change_data())
 
     def __repr__(self) -> str:
-        return change_text(self.changes, self._outcome) + self._caveat()
+        return self.text + self._caveat()
 
 
 @dataclass(frozen=True, repr=False)

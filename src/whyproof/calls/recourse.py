@@ -1,0 +1,226 @@
+"""The Explainer's call for recourse: from one row and a request to options in the user's terms."""
+
+import math
+from collections.abc import Iterable
+from functools import cache, cached_property
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from whyproof.calls.answering import NO_SURE_EXAMPLE, Subject
+from whyproof.calls.reasoning import Reasoner
+from whyproof.calls.recourse_arguments import Request, read_request
+from whyproof.errors import TimeLimit, Undecided, WhyproofError
+from whyproof.model.arrays import Floats
+from whyproof.model.decision.rule import Goal
+from whyproof.model.domain import Choices
+from whyproof.model.features import MISSING
+from whyproof.model.floats import FLOAT64_MAX, as_fraction
+from whyproof.model.linear.grid import Grid, Grids
+from whyproof.model.rows import Rows
+from whyproof.reasons.recourse.columns import ABSENT, Allowed, Column, Lever, single_spans
+from whyproof.reasons.recourse.relations import Pair, Relations, RowRelations
+from whyproof.reasons.recourse.search import Change, Problem, RecourseSearch
+from whyproof.reasons.recourse.steps import has_every_value, steps_of
+from whyproof.reasons.row_query import RowQuery, Scope
+from whyproof.results.recourse import Option, Options, Pairs
+from whyproof.runtime.deadline import Deadline
+from whyproof.settings import Settings
+
+NOT_BETWEEN_STEPS = (
+    "no change in round steps of the numbers alters the prediction, but for a linear model under "
+    "order, linked or a target among several classes that proves nothing about the numbers "
+    "between the steps; list their values in the domain, or allow more."
+)
+
+
+class Adviser:
+    """Recourse for one model, on the explainer's data."""
+
+    def __init__(self, settings: Settings, reasoner: Reasoner) -> None:
+        self.settings, self.reasoner = settings, reasoner
+
+    def request(self, **arguments: Any) -> Request:
+        """The arguments of `Explainer.recourse`, once all that no row could mend is refused."""
+        self.settings.structure("recourse")
+        _ = self.reasoner.model, self.relations
+        return read_request(self.settings, **arguments)
+
+    def recourse(self, row: Any, request: Request) -> Options:
+        """See `Explainer.recourse`."""
+        return _RowAdviser(self, self.reasoner.model.layout.row(row).copy(), request).options()
+
+    @cached_property
+    def relations(self) -> Relations:
+        """The columns of the data, and what they have in common."""
+        if (data := self.settings.data) is None:
+            raise WhyproofError(
+                "recourse measures distances on other rows; give the Explainer training rows as "
+                "data (on the command line, --train)."
+            )
+        pairs = zip(self.settings.domain, data.columns, strict=True)
+        return Relations(
+            [None if each.feature.is_ignored else Column(each, c) for each, c in pairs]
+        )
+
+    @cached_property
+    def steps(self) -> dict[int, Floats]:
+        """For each feature of a linear model that has a slope: the numbers that it can move to."""
+        model = self.reasoner.model
+        sloped = [] if model.terms is None else model.terms.sloped.tolist()
+        return {at: steps_of(self.relations.columns[at]) for at in sloped}
+
+    @cached_property
+    def grids(self) -> Grids:
+        """What the grids of those steps share."""
+        domain = list(self.settings.domain)
+        for at, steps in self.steps.items():
+            domain[at] = Choices(domain[at].feature, tuple(steps.tolist()), missing=False)
+        return Grids(self.reasoner.model, tuple(domain), self.settings.tolerance)
+
+
+class _RowAdviser:
+    """One request about one row."""
+
+    def __init__(self, adviser: Adviser, rows: Rows, request: Request) -> None:
+        self._adviser, self._request, self._settings = adviser, request, adviser.settings
+        self._model, self._columns = adviser.reasoner.model, adviser.relations.columns
+        self._cells = self._model.encode(rows)[0]
+        self._own = np.full(len(self._cells), ABSENT)
+        self._allowed: dict[int, Allowed] = {}
+        for at, column in self._columns.items():
+            self._read_value(at, column, rows)
+        self._points: dict[int, Floats] = {}
+        scope = self._scope_of_steps(rows) if adviser.steps else adviser.reasoner.scope
+        grouping = self._settings.grouping(None)
+        self._subject = Subject(self._settings, self._model, scope, grouping, rows, self._cells)
+        relations = RowRelations(adviser.relations, self._own, request.order, request.linked)
+        tested, lever = scope.features.tolist(), cache(self._lever)
+        self._problem = Problem(
+            scope.prover.space, tested, lever, self._allowed, relations, request.within
+        )
+
+    def options(self) -> Options:
+        """The options, or the best so far when time is up. Raises `TimeLimit` if there is none."""
+        deadline, found = Deadline(self._settings.time_limit), []
+        search = self._search(deadline, surely=True)
+        try:
+            for change in islice(search.changes(), self._request.count):
+                found.append(self._option(search, change, optimal=True))
+        except TimeLimit:
+            if (best := search.best_so_far) is not None:
+                found.append(self._option(search, best, optimal=False))
+            if not found:
+                raise
+            complete = len(found) == self._request.count
+        else:
+            complete = True
+        if not found:
+            self._confirm_none(search, deadline)
+        return Options(found, complete, self._named(search.orders), self._named(search.links))
+
+    def _confirm_none(self, search: RecourseSearch, deadline: Deadline) -> None:
+        """Raise `Undecided` if a rounding margin or a linear model's steps may hide a change."""
+        if self._subject.scope.prover.model.decision.has_margin:
+            search = self._search(deadline, surely=False)
+            if next(search.changes(), None) is not None:
+                raise Undecided(NO_SURE_EXAMPLE)
+        beats_several = self._request.target is not None and len(self._model.classes or ()) > 2
+        steps = self._adviser.steps.items()
+        is_listed = all(has_every_value(self._columns[at], each) for at, each in steps)
+        if (search.orders or search.links or beats_several) and not is_listed:
+            unrelated = self._problem.relations._replace(order=[], linked=[])
+            problem = self._problem._replace(relations=unrelated)
+            relaxed = RecourseSearch(problem, self._row_query(deadline).query, deadline)
+            if next(relaxed.changes(), None) is not None:
+                raise Undecided(NOT_BETWEEN_STEPS)
+
+    def _search(self, deadline: Deadline, surely: bool) -> RecourseSearch:
+        row_query = self._row_query(deadline)
+        prover, target = row_query.scope.prover, self._request.target
+        goal = prover.goal_against(row_query.decision_value, self._settings.tolerance)
+        if target == "lower":
+            goal = Goal(goal.low, math.inf, inside=False)
+        elif target == "higher":
+            goal = Goal(goal.high, math.inf, inside=True)
+        elif isinstance(target, int):
+            if (self._model.classes or ())[target] == self._subject.prediction:
+                name = self._settings.class_name(self._subject.prediction)
+                raise WhyproofError(
+                    f"target {name!r} is the row's prediction already; name another class."
+                )
+            goal = prover.model.decision.class_goal(target, inside=True)
+        return RecourseSearch(self._problem, prover.query(goal, row_query.row, surely), deadline)
+
+    def _row_query(self, deadline: Deadline) -> RowQuery:
+        scope = self._subject.scope
+        return RowQuery(scope, self._cells[scope.features], deadline)
+
+    def _read_value(self, at: int, column: Column, rows: Rows) -> None:
+        """Note a feature's key in the row, and where it may go from there."""
+        request, cell = self._request, self._cells[at]
+        is_fixed = at in request.keep
+        if cell != MISSING:
+            own = float(rows.columns[at][0] if column.is_number else cell)
+            if math.isfinite(own) and own not in column.values.codes:
+                self._own[at] = own
+            else:
+                is_fixed = True
+        own, is_limited = float(self._own[at]), at in request.limits
+        is_directed = at in request.up or at in request.down
+        if is_fixed or (own == ABSENT and (is_limited or is_directed)):
+            self._allowed[at] = Allowed(among=frozenset([own]))
+        elif is_limited or is_directed:
+            low, high = _either_way(rows.columns[at][0], request.limits.get(at, math.inf))
+            low, high = min(low, own), max(high, own)
+            self._allowed[at] = Allowed(
+                own if at in request.up else low, own if at in request.down else high
+            )
+
+    def _scope_of_steps(self, rows: Rows) -> Scope:
+        """That of the row's grid, to whose steps the ends of the row's limits are added."""
+        grids, further = self._adviser.grids, {}
+        for slope, at in enumerate(grids.sloped):
+            column, (low, high, _) = self._columns[at], self._allowed.get(at, Allowed())
+            ends = np.array([np.ceil(low), np.floor(high)] if column.is_whole else [low, high])
+            ends = ends[np.isfinite(ends)]
+            further[slope] = ends[column.spans.holding(ends)[0]].tolist()
+        grid = Grid(grids, rows, further)
+        self._cells, self._points = grid.cells, dict(zip(grids.sloped, grid.points, strict=True))
+        return Scope.of(grid.model, grid.domain, self._settings.tolerance)
+
+    def _lever(self, at: int) -> Lever:
+        column, own = self._columns[at], float(self._own[at])
+        spans, count = column.spans, self._model.features[at].cell_count
+        if (points := self._points.get(at)) is not None:
+            (held,) = np.nonzero(spans.holding(points[1:])[0] & (points[1:] != own))
+            spans, count = single_spans(points[1 + held], 1 + held), len(points)
+        cost = self._request.costs.get(at, 1.0)
+        return Lever(column, spans, own, int(self._cells[at]), count, cost, self._request.distance)
+
+    def _option(self, search: RecourseSearch, change: Change, optimal: bool) -> Option:
+        subject = self._subject
+        if not subject.is_decided(change.point):
+            raise Undecided(NO_SURE_EXAMPLE)
+        values = {at: self._columns[at].value_of(key) for at, key in change.keys.items()}
+        example = subject.example_at(change.point, values)
+        return Option(
+            self._settings.statement,
+            tuple(self._model.feature_names[at] for at in values),
+            example.prediction,
+            *(change.distance, optimal, self._named(search.orders), self._named(search.links)),
+            **subject.change_fields(example),
+        )
+
+    def _named(self, pairs: Iterable[Pair]) -> Pairs:
+        names = self._model.feature_names
+        return tuple((names[a], names[b]) for a, b in sorted(pairs))
+
+
+def _either_way(own: Any, limit: float) -> tuple[float, float]:
+    """The numbers that are `limit` from the row's, as decimals: 0.7 and 0.1 give 0.8."""
+    if limit > FLOAT64_MAX / 2 or abs(float(own)) > FLOAT64_MAX / 2:
+        return float(own) - limit, float(own) + limit
+    middle, reach = as_fraction(own), as_fraction(limit)
+    return float(middle - reach), float(middle + reach)
