@@ -84,19 +84,19 @@ def add_leaves(graphs: Graphs, single: bool, cells: Cells, sums: Floats) -> None
             a = b = c = d = graphs.starts[graph]
             tests = graphs.feature
             while first + 3 < len(cells) and tests[a] & tests[b] & tests[c] & tests[d] != LEAF:
-                a, b = step(graphs, a, cells, first), step(graphs, b, cells, first + 1)
-                c, d = step(graphs, c, cells, first + 2), step(graphs, d, cells, first + 3)
+                a, b = _step(graphs, a, cells, first), _step(graphs, b, cells, first + 1)
+                c, d = _step(graphs, c, cells, first + 2), _step(graphs, d, cells, first + 3)
             for row in range(first, min(first + 4, len(cells))):
                 node = (a, b, c, d)[row - first]
                 while tests[node] != LEAF:
-                    node = step(graphs, node, cells, row)
+                    node = _step(graphs, node, cells, row)
                 for offset in range(graphs.value.shape[1]):
                     output = graphs.output[graph] + offset
                     sums[row, output] = add(sums[row, output], graphs.value[node, offset], single)
 
 
 @kernel(_nrt=False, forceinline=True)
-def step(graphs: Graphs, node: Any, cells: Cells, row: int) -> Any:
+def _step(graphs: Graphs, node: Any, cells: Cells, row: int) -> Any:
     """The child that the row goes to, or a leaf itself. Unsigned indices spare Numba's checks."""
     at: Any = np.uint32(node)
     cell = cells[np.uint32(row), np.uint32(max(graphs.feature[at], 0))]

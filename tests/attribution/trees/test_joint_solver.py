@@ -71,7 +71,8 @@ def test_trees_of_unlike_depth_with_a_scale():
     explainer, rows = wp.Explainer(source, X), ROWS.iloc[[0, 1, 2] * 6]
     assert explainer.model.joint_trees is not None
     expected = [brute.shapley(game, ORDERINGS[0][1]) for game in path_games(source)]
-    assert_allclose(explainer.attribute(rows).values, expected * 6, **CLOSE)
+    with np.errstate(over="ignore"):  # masks wrap around on purpose
+        assert_allclose(explainer.attribute(rows).values, expected * 6, **CLOSE)
 
 
 def test_groups_exact_values_and_the_game():

@@ -27,6 +27,7 @@ from target_statistics import (
     table,
     target,
 )
+from whyproof.cli.main import run
 from whyproof.readers.catboost import splits, trees
 
 X = table()[0]
@@ -104,7 +105,7 @@ def test_labels_that_data_lacks_are_stood_in_for():
             assert source.predict(contrast.example) == contrast.prediction
 
 
-def test_a_label_that_only_combinations_hold_must_be_in_data():
+def test_a_label_that_only_combinations_hold_must_be_in_data(tmp_path, capsys):
     source = fitted(per_feature_ctr=("1:Counter:CtrBorderCount=1:Prior=0",), iterations=2, depth=4)
     ctrs = document(source)["features_info"]["ctrs"]
     labelled = [
@@ -121,6 +122,18 @@ def test_a_label_that_only_combinations_hold_must_be_in_data():
         with pytest.raises(wp.WhyproofError, match=r"labels of 'b', 'c'.*training rows as data"):
             wp.load(source, data=data)
     assert_same(wp.load(source, data=X.drop_duplicates("b")), source)
+    assert wp.Explainer(source, X).why(X.iloc[0]).minimal
+    with pytest.raises(wp.WhyproofError, match="data lacks some"):  # and is no black box
+        wp.Explainer(source, X[X.b != "q"])
+    path, rows = str(tmp_path / "model.json"), str(tmp_path / "rows.csv")
+    source.save_model(path, format="json")
+    X.assign(target=target(2)).to_csv(rows, index=False)
+    with pytest.raises(SystemExit, match=r"^0$"):
+        run(["why", path, rows, "--row", "0", "--train", rows])
+    assert str(wp.Explainer(source, X).why(X.iloc[0]).prediction) in capsys.readouterr().out
+    with pytest.raises(SystemExit, match=r"^2$"):
+        run(["why", path, rows, "--row", "0"])
+    assert "--train" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,15 @@
 """`TreePath` for a model whose source has splits that read several features.
 
 The usual solvers do the work, on the plain trees of `gated_trees`. What a tree gives a row depends
-only on the row's leaf. So where the rows outnumber a tree's leaves, each tree is solved once per
-leaf, with players of its own, and the rows look their values up. That leaves a cost of
-O(rows * trees * (depth + players of a tree)).
+only on the row's leaf. So each tree is solved once per leaf, with players of its own, and the rows
+look their values up. That leaves a cost of O(rows * trees * (depth + players of a tree)). For
+fractions, coalitions and very deep trees, the rows themselves are solved.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,17 +18,32 @@ from whyproof.attribution.orderings.plans import Plan
 from whyproof.attribution.orderings.quadrature import Quadrature
 from whyproof.attribution.problem import Problem, Solver
 from whyproof.attribution.time_trial import TimeTrial
+from whyproof.attribution.trees.batches import to_columns
 from whyproof.attribution.trees.gated_trees import gated_model
-from whyproof.model.arrays import Bools, Cells, Floats, Ints
-from whyproof.model.graphs import LEAF, Graphs, step
+from whyproof.attribution.trees.lanes import ALL, LANES, block_count
+from whyproof.attribution.trees.tree_arrays import lanes_going_left
+from whyproof.model.arrays import Bools, Cells, Floats, Ints, Longs, Words
+from whyproof.model.graphs import LEAF
 from whyproof.model.joint_splits import JointTrees
-from whyproof.runtime.jit import entry_point
+from whyproof.runtime.jit import entry_point, int64, lowest_bit
 from whyproof.runtime.threads import run_tasks
 
 #: The rows of one task.
 TASK_ROWS = 1024
 #: The most numbers in the values of all leaves. Beyond that, the rows are solved themselves.
 TABLE_NUMBERS = 2**25
+
+
+class _Tests(NamedTuple):
+    """The fields of `TreeArrays` that it takes to send rows down the trees."""
+
+    feature: Ints
+    right: Ints
+    cut: Ints
+    missing_left: Bools
+    members: Ints
+    sets: Words
+    cell_count: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +72,9 @@ class JointSolver:
         self._gated = gated = gated_model(problem.model, joint, problem.player_of)
         numbers = gated.leaves * len(gated.tree_of) * joint.value.shape[1]
         self._can_tabulate = not exact and numbers <= TABLE_NUMBERS
+        counts = np.array([each.cell_count for each in problem.model.features], dtype=np.int32)
+        graphs = problem.model.graphs
+        self._tests = _Tests._make([*(getattr(graphs, f) for f in _Tests._fields[:-1]), counts])
         self._last_table: tuple[Plan, Floats] | None = None
 
     @cached_property
@@ -75,11 +93,11 @@ class JointSolver:
                 [solve(self._cells(cells[p]), plan, n_jobs, trial) for p in parts]
             )
         table = self._table(plan, n_jobs, trial)
-        values = np.zeros((len(cells), self._problem.player_count, table.shape[2]))
+        values = np.zeros((len(cells), self._problem.player_count, len(table)))
 
         def look_up(part: slice) -> None:
             leaves, totals = self._leaves(cells[part]), np.zeros(values[part].shape[::-1])
-            _add_by_leaf(table.T.copy(), self._gated.tree_of, self._gated.player_of, leaves, totals)
+            _add_by_leaf(table, self._gated.tree_of, self._gated.player_of, leaves, totals)
             values[part] = totals.T
 
         run_tasks(look_up, parts, n_jobs, "Attributing")
@@ -102,45 +120,50 @@ class JointSolver:
         return self._solver_for(Problem(self._gated.model, self._problem.stand_in, own, len(own)))
 
     def _table(self, plan: Plan, n_jobs: int | None, trial: TimeTrial) -> Floats:
-        """The values for each number of a leaf: shape (leaves, gated features, k)."""
+        """The values for each number of a leaf: shape (k, gated features, leaves)."""
         if (last := self._last_table) is None or last[0] != plan:
             numbers = np.arange(1, self._gated.leaves + 1, dtype=np.int32)
             cells = numbers[:, None].repeat(len(self._gated.tree_of), axis=1)
             per_tree = cast(Plan, _PlanPerTree(plan, self._gated.player_of))
-            last = self._last_table = plan, self._per_tree.attribute(cells, per_tree, n_jobs, trial)
+            values = self._per_tree.attribute(cells, per_tree, n_jobs, trial)
+            last = self._last_table = plan, values.T.copy()
         return last[1]
 
     def _leaves(self, cells: Cells) -> Ints:
-        """The number of each row's leaf in each of the source's trees: shape (trees, rows)."""
-        graphs = self._problem.model.graphs
-        leaves = np.empty((len(graphs.output), len(cells)), dtype=np.int32)
-        _find_leaves(
-            graphs, np.require(cells, np.int32, ["C", "W"]), self._joint.leaf_number, leaves
-        )
+        """The number of each row's leaf in each of the source's trees, in whole blocks of rows."""
+        graphs, tests = self._problem.model.graphs, self._tests
+        features = np.arange(len(tests.cell_count), dtype=np.int32)
+        columns = to_columns(np.require(cells, np.int32, ["C", "W"]), features)
+        leaves = np.empty((len(graphs.output), block_count(len(cells)) * LANES), dtype=np.int32)
+        waiting = np.empty((LANES + 1, 2), dtype=np.int64)
+        _find_leaves(tests, graphs.starts, self._joint.leaf_number, columns, waiting, leaves)
         return leaves
 
     def _cells(self, cells: Cells) -> Cells:
         """Rows as the gated model takes them."""
-        return np.ascontiguousarray(self._leaves(cells)[self._gated.tree_of].T + 1)
+        return np.ascontiguousarray(self._leaves(cells)[self._gated.tree_of, : len(cells)].T + 1)
 
 
 @entry_point
-def _find_leaves(graphs: Graphs, cells: Cells, leaf_number: Ints, leaves: Ints) -> None:
-    """All rows descend a level at a time, so that the processor overlaps their waits."""
-    for graph in range(len(leaves)):
-        nodes = leaves[graph]
-        for first in range(0, len(cells), 16):
-            end, is_open = min(first + 16, len(cells)), True
-            for row in range(first, end):
-                nodes[row] = graphs.starts[graph]
-            while is_open:
-                tests = LEAF
-                for row in range(first, end):
-                    nodes[row] = step(graphs, nodes[row], cells, row)
-                    tests &= graphs.feature[nodes[row]]
-                is_open = tests != LEAF
-            for row in range(first, end):
-                nodes[row] = leaf_number[nodes[row]]
+def _find_leaves(
+    tests: Any, starts: Ints, leaf_number: Ints, columns: Cells, waiting: Longs, leaves: Ints
+) -> None:
+    """A block of rows goes down together, and `waiting` stacks the nodes and lanes that part."""
+    for tree in range(len(leaves)):
+        for block in range(leaves.shape[1] // LANES):
+            waiting[0, 0], waiting[0, 1], size = starts[tree], ALL, 1
+            while size:
+                size -= 1
+                node, lanes = waiting[size, 0], waiting[size, 1]
+                while tests.feature[node] != LEAF:
+                    column = columns[tests.feature[node]]
+                    left = lanes & lanes_going_left(tests, node, column, block)
+                    waiting[size, 0], waiting[size, 1] = tests.right[node], lanes ^ left
+                    size += (left != 0) & (left != lanes)
+                    node, lanes = (node + 1, left) if left else (int64(tests.right[node]), lanes)
+                while lanes:
+                    leaves[tree, np.uint32(block * LANES + lowest_bit(lanes))] = leaf_number[node]
+                    lanes &= lanes - 1
 
 
 @entry_point

@@ -19,7 +19,12 @@ from whyproof.model.graphs import NO_SET
 from whyproof.model.model import Model
 from whyproof.model.rows import Layout, unnamed
 from whyproof.readers.builder import build_model
-from whyproof.readers.catboost.hashed_labels import MOST_MADE_UP, find_labels, hashed_feature
+from whyproof.readers.catboost.hashed_labels import (
+    MOST_MADE_UP,
+    find_labels,
+    hashed_feature,
+    labels_lacking,
+)
 from whyproof.readers.catboost.losses import read_decision_rule
 from whyproof.readers.catboost.splits import (
     SINGLE_COLUMNS,
@@ -126,7 +131,7 @@ def read_document(document: Document, data: Any, exponent: bool | None = None) -
         'in "(hashed)" stand in for them. Pass the training rows as data to see the real ones.'
     )
     notes += (note,) if made_up else ()
-    conditions, joint = splits.conditions(uncut), None
+    conditions, joint = splits.conditions(uncut, data is not None), None
     if all(len(splits.reads(number)) == 1 for number in range(len(conditions))):
         nodes = plain_nodes(stored, splits, conditions)
     elif symmetric:
@@ -169,7 +174,7 @@ def _uncut_features(
     seen = {at: None if rows is None else list(pd.factorize(rows.columns[at])[1]) for at in known}
     found = {at: find_labels(hashes, seen[at], table) for at, hashes in known.items()}
     if sum(len(unknown) for _, unknown in found.values()) > MOST_MADE_UP:
-        raise WhyproofError("CatBoost keeps no category labels; pass the training rows as data.")
+        raise labels_lacking("CatBoost keeps no category labels", data is not None)
     for at, (labels, unknown) in found.items():
         uncut[at] = hashed_feature(layout.names[at], labels, unknown, whole=bool(seen[at]))
     return uncut, [layout.names[at] for at, (_, unknown) in found.items() if unknown]

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from clickhouse_cityhash.cityhash import CityHash64
 
+from whyproof.errors import UnsupportedModel, WhyproofError
 from whyproof.model.arrays import Longs
 from whyproof.model.features import CategoricalFeature
 from whyproof.model.rows import WHOLE_FLOATS, Column
@@ -84,6 +85,13 @@ def find_labels(
             unknown.append(wanted)
     ordered = sorted(labels.values(), key=lambda label: (type(label).__name__, label))
     return ordered, unknown
+
+
+def labels_lacking(problem: str, has_data: bool) -> WhyproofError:
+    """The error for labels that cannot be made up. With rows at hand, it is theirs."""
+    if has_data:
+        return WhyproofError(f"{problem}, and data lacks some; pass the training rows as data=.")
+    return UnsupportedModel(f"{problem}; pass the training rows as data=.")
 
 
 def hashed_feature(

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from whyproof.errors import UnsupportedModel, WhyproofError, listing
+from whyproof.errors import UnsupportedModel, listing
 from whyproof.model.arrays import Longs
+from whyproof.readers.catboost.hashed_labels import labels_lacking
 from whyproof.readers.catboost.statistics import (
     ABOVE,
     EQUAL,
@@ -90,7 +91,7 @@ class Splits:
             hashes[column].add(value)
         return hashes
 
-    def conditions(self, features: Sequence[Any]) -> list[Condition]:
+    def conditions(self, features: Sequence[Any], has_data: bool) -> list[Condition]:
         """Each distinct split. The categorical `features` have all their labels by now."""
         hashes = {at: features[at].hashes for at in self._categorical.values()}
         tables = {table.elements: table for table in self._tables.values()}.values()
@@ -99,7 +100,9 @@ class Splits:
                 f"this CatBoost model's statistics join columns in more than {MOST_COMBINATIONS:,} "
                 f"combinations; {SINGLE_COLUMNS}"
             )
-        lines = {table: _lines(table, hashes, features) for table in self._tables.values()}
+        lines = {
+            table: _lines(table, hashes, features, has_data) for table in self._tables.values()
+        }
         cells = {at: [2 << cell for cell in range(len(own) + 1)] for at, own in hashes.items()}
         conditions = []
         for split in self.distinct:
@@ -116,7 +119,7 @@ class Splits:
             else:
                 groups = {split.column: cells[split.column]}
                 holds = np.append(hashes[split.column] == split.value, False)
-            conditions.append(Condition(groups, holds))
+            conditions.append(Condition.of(groups, holds))
         return conditions
 
     def _intervals(self, column: int, borders: list[float]) -> list[CellSet]:
@@ -163,11 +166,11 @@ def lost_tables() -> UnsupportedModel:
     )
 
 
-def _lines(table: CountTable, hashes: dict[int, Longs], features: Sequence[Any]) -> Longs:
+def _lines(
+    table: CountTable, hashes: dict[int, Longs], features: Sequence[Any], has_data: bool
+) -> Longs:
     if (lines := table.lines(hashes)) is None:
         names = listing(features[at].name for at in table.labelled)
-        raise WhyproofError(
-            f"this CatBoost model has statistics of labels of {names} that it does not store, and "
-            "that no rows at hand hold; pass the training rows as data."
-        )
+        problem = f"this CatBoost model has statistics of labels of {names} that it does not store"
+        raise labels_lacking(problem, has_data)
     return lines

@@ -20,6 +20,7 @@ This is Shannon expansion, as in "Graph-Based Algorithms for Boolean Function Ma
 import math
 from collections.abc import Container, Iterator, Sequence
 from functools import reduce
+from itertools import compress
 from operator import or_
 from typing import NamedTuple
 
@@ -38,14 +39,25 @@ class TooManyLeaves(Exception):
 class Condition:
     """A truth value for each combination of some columns' cells.
 
-    `groups[column]` lists the sets of cells that its axis of `holds` stands for. Sets that have
-    the same effect are merged, and a column that has none is left out.
+    `groups[column]` lists the sets of cells that its axis of `holds` stands for. No two of them
+    have the same effect, and there are at least two.
     """
 
     __slots__ = ("_cases", "groups", "holds", "size")
 
     def __init__(self, groups: dict[int, list[CellSet]], holds: Bools) -> None:
-        self.groups: dict[int, list[CellSet]] = {}
+        self.groups, self.holds = groups, holds
+        #: An estimate of its leaves: whatever the last column is, it takes one test.
+        self.size = 2 * holds.size // max(holds.shape) if groups else 1
+        self._cases: dict[int, list[tuple[CellSet, Condition]]] = {}
+
+    @classmethod
+    def of(cls, groups: dict[int, list[CellSet]], holds: Bools) -> "Condition":
+        """The condition in which sets of equal effect are merged, without columns of no effect."""
+        if len(groups) == 1:  # by far the most common case
+            [(column, own)] = groups.items()
+            return cls._of_one(column, sum(own), sum(compress(own, holds.tolist())))
+        needed = {}
         for axis, (column, own) in enumerate(groups.items()):
             content, merged, kept = holds.swapaxes(0, axis).tobytes(), {}, []
             step = len(content) // len(own)
@@ -55,25 +67,31 @@ class Condition:
                     merged[effect] = 0
                     kept.append(at)
                 merged[effect] |= cells
-            if len(kept) < len(own):
-                holds = holds.take(kept, axis)
+            holds = holds.take(kept, axis) if len(kept) < len(own) else holds
             if len(kept) > 1:
-                self.groups[column] = list(merged.values())
-        self.holds = holds.squeeze()
-        #: An estimate of its leaves: whatever the last column is, it takes one test.
-        self.size = 2 * math.prod(sorted(self.holds.shape)[:-1]) if self.groups else 1
-        self._cases: dict[int, list[tuple[CellSet, Condition]]] = {}
+                needed[column] = list(merged.values())
+        return cls(needed, holds.squeeze())
+
+    @classmethod
+    def _of_one(cls, column: int, cells: CellSet, holding: CellSet) -> "Condition":
+        if holding in (0, cells):
+            return _CONSTANTS[holding > 0]
+        return cls({column: [cells - holding, holding]}, _NO_YES)
 
     def cases(self, column: int) -> list[tuple[CellSet, "Condition"]]:
         """Each group of a column's cells, with the condition on the other columns there."""
         if column not in self._cases:
             others = {at: own for at, own in self.groups.items() if at != column}
-            parts = np.moveaxis(self.holds, list(self.groups).index(column), 0)
-            rest = [Condition(others, part) if others else _CONSTANTS[bool(part)] for part in parts]
+            if others:
+                parts = np.rollaxis(self.holds, list(self.groups).index(column))
+                rest = [Condition.of(others, part) for part in parts]
+            else:
+                rest = [_CONSTANTS[holds] for holds in self.holds.tolist()]
             self._cases[column] = list(zip(self.groups[column], rest, strict=True))
         return self._cases[column]
 
 
+_NO_YES = np.array([False, True])
 _CONSTANTS = Condition({}, np.array(False)), Condition({}, np.array(True))
 
 #: Conditions, each with the bit that it sets in the number of the leaf.
@@ -134,7 +152,9 @@ class Unfolder:
         if splits not in self._plans:
             columns = sorted({column for _, each in splits for column in each.groups})
             options = {column: self._cases(splits, column) for column in columns}
-            column = min(columns, key=lambda at: sum(_estimate(rest) for _, rest in options[at]))
+            column = columns[0]
+            if len(columns) > 1:
+                column = min(columns, key=lambda at: sum(_estimate(r) for _, r in options[at]))
             cases, leaves = [], 0
             for cells, rest in options[column]:
                 cases.append((cells, product := self._product(rest)))
