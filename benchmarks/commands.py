@@ -15,6 +15,8 @@ from harness import CHECKOUT, DATA, duration, print_header, print_machine, print
 
 WHYPROOF = [str(Path(sys.executable).with_name("whyproof"))]
 ON_ADULT = ["model.json", "adult.csv", "--train", "adult.csv"]
+#: The command fails if the audit finds one of whyproof's own codes irrelevant.
+NO_FINDINGS = ["--fail-above", "0"]
 
 FIRST_RUNS = {
     "`why --row 0`": ["why", *ON_ADULT, "--row", "0"],
@@ -34,7 +36,11 @@ JOBS = {
     "`attribute`, a million rows": ["attribute", "model.json", "large.csv", "--out", "values.csv"],
     "`why --out`, 1,000 rows": ["why", *ON_ADULT, "--limit", "1000", "--out", "reasons.csv"],
     "`audit`, 1,000 rows": ["audit", *ON_ADULT, "--limit", "1000", "--out", "findings.csv"],
-    "`audit --report`, 200 rows": ["audit", *ON_ADULT, "--limit", "200", "--report", "audit.html"],
+    "`audit --report`, 1,000 rows": ["audit", *ON_ADULT, "--limit=1000", "--report", "audit.html"],
+    "`codes --row 0`": ["codes", *ON_ADULT, "--row", "0"],
+    "`codes`, 1,000 rows": ["codes", *ON_ADULT, "--limit", "1000", "--out", "codes.csv"],
+    "`codes --only 1`, 32,561 rows": ["codes", *ON_ADULT, "--only", "1", "--out", "codes.csv"],
+    "`audit --codes` of those": ["audit", *ON_ADULT, "--codes", "codes.csv", *NO_FINDINGS],
 }
 
 # In a process of its own: a child's peak memory starts from that of its parent.

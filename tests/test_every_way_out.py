@@ -2,6 +2,7 @@
 
 Each way out yields `Statement`s about the rows. A new kind of answer gets a field there and a check
 in `check`; a new interface gets a function in `WAYS`; a new kind of model goes into `awkward`.
+`LETTER_WAYS` do the same for reason codes and their strength, with groups and names for classes.
 """
 
 import io
@@ -48,10 +49,10 @@ class Way:
         getattr(self.rows, f"to_{suffix}")(path, index=False)
         return path
 
-    def command(self, words, rows):
+    def command(self, words, rows, *more):
         joblib.dump(self.case.source, "model.joblib")
         self.case.X.to_parquet("train.parquet")
-        name, *options = words.split()
+        name, *options = [*words.split(), *more]
         options += ["--tolerance", str(self.case.tolerance)] * bool(self.case.tolerance)
         with pytest.raises(SystemExit, match=r"^0$"):
             run([name, "model.joblib", rows, "--train=train.parquet", "--trust-pickle", *options])
@@ -142,22 +143,25 @@ def dask(way):
     return batch_calls(way, client=way.request.getfixturevalue("client"))
 
 
-def resumed_run(way):
+def stop_and_resume(call):
     save = Parts.__setitem__
 
     def save_and_stop(parts, start, table):
         save(parts, start, table)
         raise KeyboardInterrupt
 
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Parts, "__setitem__", save_and_stop)
+        with pytest.raises(KeyboardInterrupt):
+            call()
+    assert all(without_secrets(part.read_bytes()) for part in Path().glob("*-parts/*.*"))
+    assert call().resumed_rows == 10
+
+
+def resumed_run(way):
     batch = Batch(way.explainer, way.rows, chunk_rows=10, resume=True)
-    calls = [lambda: batch.why("reasons.csv"), lambda: batch.audit(report="report.html")]
-    for call in calls:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(Parts, "__setitem__", save_and_stop)
-            with pytest.raises(KeyboardInterrupt):
-                call()
-        assert all(without_secrets(part.read_bytes()) for part in Path().glob("*-parts/*.*"))
-        assert call().resumed_rows == 10
+    stop_and_resume(lambda: batch.why("reasons.csv"))
+    stop_and_resume(lambda: batch.audit(report="report.html"))
     return [*of_table("reasons.csv"), *of_report()]
 
 
@@ -219,3 +223,146 @@ def test_every_statement_is_true_of_the_source(
     assert {each.row for each in statements if each.rule} == set(range(awkward.EXPLAINED))
     assert any(each.change for each in statements)
     check(name, way.rows, statements)
+
+
+GROUPS = {"=Place, and grade": ["Städte", "grade"], "Money": ["cents", "loans"]}
+
+
+class Letter(NamedTuple):
+    """The codes that were given or audited for the row at a position, and their strength."""
+
+    row: int
+    prediction: str
+    codes: list[str]
+    strength: float
+
+
+class NamedWay(Way):
+    """A way whose explainer and commands have `GROUPS`, and a name for each class."""
+
+    def __init__(self, name, request):
+        super().__init__(name, request)
+        self.explainer, self.names = named_explainer_of(name), named_explainer_of(name).class_names
+
+    def command(self, words, rows):
+        Path("groups.json").write_text(json.dumps(GROUPS))
+        names = [f"--class-names={label}={name}" for label, name in self.names.items()]
+        return super().command(words, rows, "--groups=groups.json", *names)
+
+    def unnamed(self, text):
+        """A text that ends in the name of a class, as it would be with the label."""
+        if not self.names or text is None:
+            return text
+        ((label, name),) = (each for each in self.names.items() if text.endswith(each[1]))
+        return text.removesuffix(name) + str(label)
+
+
+@cache
+def named_explainer_of(name):
+    case, model = awkward.case(name), explainer_of(name).model
+    names = dict(zip(model.classes or (), ["low", "high", "höchste"], strict=False))
+    return wp.Explainer(model, case.X, tolerance=case.tolerance, class_names=names, n_jobs=1)
+
+
+def of_letters(table):
+    """From a table of codes, or of an audit's findings."""
+    if isinstance(table, str):
+        table = pd.read_csv(io.BytesIO(without_secrets(Path(table).read_bytes())), dtype=str)
+    assert len(table) == awkward.EXPLAINED
+    for line in table.to_dict("records"):
+        cells = (line[key] for key in line if re.fullmatch(r"code_\d|cited", key))
+        codes = [c for cell in filter(pd.notna, cells) for c in cell.lstrip("'").split("; ") if c]
+        yield Letter(int(line["row"]), str(line["prediction"]), codes, float(line["strength"]))
+
+
+def of_named_reasons(way, table):
+    for each in of_table(table):
+        yield each._replace(rule=way.unnamed(each.rule), change=way.unnamed(each.change))
+
+
+def letters_of_python_calls(way):
+    explainer, rows = way.explainer, way.rows
+    frame = explainer.reason_codes(rows, top=2, groups=GROUPS)
+    without_secrets(pickle.dumps(frame))
+    audit = explainer.audit(rows, codes=frame, top=2, groups=GROUPS)
+    yield from of_letters(audit.table().reset_index(names="row"))
+    for letter in of_letters(frame.reset_index(names="row")):
+        strength = explainer.strength(rows.iloc[[letter.row]], letter.codes, groups=GROUPS)
+        yield from (letter, letter._replace(strength=float(strength)))
+
+
+def letters_of_a_batch(way, **options):
+    batch = Batch(way.explainer, way.rows, chunk_rows=5, **options)
+    batch.reason_codes("codes.parquet", top=2, groups=GROUPS)
+    yield from of_letters(pd.read_parquet("codes.parquet"))
+    batch.audit("findings.csv", codes="codes.parquet", groups=GROUPS)
+    yield from of_letters("findings.csv")
+    yield from of_named_reasons(way, batch.why(groups=GROUPS).frame)
+
+
+def letters_of_dask(way):
+    return letters_of_a_batch(way, client=way.request.getfixturevalue("client"))
+
+
+def letters_of_a_resumed_run(way):
+    batch = Batch(way.explainer, way.rows, chunk_rows=10, resume=True)
+    stop_and_resume(lambda: batch.reason_codes("codes.csv", top=2, groups=GROUPS))
+    stop_and_resume(lambda: batch.audit("findings.csv", codes="codes.csv", groups=GROUPS))
+    return [*of_letters("codes.csv"), *of_letters("findings.csv")]
+
+
+def letters_of_commands(way):
+    rows = way.write_rows("csv")
+    way.command("codes --top 2 --out codes.csv", rows)
+    yield from of_letters("codes.csv")
+    way.command("audit --codes codes.csv --out findings.csv", rows)
+    yield from of_letters("findings.csv")
+    one = json.loads(way.command("codes --row 2 --json", rows))
+    yield Letter(2, str(one["prediction"]), [e["code"] for e in one["codes"]], one["strength"])
+    way.command("why --out reasons.csv", rows)
+    yield from of_named_reasons(way, "reasons.csv")
+
+
+#: The Python calls are tried on every model. The other ways only carry their results.
+LETTER_WAYS = [(name, letters_of_python_calls) for name in awkward.NAMES] + [
+    (name, way_out)
+    for name in ("xgboost-3", "lightgbm-0", "imputed-xgboost", "scorecard-2")
+    for way_out in (
+        letters_of_a_batch,
+        letters_of_dask,
+        letters_of_a_resumed_run,
+        letters_of_commands,
+    )
+]
+
+
+def check_letter(case, rows, letter):
+    """Its strength is a count with the source's own `predict`."""
+    (own,) = printed.predictions(case.source, rows.iloc[[letter.row]])
+    assert printed.is_printed_as(own, letter.prediction)
+    assert not {member for members in GROUPS.values() for member in members} & set(letter.codes)
+    mixed = case.X.copy()
+    for column in (member for code in letter.codes for member in GROUPS.get(code, [code])):
+        mixed[column] = rows[column].iloc[[letter.row] * len(mixed)].set_axis(mixed.index)
+    others = np.array(printed.predictions(case.source, mixed))
+    agree = others == own if case.tolerance is None else abs(others - own) <= case.tolerance
+    assert letter.strength == pytest.approx(agree.mean(), abs=1e-12)
+
+
+@pytest.mark.parametrize(("name", "way_out"), LETTER_WAYS)
+def test_every_letter_is_true_of_the_source(name, way_out, request, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    way = NamedWay(name, request)
+    results = list(way_out(way))
+    letters = [each for each in results if isinstance(each, Letter)]
+    assert len({code for each in letters for code in each.codes}) > 1
+    for each in letters:
+        key = (
+            name,
+            repr(way.rows.iloc[each.row].values),
+            repr(each._replace(codes=sorted(each.codes))),
+        )
+        if key not in checked:
+            check_letter(way.case, way.rows, each)
+            checked.add(key)
+    check(name, way.rows, [each for each in results if isinstance(each, Statement)])

@@ -119,6 +119,7 @@ def test_codes_go_straight_back_in_however_they_are_matched(run, sent, explainer
     assert table["best_strength"].astype(float).tolist() == audit.findings["best_strength"].tolist()
     assert findings(run, sent[::-1].assign(row="0")) == first
     assert findings(run, sent[::-1].drop(columns="id")) == first
+    assert findings(run, sent.assign(id=sent["id"].astype(float), row="0")) == first
     typed = sent[["code_2", "code_1"]].set_axis(["Reason 2", "Reason 1"], axis=1)
     assert findings(run, typed, "--only decline") == first
     for options in "--out all.parquet", "--out all.csv":
@@ -126,6 +127,24 @@ def test_codes_go_straight_back_in_however_they_are_matched(run, sent, explainer
         assert findings(run, options.split()[1], "--only decline") == first
     limited = findings(run, "codes.csv", f"--limit {DECLINED[2]}")
     assert limited.splitlines() == first.splitlines()[:3]
+
+
+def test_codes_as_people_keep_them(run):
+    Path("groups.json").write_text(json.dumps({"Âge": "age", "12": "income", "NA": "region"}))
+    lines = ["A\u0302GE;12.0", "NA;n/a", " open  loans ;"] * 4
+    Path("sent.csv").write_text("\r\n".join(["Letters;", "Code 1;Code 2", *lines]), "utf-8-sig")
+    assert "paired with the rows by position" in run(f"audit {GROUPED} --codes sent.csv").err
+    findings(run, "sent.csv")
+    assert read_text("findings.csv")["cited"].tolist() == ["Âge; 12", "NA", "open loans"] * 4
+
+
+def test_ids_that_repeat_are_checked_and_row_numbers_decide(run, sent):
+    expected = [line.split(",", 2)[2] for line in findings(run, sent).splitlines()]
+    read_text("data.csv").assign(id=["a", "b"] * 6).to_csv("data.csv", index=False)
+    sent = sent.assign(id=["ab"[row % 2] for row in DECLINED])
+    assert [line.split(",", 2)[2] for line in findings(run, sent[::-1]).splitlines()] == expected
+    changed(sent, "id", "c").to_csv("sent.csv", index=False)
+    assert "line 3: the id is 'c', but" in run(f"audit {GROUPED} --codes sent.csv", status=2).err
 
 
 def test_codes_in_memory(explainer):

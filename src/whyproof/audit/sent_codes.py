@@ -1,6 +1,7 @@
 """The reason codes that were really sent, as the units that each row cites."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
@@ -124,7 +125,7 @@ def _unit_of(code: Any, where: str, grouping: Grouping, layout: Layout) -> int:
 
 
 def _folded(text: str) -> str:
-    return " ".join(text.casefold().split())
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
 def _is_list(value: Any) -> bool:

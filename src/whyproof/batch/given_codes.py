@@ -83,6 +83,11 @@ class _Lines:
         return nullcontext() if self.file is None else naming(self.file.path)
 
 
+def _plain(key: str) -> int | str:
+    """A spreadsheet drops the zeros before a whole number, and pandas may write one after it."""
+    return int(whole[1]) if (whole := _WHOLE.fullmatch(key)) else key
+
+
 def read_codes(
     explainer: Explainer,
     given: Any,
@@ -143,13 +148,13 @@ class _Pairing:
                 numbers = None if self._id_name == ROW_COLUMN else numbers
         owners: Sequence[int | None]
         if ids is not None and len(set(self._ids)) == len(self._ids):
-            owners = self._by_key(lines, "id", ids, {id: at for at, id in enumerate(self._ids)}.get)
+            owners = self._by_key(lines, "id", ids, self._row_with_id())
         elif numbers is not None:
             owners = self._by_key(lines, "row number", numbers, self._row_numbered)
         else:
             owners = self._by_position(lines)
         for line, row in enumerate(owners):
-            if ids is not None and row is not None and ids[line] != self._ids[row]:
+            if ids is not None and row is not None and _plain(ids[line]) != _plain(self._ids[row]):
                 raise WhyproofError(
                     f"{lines.place(line)}: the id is {ids[line]!r}, but row {row} of the data has "
                     f"{self._ids[row]!r}; put the rows of both in one order, or make ids unique."
@@ -171,9 +176,17 @@ class _Pairing:
         self.only = only
         self.is_audited = [only is None or each == label for each in self._predictions]
 
+    def _row_with_id(self) -> Callable[[str], int | None]:
+        """Finds an id as it is spelled, or as the same whole number if that tells all apart."""
+        spelled = {text: row for row, text in enumerate(self._ids)}
+        by_number = {_plain(text): row for text, row in spelled.items()}
+        if len(by_number) < len(spelled):
+            return spelled.get
+        return lambda text: by_number.get(_plain(text))
+
     def _row_numbered(self, text: str) -> int | None:
-        whole = _WHOLE.fullmatch(text)
-        return int(whole[1]) if whole and int(whole[1]) < self._rows.count else None
+        number = _plain(text)
+        return number if isinstance(number, int) and number < self._rows.count else None
 
     def _by_key(
         self, lines: _Lines, kind: str, keys: list[str], row_of: Callable[[str], int | None]
