@@ -61,4 +61,5 @@ def test_public_names_load_no_optional_or_heavy_library():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     heavy = {"sklearn", "matplotlib", "pysat", "jinja2", "xgboost", "lightgbm", "shap", "dask"}
+    heavy |= {"optbinning", "interpret", "category_encoders", "feature_engine"}
     assert heavy & set(loaded.stdout.split()) == set()

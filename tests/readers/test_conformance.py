@@ -13,7 +13,9 @@ import xgboost as xgb
 from sklearn import ensemble, tree
 from sklearn.dummy import DummyClassifier
 
+import pipeline_zoo
 import whyproof as wp
+from whyproof.model.decision.margin import has_one_class
 from whyproof.model.features import NumericFeature
 from whyproof.readers.registry import read_estimator
 
@@ -194,6 +196,17 @@ def catboost_specs():
     yield "poisson", spec("positive", loss_function="Poisson")
 
 
+def interpret_specs():
+    def spec(task, categories=True, nan=True, **options):
+        kind = "Classifier" if task[:2] in ("tw", "th") else "Regressor"
+        return Spec(pipeline_zoo.ebm(kind, **options), task, categories, nan)
+
+    yield "", spec("two names")
+    yield "three", spec("three names", nan=False, interactions=[(0, 1), (2, 3)])
+    yield "triples", spec("real", interactions=[(0, 1, 2), (4, 3)], exclude=["tiny"])
+    yield "poisson", spec("positive", False, objective="poisson_deviance", interactions=0)
+
+
 SPECS = {
     f"{library} {name}".strip(): spec
     for library, specs in [
@@ -201,6 +214,7 @@ SPECS = {
         ("xgboost", xgboost_specs),
         ("lightgbm", lightgbm_specs),
         ("catboost", catboost_specs),
+        ("interpret", interpret_specs),
     ]
     for name, spec in specs()
 }
@@ -231,10 +245,16 @@ def thresholds(source):
         return [float(x) for line in lines if line[:10] == "threshold=" for x in line[10:].split()]
     if isinstance(source, cb.CatBoost):
         return [border for borders in source.get_borders().values() for border in borders]
+    if hasattr(source, "term_scores_"):
+        return [cut for name in NUMBERS for cuts in ebm_bins(source)[name] for cut in cuts]
     if hasattr(source, "_predictors"):
         return np.concatenate([p.nodes["num_threshold"] for s in source._predictors for p in s])
     members = np.ravel(getattr(source, "estimators_", [source]))
     return np.concatenate([member.tree_.threshold for member in members])
+
+
+def ebm_bins(source):
+    return dict(zip(source.feature_names_in_, source.bins_, strict=True))
 
 
 def around(values):
@@ -282,6 +302,8 @@ def source_score(source, rows):
         return source.predict(rows, prediction_type="RawFormulaVal")
     if hasattr(source, "decision_function"):
         return source.decision_function(rows)
+    if hasattr(source, "term_scores_"):
+        return source._predict_score(rows)
     if hasattr(source, "_predictors"):
         return source._raw_predict(rows).ravel()
     if hasattr(source, "predict_proba"):
@@ -296,7 +318,7 @@ def second_of_two(scores):
 def assert_same(name, model, rows):
     source = fitted(name)[0]
     np.testing.assert_array_equal(model.score(rows), second_of_two(source_score(source, rows)))
-    if name == "catboost poisson":  # CatBoost has an exp of its own
+    if name in ("catboost poisson", "interpret poisson"):  # each has an exp of its own
         np.testing.assert_allclose(model.predict(rows), source.predict(rows), rtol=1e-15)
     else:
         np.testing.assert_array_equal(model.predict(rows), source.predict(rows).ravel())
@@ -326,7 +348,9 @@ def test_frames_are_accepted_by_the_source(name):
 SAVED = [
     (name, suffix)
     for name in SPECS
-    for suffix in {"x": [".json", ".ubj"], "l": [".txt"], "c": [".json"]}.get(name[0], [])
+    for suffix in {"x": [".json", ".ubj"], "l": [".txt"], "c": [".json"], "i": [".json"]}.get(
+        name[0], []
+    )
 ] + [("catboost one-hot", ".cbm"), ("catboost statistics", ".cbm")]
 
 
@@ -335,9 +359,12 @@ def test_files_read_like_their_estimators(name, suffix, tmp_path):
     source, path = fitted(name)[0], tmp_path / f"model{suffix}"
     if name.startswith("catboost"):
         source.save_model(str(path), format=suffix[1:])
+    elif name.startswith("interpret"):
+        source.to_json(path, detail="minimal" if "three" in name else "all")
     else:
         getattr(source, "booster_", source).save_model(path)
-    model, rows = wp.load(path, missing=getattr(source, "missing", None)), hard_rows(name)[::3]
+    missing = source.missing if name.startswith("xgboost") else None
+    model, rows = wp.load(path, missing=missing), hard_rows(name)[::3]
     scores = source_score(source, rows)
     if name == "xgboost dart":  # older estimators round otherwise than their boosters
         rows = rows.clip(-3e38, 3e38)
@@ -373,8 +400,12 @@ def test_a_threshold_at_a_probability_that_occurs(name):
     model, probability = wp.load(source, data=X), source.predict_proba(X)[:, 1]
     sums = model.sums(model.encode(X))
     for threshold in np.quantile(probability, [0.2, 0.8], method="nearest").tolist():
-        decided = model.decision.with_threshold(threshold).decide(sums)
-        np.testing.assert_array_equal(decided, probability > threshold)
+        rule = model.decision.with_threshold(threshold)
+        # An EBM's own exp leaves just the rows at the threshold undecided.
+        is_decided = has_one_class(rule, sums, rule.sum_error)
+        assert (is_decided == ((probability != threshold) | (name != "interpret"))).all()
+        decided = rule.decide(sums)[is_decided]
+        np.testing.assert_array_equal(decided, probability[is_decided] > threshold)
 
 
 @pytest.mark.parametrize("name", SPECS)

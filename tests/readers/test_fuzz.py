@@ -4,6 +4,7 @@ import json
 import os
 import random
 import re
+import warnings
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +16,7 @@ import pandas as pd
 import pytest
 import xgboost as xgb
 
+import pipeline_zoo
 import target_statistics
 import whyproof as wp
 from whyproof.model.graphs import LEAF, NO_SET
@@ -22,7 +24,7 @@ from whyproof.model.graphs import LEAF, NO_SET
 #: Mutations of each file. Raise it for a long run, under `ulimit -v`.
 ROUNDS = int(os.environ.get("WHYPROOF_FUZZ_ROUNDS", "150"))
 FILES = ["xgboost.json", "xgboost.ubj", "vector.json", "lightgbm.txt", "cat.json", "nested.json"]
-FILES += ["statistics.json"]
+FILES += ["statistics.json", "ebm.json"]
 NUMBERS = [-1, -2, 0, 1, 2, 3, 7, 64, 2**24, 2**31, -(2**31), 2**63, 10**30, 0.5, 1e39, 1e308]
 VALUES = [*NUMBERS, np.nan, np.inf, None, True, "", "c", "7", "99999999999", [], [[]], {}, [0] * 9]
 
@@ -44,6 +46,10 @@ def original(name):
         elif name.startswith("vector"):
             source = xgb.XGBClassifier(n_estimators=2, multi_strategy="multi_output_tree")
             source.fit(X[["a"]], y).save_model(path)
+        elif name.startswith("ebm"):
+            source = pipeline_zoo.ebm(max_bins=4, max_interaction_bins=4, interactions=[(0, 1)])
+            with warnings.catch_warnings(action="ignore"):
+                source.fit(X, y).to_json(path, detail="interpretable")
         elif name.startswith("statistics"):
             target_statistics.fitted(iterations=3).save_model(path, format="json")
         else:
@@ -90,12 +96,15 @@ def assert_safe_for_kernels(model):
     assert ((inner + 1 < graphs.right[inner]) & (graphs.right[inner] < ends)).all()
     assert ((graphs.output >= 0) & (graphs.output + graphs.value.shape[1] <= sums)).all()
     weights = graphs.cover if model.joint_trees is None else model.joint_trees.weight
+    if any("no training weights" in note for note in model.notes):
+        weights = weights[~np.isnan(weights)]
     assert np.isfinite([*graphs.value.flat, *weights, *model.decision.start]).all()
     for node in inner:
         assert graphs.feature[node] >= 0
         cells = model.features[graphs.feature[node]].cell_count
         if graphs.members[node] == NO_SET:
-            assert 1 <= graphs.cut[node] <= cells - 2
+            splits_off_missing = model.kind == "explainable boosting machine"
+            assert 1 - splits_off_missing <= graphs.cut[node] <= cells - 2
         else:
             assert 0 <= graphs.members[node] <= len(graphs.sets) - (cells + 63) // 64
     model.predict_cells(np.ones((1, len(model.features)), dtype=np.int32))
@@ -160,7 +169,7 @@ def test_foreign_files(content, tmp_path):
         wp.load(tmp_path / "model.json")
 
 
-@pytest.mark.parametrize("name", ["xgboost.json", "lightgbm.txt", "cat.json"])
+@pytest.mark.parametrize("name", ["xgboost.json", "lightgbm.txt", "cat.json", "ebm.json"])
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_saved_again_on_windows(name, encoding, tmp_path):
     (tmp_path / "plain").write_bytes(original(name))

@@ -5,12 +5,23 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from category_encoders import BinaryEncoder, WOEEncoder
+from feature_engine.encoding import RareLabelEncoder
+from feature_engine.imputation import MeanMedianImputer
+from feature_engine.outliers import Winsorizer
 from optbinning import BinningProcess, Scorecard
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    PowerTransformer,
+    QuantileTransformer,
+    StandardScaler,
+)
 
 import pipeline_zoo
 import zoo
@@ -24,10 +35,11 @@ EXPLAINED = 14
 BARE = [f"{kind}-{classes}" for kind in zoo.KINDS for classes in (0, 2, 3)] + [
     "catboost-2",
     "catboost-3",
+    "ebm-2",
 ]
 PIPELINES = [f"{steps}-{kind}" for steps in ("imputed", "nulls") for kind in pipeline_zoo.FINALS]
 LINEAR = ["linear-0", "scorecard-2"]
-NAMES = BARE + PIPELINES + LINEAR + ["nulls-logistic"]
+NAMES = BARE + PIPELINES + LINEAR + ["nulls-logistic", "libraries-lightgbm"]
 
 
 @dataclass(eq=False)
@@ -77,6 +89,8 @@ def table(seed, count=300):
 @cache
 def case(name):
     first, second = name.split("-")
+    if first == "libraries":
+        return _other_libraries(second)
     if name in LINEAR:
         return _linear(first, int(second))
     return _bare(first, int(second)) if name in BARE else _pipeline(first, second)
@@ -91,9 +105,13 @@ def _labels(signal, classes, kind):
 def _bare(kind, classes):
     X, signal = table(seed=classes)
     y, unseen = _labels(signal, classes, kind) if classes else signal, {}
-    if kind in ("lightgbm", "hist_boosting", "catboost"):
+    if kind in ("lightgbm", "hist_boosting", "catboost", "ebm"):
         X.loc[3::11, "gap"], X.loc[5::31, "gap"] = np.inf, -np.inf
         unseen = {"Städte": ["Wien"], "grade": [9]}
+    if kind == "ebm":
+        X = X.astype({"grade": "category"}).assign(even=X["cents"] % 2 == 0)
+        X.loc[4::13, "Städte"] = np.nan
+        return Case(pipeline_zoo.fitted(X, y, pipeline_zoo.ebm())[0], X, unseen)
     if kind == "catboost":
         X["loans"] = X["loans"].astype(float)
         # Two classes get one-hot splits, and three get target statistics of several columns.
@@ -118,6 +136,24 @@ def _linear(kind, classes):
         return Case(card.fit(X, y), X, {"Städte": ["Wien"]})
     X = X.assign(Städte=X["Städte"].isin(TOWNS[:2])).drop(columns="nanos").fillna(0)
     return Case(Ridge().fit(X, y), X, {}, 0.5)
+
+
+def _other_libraries(kind):
+    """Functions, and the steps of category_encoders and feature-engine."""
+    X, signal = table(seed=5)
+    X["passport"] = [f"{SECRET}{n}" for n in X.index]
+    columns = make_column_transformer(
+        (PowerTransformer(), ["ratio"]),
+        (FunctionTransformer(np.log1p), ["cents", "nanos"]),
+        (QuantileTransformer(n_quantiles=20, output_distribution="normal"), ["loans"]),
+        (make_pipeline(MeanMedianImputer(), Winsorizer(tail="both", fold=1)), ["gap"]),
+        (WOEEncoder(cols=["grade"]), ["grade"]),
+        (make_pipeline(RareLabelEncoder(0.09, 2), BinaryEncoder()), ["Städte"]),
+    )
+    source = pipeline_zoo.fitted(
+        X, _labels(signal, 2, "xgboost"), columns, pipeline_zoo.final(kind)
+    )
+    return Case(source, X, {"Städte": ["Wien"], "grade": [9]})
 
 
 def _pipeline(steps, kind):

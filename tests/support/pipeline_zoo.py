@@ -57,10 +57,22 @@ def final(kind, **options):
         return HistGradientBoostingClassifier(
             max_iter=6, max_depth=4, min_samples_leaf=3, learning_rate=0.4, **options
         )
+    if kind == "ebm":
+        return ebm(**options)
     if kind == "boosting":
         return GradientBoostingClassifier(**size, learning_rate=0.4, **options)
     quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
     return CatBoostClassifier(**size | quiet | options)
+
+
+def ebm(task="Classifier", **options):
+    """A small explainable boosting machine with pair terms, which have coarser bins."""
+    from interpret import glassbox
+
+    small = {"max_bins": 16, "max_interaction_bins": 6, "interactions": 3, "outer_bags": 2}
+    quick = {"max_rounds": 25, "smoothing_rounds": 5, "interaction_smoothing_rounds": 5}
+    others = {"learning_rate": 0.2, "min_cat_samples": 2, "n_jobs": 1, "random_state": 0}
+    return getattr(glassbox, f"ExplainableBoosting{task}")(**small | quick | others | options)
 
 
 def by_type(numeric, categorical, **options):

@@ -11,6 +11,7 @@ from whyproof.discrete.json_reading import parse_discrete
 from whyproof.errors import UnsupportedModel, WhyproofError
 from whyproof.model.model import Model
 from whyproof.readers.catboost import CatBoost
+from whyproof.readers.interpret import Interpret
 from whyproof.readers.library import Library, ModelFile, library_class, package_of
 from whyproof.readers.lightgbm import LightGBM
 from whyproof.readers.linear import LinearModels
@@ -21,7 +22,7 @@ from whyproof.readers.sklearn.wrappers import Unwrapped
 from whyproof.readers.xgboost import XGBoost
 
 LIBRARIES: dict[str, Library] = {
-    each.package: each for each in (XGBoost(), LightGBM(), CatBoost(), ScikitLearn())
+    each.package: each for each in (XGBoost(), LightGBM(), CatBoost(), Interpret(), ScikitLearn())
 }
 LIBRARIES["sklearn.linear_model"] = LinearModels()
 
@@ -108,7 +109,7 @@ def _recognise(source: Any) -> tuple[Library, str]:
         why = _WHY_NOT.get(name, "is not a model that whyproof reads")
         raise UnsupportedModel(
             f"{name} {why}; use a linear, tree, forest or boosted model of scikit-learn, XGBoost, "
-            "LightGBM or CatBoost."
+            "LightGBM or CatBoost, or an explainable boosting machine."
         )
     return _CLASSES[key], key[1]
 
@@ -127,6 +128,6 @@ def _read_content(file: ModelFile, missing: float | None, data: Any) -> Model:
         return parse_discrete(file.text)
     raise WhyproofError(
         "this is not a model file that whyproof reads; save the model with save_model as XGBoost "
-        "JSON or UBJ, LightGBM text, or CatBoost .cbm or JSON. A discrete classifier is plain JSON "
-        "that starts with {, without comments."
+        "JSON or UBJ, LightGBM text, or CatBoost .cbm or JSON, or an EBM with to_json. A discrete "
+        "classifier is plain JSON that starts with {, without comments."
     )

@@ -3,15 +3,20 @@
 import numpy as np
 import pandas as pd
 import pytest
+from category_encoders import CatBoostEncoder
+from feature_engine.imputation import MeanMedianImputer
+from feature_engine.outliers import Winsorizer
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import (
+    FunctionTransformer,
     KBinsDiscretizer,
     OneHotEncoder,
     OrdinalEncoder,
+    PowerTransformer,
     StandardScaler,
     TargetEncoder,
 )
@@ -19,7 +24,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import brute
 import whyproof as wp
-from pipeline_zoo import NUMBERS, by_type, edge_values, final, fitted, loans, source_scores
+from pipeline_zoo import LABELS, NUMBERS, by_type, edge_values, final, fitted, loans, source_scores
 
 
 def sparse_xgboost():
@@ -46,9 +51,23 @@ def narrow_xgboost():
     return by_type(StandardScaler(), OneHotEncoder()), final("xgboost")
 
 
+def curved_forest():
+    numeric = make_union(PowerTransformer(), FunctionTransformer(np.arcsinh))
+    return by_type(numeric, CatBoostEncoder(cols=list(LABELS))), final("forest")
+
+
+def capped_ebm():
+    numeric = make_pipeline(MeanMedianImputer(), Winsorizer(tail="both", fold=1))
+    steps = by_type(numeric, "passthrough").set_output(transform="pandas")
+    return steps, final("ebm")
+
+
 @pytest.fixture(
     scope="module",
-    params=[sparse_xgboost, usual_forest, binned_lightgbm, thresholded_forest, narrow_xgboost],
+    params=[
+        *(sparse_xgboost, usual_forest, binned_lightgbm, thresholded_forest, narrow_xgboost),
+        *(curved_forest, capped_ebm),
+    ],
 )
 def case(request):
     X, y = loans(gaps=True)

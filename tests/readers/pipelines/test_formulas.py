@@ -201,7 +201,7 @@ def test_other_functions_are_refused_and_the_remedy_works(func, reason):
 def test_a_threshold_on_a_plateau_is_refused():
     X = pd.DataFrame({"x": [-30.0, -20.0, 1.0] * 30})
     source = fitted(X, X.x < -25, function(np.expm1), final("lightgbm"))
-    with pytest.raises(wp.UnsupportedModel, match=r"'functiontransformer'.*so flat"):
+    with pytest.raises(wp.UnsupportedModel, match=r"'functiontransformer'.*column 'x'.*so flat"):
         wp.load(source)
 
 

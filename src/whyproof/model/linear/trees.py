@@ -21,7 +21,7 @@ def term_trees(features: Sequence[Feature], tested: Longs, terms: Floats) -> Gra
     if not chosen:
         tested, terms = np.zeros(1, dtype=np.int64), np.zeros((1, terms.shape[1]))
     counts = np.array([feature.cell_count for feature in chosen] or [1])
-    right, cut = np.concatenate([*map(_shape, counts.tolist())], axis=1)
+    right, cut = np.concatenate([*map(balanced_tree, counts.tolist())], axis=1)
     sizes = 2 * counts - 1
     starts, is_leaf = np.append(0, sizes.cumsum()).astype(np.int32), right == LEAF
     value = np.zeros((len(right), terms.shape[1]))
@@ -31,7 +31,7 @@ def term_trees(features: Sequence[Feature], tested: Longs, terms: Floats) -> Gra
     lengths = ((counts[is_set] + 63) // 64).repeat(counts[is_set] - 1)
     members = np.full(len(right), NO_SET, dtype=np.int32)
     members[nodes] = lengths.cumsum() - lengths
-    sets = _initial_runs(cut[nodes] + 1, lengths)
+    sets = initial_runs(cut[nodes] + 1, lengths)
     cut[nodes] = 0
     return Graphs(
         starts=starts,
@@ -49,19 +49,19 @@ def term_trees(features: Sequence[Feature], tested: Longs, terms: Floats) -> Gra
 
 
 @lru_cache(maxsize=256)
-def _shape(cells: int) -> Ints:
+def balanced_tree(cells: int) -> Ints:
     """Per node in preorder: its right child, and the last cell that goes left. Missing is first."""
     if cells == 1:
         return np.array([[LEAF], [0]], dtype=np.int32)
     half = cells // 2
-    left, right = _shape(half), _shape(cells - half)
+    left, right = balanced_tree(half), balanced_tree(cells - half)
     parts = [np.array([[2 * half], [half - 1]])]
     for part, first_node, first_cell in (left, 1, 0), (right, 2 * half, half):
         parts.append(part + np.outer([first_node, first_cell], part[0] != LEAF))
     return np.concatenate(parts, axis=1).astype(np.int32)
 
 
-def _initial_runs(counts: Ints, lengths: Longs) -> Words:
+def initial_runs(counts: Ints, lengths: Longs) -> Words:
     """Bitsets of so many words, end to end, each of which holds its first `counts` cells."""
     bits = (counts + 64 * (lengths.cumsum() - lengths)).repeat(lengths)
     bits = (bits - 64 * np.arange(len(bits))).clip(0, 64).astype(np.uint64)

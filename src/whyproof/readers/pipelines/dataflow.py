@@ -112,7 +112,9 @@ class Dataflow:
                 try:
                     crossings, at = stage.crossings(cuts[here], at, mode)
                 except UnreadableStep as error:
-                    raise error.refusal(self._step_of[outputs.start]) from None
+                    origin = int(self.origins()[inputs[0]])
+                    column = f" on column {self.names.get(origin, origin)!r}"
+                    raise error.refusal(self._step_of[outputs.start] + column) from None
                 parts.append((crossings, inputs[at]))
             cuts, columns = map(np.concatenate, zip(*parts, strict=True))
         return cuts, columns

@@ -24,6 +24,7 @@ from whyproof.readers.pipelines.stages import (
     FlatValues,
     Mode,
     Stage,
+    around,
     column_runs,
     flattened,
     is_absent,
@@ -100,7 +101,7 @@ class EstimatorInput(Stage):
 
     def own_cuts(self, width: int, mode: Mode) -> tuple[Floats, Longs]:
         """The cuts and the limits of the numeric features."""
-        cuts, at = flattened([getattr(each, "cuts", ()) for each in self.inner.features])
+        cuts, at = flattened([*map(_cuts_of, self.inner.features)])
         lowest, highest, _ = self._limits
         tiny = np.flatnonzero(~np.isnan(self.sparse_nonzero) & self.inner.is_tested & mode.sparse)
         below = np.nextafter(lowest, -np.inf)
@@ -133,6 +134,13 @@ class EstimatorInput(Stage):
         # Doubling moves such a number out of the cell of zero.
         values = np.where(values == self.sparse_nonzero[at], 2 * values, values)
         return np.where(is_absent(values), self.inner.layout.absent, values)
+
+
+def _cuts_of(feature: Feature) -> Floats:
+    """A categorical feature has cuts if it knows some `exact_numbers`, and no others."""
+    if isinstance(feature, NumericFeature):
+        return feature.cuts
+    return around(np.array(getattr(feature, "exact_numbers", ()), dtype=np.float64))
 
 
 def _typed_for(feature: Feature, values: FlatValues) -> FlatValues:

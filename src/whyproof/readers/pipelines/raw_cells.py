@@ -197,7 +197,8 @@ def _refuse_numbers_as_categories(
 ) -> None:
     inputs = flow.stages[-1].inputs
     discrete = flow.downstream(lambda stage: stage.is_discrete)
-    for origin in origins[inputs[final.categorical & ~discrete[inputs]]].tolist():
+    has_cuts = np.array([hasattr(each, "exact_numbers") for each in final.inner.features])
+    for origin in origins[inputs[final.categorical & ~has_cuts & ~discrete[inputs]]].tolist():
         if origin not in labels:
             raise UnsupportedModel(
                 f"the Pipeline computes with column {columns[origin].name!r} as a number, and its "
