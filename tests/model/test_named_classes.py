@@ -130,7 +130,7 @@ def test_names_are_printed_and_fields_keep_the_labels():
         reason, contrast = explainer.why(row), explainer.why_not(row, target=NAMES[1 - label])
         assert (reason.prediction, contrast.prediction) == (label, 1 - label)
         assert str(reason).endswith(f"THEN {NAMES[label]}")
-        assert str(contrast).endswith(f"it to {NAMES[1 - label]}")
+        assert f"it to {NAMES[1 - label]} (probability of " in str(contrast)
     values = explainer.attribute(loans(4))
     assert repr(values).startswith("Attribution of the margin of decline:")
     assert "margin of decline" in values.plot_bar().get_xlabel()

@@ -153,7 +153,10 @@ def test_labels_with_signs_are_quoted_in_rules_and_changes():
     encoder = make_column_transformer((OneHotEncoder(), list(X)))
     source = make_pipeline(encoder, DecisionTreeClassifier(random_state=0)).fit(X, y)
     explainer, reader = wp.Explainer(source), printed.Reader(source, X, {})
-    assert str(explainer.why_not(X[:1])) == "status '<0' -> '0<=X<200' changes it to '>50K'"
+    assert (
+        str(explainer.why_not(X[:1]))
+        == "status '<0' -> '0<=X<200' changes it to '>50K' (probability of '>50K': 0 -> 1)"
+    )
     rule = "IF status = '0<=X<200' AND 'age>30' = 'rent and bills' THEN '>50K'"
     assert str(explainer.why(X[1:2])) == rule
     for at in 0, 1, 7:

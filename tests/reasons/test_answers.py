@@ -40,7 +40,10 @@ ROW = {"income": 28000, "defaults": 3}
 def test_rules_and_changes_print_in_the_users_units(loans):
     assert str(loans.why(ROW)) == "IF income <= 31250 AND defaults > 1 THEN reject"
     contrast = loans.why_not(ROW, keep=["defaults"])
-    assert str(contrast) == "income 28000 -> 31251 changes it to accept"
+    assert (
+        str(contrast)
+        == "income 28000 -> 31251 changes it to accept (probability of reject: 1 -> 0)"
+    )
     assert contrast.example.to_dict("records") == [{"income": 31251, "defaults": 3}]
     assert contrast.example.dtypes.tolist() == [np.int64, np.int64]
     rule = loans.why(ROW).rule
@@ -78,7 +81,10 @@ def test_a_split_at_zero_reads_naturally():
     source = pytest.importorskip("lightgbm").LGBMClassifier(**settings, learning_rate=1)
     explainer = wp.Explainer(source.fit(X, X.debt > 0), X)
     assert str(explainer.why([0.0])) == "IF debt <= 0 THEN False"
-    assert str(explainer.why_not([0.0])) == "debt 0 -> 0.001 changes it to True"
+    assert (
+        str(explainer.why_not([0.0]))
+        == "debt 0 -> 0.001 changes it to True (probability of True: 0.013 -> 0.99)"
+    )
     least = math.ulp(0.0)
     ends = {"a": (None, -least), "b": (least, 5.0), "c": (-0.0, 0.0)}
     rule = {
@@ -96,7 +102,10 @@ def test_a_none_that_the_model_tells_from_missing_is_printed_as_none():
         "IF job is missing THEN 1",
         "IF job = 'None' THEN 2",
     ]
-    assert str(explainer.why_not(X.iloc[[0]], target=1)) == "job None -> missing changes it to 1"
+    assert (
+        str(explainer.why_not(X.iloc[[0]], target=1))
+        == "job None -> missing changes it to 1 (probability of 1: 0 -> 1)"
+    )
 
 
 def test_a_rule_about_missing_does_not_claim_a_none_that_the_model_reads_otherwise():

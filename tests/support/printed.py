@@ -8,6 +8,7 @@ import html
 import operator
 import re
 import warnings
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -79,7 +80,8 @@ class Reader:
 
     def check_change(self, text, row):
         """The change starts from the row's values, and leads to the printed outcome."""
-        changes, outcome = re.fullmatch("(.*) changes? it to (.*)", text).groups()
+        pattern = r"(.*) changes? it to (.*) \((?:from (\S+)|(.*) of (.*): (\S+) -> (\S+))\)"
+        changes, outcome, start, what, label, *numbers = re.fullmatch(pattern, text).groups()
         changed = row.copy()
         for change in split(changes, " and "):
             name = self._name(change)
@@ -89,6 +91,15 @@ class Reader:
         before, after = (predictions(self.source, each)[0] for each in (row, changed))
         assert is_printed_as(after, outcome), text
         assert after != before, text
+        assert start is None or is_printed_as(before, start), text
+        if what == "probability":
+            fitted = self.source if hasattr(self.source, "classes_") else self.source.estimator_
+            at = [*map(str, np.ravel(fitted.classes_))].index(unquoted(label))
+            for frame, number in zip((row, changed), map(Decimal, numbers), strict=True):
+                with warnings.catch_warnings(action="ignore"):
+                    true = self.source.predict_proba(frame.copy())[0, at]
+                last_digit = 10.0 ** min(number.as_tuple().exponent, number.adjusted() - 1)
+                assert abs(true - float(number)) <= last_digit / 2 + 1e-6, text
 
     def _name(self, text):
         words = map(unquoted, split(text.lstrip("("), " "))

@@ -14,8 +14,7 @@ from whyproof.errors import TimeLimit, Undecided
 from whyproof.explainer import Explainer
 from whyproof.model.domain import unbounded_note
 from whyproof.model.rows import Rows
-from whyproof.present.rules import change_text
-from whyproof.results.answers import Contrast, Reason, outcome_text
+from whyproof.results.answers import Contrast, Reason
 from whyproof.runtime.threads import run_tasks
 from whyproof.settings import Settings
 
@@ -115,10 +114,6 @@ def _columns(answers: list[Answer | None], settings: Settings) -> dict[str, pa.A
     def each(results: list[Any], field: str) -> list[Any]:
         return [None if result is None else getattr(result, field) for result in results]
 
-    changes = [
-        one and change_text(one.changes, outcome_text(settings.class_name(one.prediction)))
-        for one in contrasts
-    ]
     return {
         "prediction": label_array(each(reasons, "prediction"), classes),
         "reason": pa.array(each(reasons, "features"), names),
@@ -126,7 +121,7 @@ def _columns(answers: list[Answer | None], settings: Settings) -> dict[str, pa.A
         "reason_minimal": pa.array(each(reasons, "minimal"), flag),
         "reason_optimal": pa.array(each(reasons, "optimal"), flag),
         "contrast": pa.array(each(contrasts, "features"), names),
-        "change": pa.array(changes, pa.string()),
+        "change": pa.array(each(contrasts, "text"), pa.string()),
         "contrast_prediction": label_array(each(contrasts, "prediction"), classes),
         "contrast_minimal": pa.array(each(contrasts, "minimal"), flag),
         "contrast_optimal": pa.array(each(contrasts, "optimal"), flag),

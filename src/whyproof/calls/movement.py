@@ -35,7 +35,7 @@ def movement(settings: Settings, sums: Floats, prediction: Any) -> Movement:
     threshold = 0.5 if settings.threshold is None else settings.threshold
     before, after = numbers.tolist()
     shown = " -> ".join(_told_apart(before, after, landmarks=(threshold, 1.0)))
-    return Movement(before, after, f"{what} of {exact(settings.class_name(classes[at]))} {shown}")
+    return Movement(before, after, f"{what} of {exact(settings.class_name(classes[at]))}: {shown}")
 
 
 def _told_apart(before: float, after: float, landmarks: tuple[float, ...]) -> list[str]:

@@ -216,11 +216,6 @@ class Contrast(_FeatureSet, ChangedRow):
         Whether it is proved that no such set is smaller, or with `costs` cheaper.
     """
 
-    @property
-    def text(self) -> str:
-        """The change in one line."""
-        return change_text(self.changes, self._outcome)
-
     def to_dict(self) -> dict[str, Any]:
         """The result as plain JSON data."""
         return self._data(**self._change_data())
