@@ -315,8 +315,10 @@ def letters_of_commands(way):
     rows = way.write_rows("csv")
     way.command("codes --top 2 --out codes.csv", rows)
     yield from of_letters("codes.csv")
-    way.command("audit --codes codes.csv --out findings.csv", rows)
+    way.command("audit --codes codes.csv --out findings.csv --report report.html", rows)
     yield from of_letters("findings.csv")
+    for each in of_report():
+        yield Statement(each.row, *map(way.unnamed, (each.prediction, each.rule, each.change)))
     one = json.loads(way.command("codes --row 2 --json", rows))
     yield Letter(2, str(one["prediction"]), [e["code"] for e in one["codes"]], one["strength"])
     way.command("why --out reasons.csv", rows)

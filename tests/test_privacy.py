@@ -56,9 +56,11 @@ def test_codes_and_their_audit_hold_no_other_row_and_no_folder(case, training, t
     explainer, groups = wp.Explainer(case.source, training), {"who": ["job", "passport"]}
     batch, row = Batch(explainer, training[:9]), training.iloc[0]
     summary = batch.reason_codes(tmp_path / "codes.csv", groups=groups).summary
-    audit = batch.audit(codes=tmp_path / "codes.csv", groups=groups).audit
+    audit = batch.audit(
+        codes=tmp_path / "codes.csv", groups=groups, report=tmp_path / "r.html"
+    ).audit
     frame = explainer.reason_codes(training[:9], groups=groups)
-    assert "who" in frame.to_numpy(str)
+    assert frame.filter(like="code_").eq("who").any(axis=None)
     results = frame, explainer.strength(row, ["who"], groups=groups), audit, summary
     content = pickle.dumps(results) + b"".join(path.read_bytes() for path in tmp_path.iterdir())
     assert leaks(content) == []

@@ -160,6 +160,19 @@ def test_codes_in_memory(explainer):
         batch.audit(codes=frame[::-1], only=1)
 
 
+def test_a_chunk_grows_where_only_leaves_most_rows_out(monkeypatch):
+    rows, sizes, run = pd.concat([X.iloc[APPROVED[:3] + DECLINED[:1]]] * 300), [], AuditJob.run
+
+    def record(job, explainer, chunk):
+        sizes.append(len(chunk.rows))
+        return run(job, explainer, chunk)
+
+    monkeypatch.setattr(AuditJob, "run", record)
+    monkeypatch.setattr(AuditJob, "chunk_rows", lambda *_: 200)
+    outcome = Batch(wp.Explainer(fitted()), rows).audit(only=1)
+    assert (sizes, len(outcome.audit.findings)) == ([800, 400], 300)
+
+
 def test_no_row_has_the_prediction(run):
     options = f"{NAMED} --threshold decline=1 --only decline"
     assert (

@@ -14,8 +14,8 @@ import pyarrow as pa
 from whyproof import __version__
 from whyproof.batch.attributions import AttributeJob
 from whyproof.batch.audits import AuditJob
-from whyproof.batch.cases import DEFAULT_TOP, computed_unless, groups_of
-from whyproof.batch.chunks import Chunk, FileRows, MemoryRows, as_file
+from whyproof.batch.cases import DEFAULT_TOP, LARGEST_CHUNK, CaseJob, computed_unless, groups_of
+from whyproof.batch.chunks import BLOCK_ROWS, Chunk, FileRows, MemoryRows, as_file
 from whyproof.batch.given import with_given
 from whyproof.batch.given_codes import GivenCodes, read_codes
 from whyproof.batch.job import Job, as_names
@@ -203,7 +203,7 @@ class Batch:
     ) -> Outcome:
         anchor = self._checked_outputs(out, report, [_path(scores)])
         job.check(self._explainer)
-        scores, size = _opened(scores), self._chunk_rows or job.chunk_rows(self._explainer)
+        scores, size = _opened(scores), self._chunk_rows or self._default_chunk_rows(job)
         count, chunks = self._rows.count, self._rows.chunks(size, job.copies_id)
         if scores is not None:
             chunks = with_given(self._explainer, scores, self._rows, size, job.options()["groups"])
@@ -232,6 +232,19 @@ class Batch:
             kept = sum(len(parts[start]) for start in starts) if job.leaves_rows_out else count
             notes = (*self._rows.notes, *(sent.notes if sent else ()))
             return Outcome(count, resumed, str(result), notes, frame, audit, count - kept)
+
+    def _default_chunk_rows(self, job: Job) -> int:
+        """Under `only`, a chunk grows until it keeps about as many rows as it would without.
+
+        Otherwise its fixed cost would outweigh its few rows, and leave threads idle.
+        """
+        size = job.chunk_rows(self._explainer)
+        if not isinstance(job, CaseJob) or job.only is None or self._rows.count <= size:
+            return size
+        rows = next(self._rows.chunks(BLOCK_ROWS, default_id=False)).rows
+        label = self._explainer._settings.class_names.label(job.only)
+        kept = self._explainer.model.predict(rows).tolist().count(label)
+        return min(size * (len(rows) // max(kept, 1)), LARGEST_CHUNK)
 
     def _checked_outputs(self, out: Out, report: Out, read: Iterable[Path | None]) -> Path | None:
         """The output beside which finished chunks are kept."""
