@@ -7,6 +7,7 @@ import xgboost as xgb
 from matplotlib.figure import Figure
 from sklearn import (
     cluster,
+    covariance,
     ensemble,
     linear_model,
     mixture,
@@ -92,7 +93,7 @@ def test_a_label_that_never_occurs_has_no_probability():
         (linear_model.RidgeClassifier(), LABELS, "decision_function"),
         (ensemble.RandomForestRegressor(3, random_state=0), X * 2, "predict"),
         (xgb.XGBRegressor(n_estimators=3, n_jobs=1), X * 2, "predict"),
-        (ensemble.IsolationForest(n_estimators=5, random_state=0), None, "score_samples"),
+        (covariance.EllipticEnvelope(random_state=0), None, "score_samples"),
         (make_pipeline(preprocessing.StandardScaler(), svm.OneClassSVM()), None, "score_samples"),
         (neighbors.KernelDensity(), None, "score_samples"),
         (mixture.GaussianMixture(3, random_state=0), None, "predict_proba"),

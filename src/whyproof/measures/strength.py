@@ -65,7 +65,10 @@ class RowStrength:
         sums = np.zeros((len(start), self.count))
         self._move(was_fixed, fixed, leaves, False, sums)
         sums[:] = start[:, None]
-        add_reached(self._model.graphs, self._model.decision.single, leaves, sums)
+        first = 0
+        for run, single in self._model.runs:
+            add_reached(run, single, leaves[first : first + len(run.output)], sums)
+            first += len(run.output)
         return Mixed(fixed, leaves, sums, int(self._agreeing(sums)))
 
     def change(self, mixed: Mixed, toggled: Any) -> Floats:

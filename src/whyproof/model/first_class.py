@@ -9,6 +9,7 @@ and some sources never subtract. Each way of computing the column is therefore r
 | AdaBoost | a softmax of the score and its negative |
 | A softmax of two sums | a function of their gap |
 | A scikit-learn tree or forest | the mean of the first class's own votes |
+| A combination | its own rule has that column |
 """
 
 import sys
@@ -19,6 +20,7 @@ import numpy as np
 
 from whyproof.errors import WhyproofError
 from whyproof.model.arrays import Bools, Floats
+from whyproof.model.decision.combined import CombinedRule
 from whyproof.model.decision.links import Link
 from whyproof.model.decision.rule import Criterion, DecisionRule
 from whyproof.model.model import Model
@@ -40,6 +42,8 @@ def with_first_threshold(model: Model, threshold: Any) -> Model:
     decision = model.decision
     if not decision.has_probability:
         raise WhyproofError("threshold needs a model that gives probabilities; leave it out.")
+    if isinstance(decision, CombinedRule):
+        return replace(model, decision=decision.with_first_threshold(threshold))
     is_plain, has_one_sum = type(decision) is DecisionRule, len(decision.start) == 1
     if isinstance(decision, _FirstClassRule):
         return replace(model, decision=_with_share(decision, threshold, inclusive=False))

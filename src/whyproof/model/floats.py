@@ -1,7 +1,7 @@
 """Exact boundaries among floating-point numbers."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from numbers import Integral, Rational
 from typing import Any
@@ -15,6 +15,7 @@ FLOAT64_MAX = float(np.finfo(np.float64).max)
 
 _MAGNITUDE = np.int64(2**63 - 1)
 _NEIGHBOURS = np.arange(-16, 17)
+_PART = 2**16
 
 
 def _ranks(values: Floats) -> Longs:
@@ -66,6 +67,19 @@ def last_float_where(holds: Callable[[Floats], Bools], precision: Any, near: flo
             step = -((good - bad) // 256)
             ranks = good + step * np.arange(1, (bad - good - 1) // step + 1)
     return math.inf if bad == beyond else float(float_at(np.array([good]))[0])
+
+
+def every_float(first: Any, last: Any, most: int) -> Iterator[Any] | None:
+    """Every float of their type from `first` to `last`, in parts, unless there are too many."""
+    precision, integer = first.dtype, np.dtype(f"i{first.dtype.itemsize}")
+    low, high = (int(np.sign(end)) * int(abs(end).view(integer)) for end in (first, last))
+    if high - low > most:
+        return None
+    parts = (np.arange(at, min(at + _PART, high + 1)) for at in range(low, high + 1, _PART))
+    return (
+        abs(ranks).astype(integer).view(precision) * np.sign(ranks, dtype=precision)
+        for ranks in parts
+    )
 
 
 def roundoff(single: bool) -> float:

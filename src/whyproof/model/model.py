@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from os import PathLike
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from whyproof.errors import WhyproofError
 from whyproof.model.arrays import Bools, Cells, Floats, Longs
+from whyproof.model.decision.combined import CombinedRule
 from whyproof.model.decision.rule import Criterion, DecisionRule
 from whyproof.model.encoder import Encoder
 from whyproof.model.features import Feature
@@ -79,6 +81,8 @@ class Model:
     @property
     def score_name(self) -> str:
         """What `score` gives: "prediction", "probability" or "margin"."""
+        if isinstance(self.decision, CombinedRule):
+            return self.decision.score_kind
         if self.decision.is_linear and self.classes is None:
             return "prediction"
         is_probability = self.decision.is_linear and self.decision.has_probability
@@ -92,7 +96,8 @@ class Model:
         """The additive output: a booster's margin, or a scikit-learn forest's probability.
 
         Its shape is (rows,) for regression, for the second of two classes, and for a discrete
-        classifier's numeric class, which is its own score. Otherwise it is (rows, classes).
+        classifier's numeric class, which is its own score. Otherwise it is (rows, classes). A
+        calibrated model has the score of the model inside, and an average that of its members.
         """
         return self.score_sums(self.sums_of(X))
 
@@ -175,8 +180,38 @@ class Model:
         sums = np.tile(self.decision.start, (len(cells), 1))
         for start in range(0, len(cells), BLOCK):
             block = slice(start, start + BLOCK)
-            add_leaves(self.graphs, self.decision.single, cells[block], sums[block])
+            for run, single in self.runs:
+                add_leaves(run, single, cells[block], sums[block])
         return sums
+
+    @cached_property
+    def runs(self) -> list[tuple[Graphs, bool]]:
+        """The graphs in runs that add in one precision, and whether that is float32."""
+        graphs, singles = self.graphs, self.decision.single_sums[self.graphs.output]
+        ends = [0, *(1 + np.flatnonzero(np.diff(singles))).tolist(), len(singles)]
+        return [
+            (
+                graphs._replace(starts=graphs.starts[a : b + 1], output=graphs.output[a:b]),
+                bool(singles[a]),
+            )
+            for a, b in pairwise(ends)
+        ]
+
+    @cached_property
+    def of_score(self) -> "Model | None":
+        """A model whose only task is `score` as a plain sum of leaves, if the score is one."""
+        if not isinstance(self.decision, CombinedRule):
+            return self
+        if (line := self.decision.score.affine(np.ones(len(self.decision.start)))) is None:
+            return None
+        graphs, size = self.graphs, float(abs(line.weights).max()) or 1.0
+        sums = graphs.output[:, None] + np.arange(graphs.value.shape[1])
+        shares = (line.weights[sums] / size).repeat(np.diff(graphs.starts), axis=0)
+        value = (shares * graphs.value).sum(axis=1, keepdims=True)
+        start = np.array([line.weights / size @ self.decision.start])
+        rule = DecisionRule(Criterion.REGRESSION, start, divisor=1 / size, bias=line.offset)
+        graphs = graphs._replace(output=np.zeros_like(graphs.output), value=value)
+        return replace(self, graphs=graphs, decision=rule, classes=None)
 
     def score_sums(self, sums: Floats) -> Floats:
         """`score` for rows with these sums."""

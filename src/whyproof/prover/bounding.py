@@ -61,7 +61,7 @@ def tighten(masks: LeafMasks, work: Workspace, part: Longs, threshold: int) -> b
         slack = upper_bound(masks, work, part) - threshold
         if slack < 0:
             return False
-        _gather_losses(masks, work, part)
+        gather_losses(masks, work, part)
         slack, least_losses, has_dropped = slack + len(masks.trees), 0, False
         for turn in range(_LEFT_OVER + 1):
             for feature in range(len(masks.columns)):
@@ -80,7 +80,7 @@ def tighten(masks: LeafMasks, work: Workspace, part: Longs, threshold: int) -> b
                     _drop_above(masks, work, part, feature, slack)
                     has_dropped, choice.curve = True, NONE
                 elif turn == _SHARING and least_loss > 0:
-                    _take_shares(work, part, choice.curve, least_loss)
+                    take_shares(work, part, choice.curve, least_loss)
                     slack -= least_loss
             if _WORTH_SHARING * least_losses < slack:
                 break
@@ -99,7 +99,7 @@ def _drop_above(masks: LeafMasks, work: Workspace, part: Longs, feature: int, li
 
 
 @subroutine
-def _gather_losses(masks: LeafMasks, work: Workspace, part: Longs) -> None:
+def gather_losses(masks: LeafMasks, work: Workspace, part: Longs) -> None:
     """List the losses of the best leaves, whose ranks `upper_bound` has noted, as curves."""
     live, steps, curves = part[len(masks.cells) :], 0, 0
     is_settled = part[len(part) - len(masks.trees) :]
@@ -150,7 +150,7 @@ def enter_losses(work: Workspace, number: int) -> None:
 
 
 @subroutine
-def _take_shares(work: Workspace, part: Longs, number: int, least_loss: int) -> None:
+def take_shares(work: Workspace, part: Longs, number: int, least_loss: int) -> None:
     """Charge a feature's least loss to its trees, each as little as possible.
 
     A tree's `cap` is the lowest height at which its curve can be cut off without any cell's total

@@ -30,8 +30,9 @@ from whyproof.prover.cell_costs import (
 )
 from whyproof.prover.hill_climbing import HillClimber, climb, place
 from whyproof.prover.leaf_masks import LeafMasks
+from whyproof.prover.member_bounds import MemberArrays, climber_reaches, tighten_members
 from whyproof.prover.workspace import Workspace, make_workspace, narrow, open_box
-from whyproof.runtime.jit import Records, entry_point, record, subroutine
+from whyproof.runtime.jit import Records, entry_point, int64, record, subroutine
 
 #: How a search ends: with the climber at a point, with the proof, or with neither so far.
 FOUND, REFUTED, UNSETTLED = range(3)
@@ -80,7 +81,7 @@ def advance(
     Unless it is `NONE`, a climb from the feature `first` comes before that.
     """
     climber, masks, work, progress = search.climber, search.masks, search.work, search.progress[0]
-    if first != NONE and _climbs_to_goal(traced, climber, progress, costs, first):
+    if first != NONE and _climbs_to_goal(traced, search, costs, first, masks.tables):
         return FOUND
     if progress.depth == NEW and visits > 0:
         open_box(masks, work, traced.axes, climber.box, costs.costed)
@@ -89,7 +90,7 @@ def advance(
         progress.visits += 1
         part = work.parts[progress.depth]
         is_affordable = not len(costs.cells) or drop_dear_cells(masks, traced.axes, part, costs)
-        if not (is_affordable and tighten(masks, work, part, progress.threshold)):
+        if not (is_affordable and _tighten(search, part, masks.tables)):
             progress.depth -= 1
             continue
         feature, low, high = choose_split(masks, work, part, progress.tie_weight)
@@ -105,15 +106,42 @@ def advance(
             continue
         _take_choices(masks, work.choices, climber.point)
         place(traced, climber, climber.box, climber.point)
-        if _climbs_to_goal(traced, climber, progress, costs, 0) or feature == NONE:
+        if feature == NONE and _has_tables(masks.tables):  # a climb could lose what they give
+            return FOUND
+        if _climbs_to_goal(traced, search, costs, 0, masks.tables) or feature == NONE:
             return FOUND
     return REFUTED if progress.depth == 0 else UNSETTLED
 
 
 @subroutine
+def _has_tables(tables: MemberArrays | None) -> bool:
+    """Numba decides this as it compiles, but only for an argument, and drops the other branch."""
+    return tables is not None
+
+
+@subroutine
+def _tighten(search: BranchAndBound, part: Longs, tables: MemberArrays | None) -> bool:
+    if tables is None:
+        return tighten(search.masks, search.work, part, search.progress[0].threshold)
+    return tighten_members(search.masks, search.work, part, search.progress[0].threshold, tables)
+
+
+@subroutine
 def _climbs_to_goal(
-    traced: TracedGraphs, climber: HillClimber, progress: Records, costs: CostArrays, first: int
+    traced: TracedGraphs,
+    search: BranchAndBound,
+    costs: CostArrays,
+    first: int,
+    tables: MemberArrays | None,
 ) -> bool:
+    climber, progress = search.climber, search.progress[0]
+    if tables is not None:  # the total score only steers: up to a likely one, and then to the top
+        for wanted in (int64(progress.enough), int64(1 << 60)):
+            climb(traced, climber, first, wanted)
+            cost = cheapen(traced, climber, costs, min(wanted, climber.total[0]))
+            if cost < costs.limit and climber_reaches(tables, climber):
+                return True
+        return False
     # With costs, a point that reaches the threshold must not climb on into dearer cells.
     enough = progress.threshold if len(costs.cells) else progress.enough
     climb(traced, climber, first, enough)

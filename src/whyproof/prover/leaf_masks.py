@@ -15,7 +15,7 @@ meets. For `x <= 3 ? (y <= 1 ? 5 : 2) : 4`, with the leaves in the order 5, 4, 2
 Numbers, categories and missing are all alike from here on, and a tree pays only for its own tests.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,6 +44,7 @@ class LeafMasks(NamedTuple):
     """The trees that are not constant in a box; the others add up to `constant`.
 
     `cells` holds the model's cell for each of the columns', and `listed` the pairs by column.
+    The members of a combination count through `tables`, of `member_bounds`.
     """
 
     constant: int
@@ -56,6 +57,7 @@ class LeafMasks(NamedTuple):
     listed: Ints
     borders: Ints
     bits: Longs
+    tables: Any = None
 
 
 def _room(columns: Records, cells: Cells, trees: int, nodes: int, *sizes: int) -> LeafMasks:
@@ -89,7 +91,7 @@ def build_masks(pruned: PrunedTrees, whole: Bools) -> LeafMasks:
     constant, *sizes = _fill(
         traced.graphs, traced.axes, pruned.nodes, pruned.starts, room, spans, places, marks, keys
     )
-    arrays: tuple[Records, ...] = room[3:]
+    arrays: tuple[Records, ...] = room[3:-1]
     filled = (array[:size] for array, size in zip(arrays, sizes, strict=True))
     return LeafMasks(constant, columns, cells, *filled)
 

@@ -57,8 +57,10 @@ class BoxSplitter:
     def _added(self, leaves: Floats) -> Floats:
         """The sums of one leaf per tree, added as the source adds them."""
         rule = self._model.decision
-        terms = np.vstack([rule.start, leaves]).astype(rule.precision)
-        return np.add.accumulate(terms)[-1].astype(np.float64)
+        terms, is_single = np.vstack([rule.start, leaves]), rule.single_sums
+        sums = np.add.accumulate(terms)[-1]
+        sums[is_single] = np.add.accumulate(terms[:, is_single].astype(np.float32))[-1]
+        return sums
 
     def _parting(self, pruned: PrunedTrees, region: Region, point: Cells) -> int | None:
         """The test that parts the point from the leaf that would help it most, if any would."""

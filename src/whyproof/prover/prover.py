@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from whyproof.model.arrays import Cells
+from whyproof.model.decision.combined import is_general
 from whyproof.model.decision.margin import with_margin
-from whyproof.model.decision.rule import Criterion, Goal
+from whyproof.model.decision.rule import Criterion, DecisionRule, Goal
 from whyproof.model.model import Model
 from whyproof.prover.box import Space
+from whyproof.prover.combination import Combination, CombinedReplay
 from whyproof.prover.ensemble import Ensemble
 from whyproof.prover.query import Query, Strategy
 from whyproof.prover.replay import Replay
@@ -34,24 +36,25 @@ class Prover:
         """
         start = np.array([1] * len(self.model.features) if near is None else near, np.int32)
         goal = Goal(float(goal.low), float(goal.high), bool(goal.inside))
-        strategy, (rule, goal) = self._strategy, with_margin(self.model.decision, goal, surely)
+        strategy, (rule, replay) = self._strategy, self._replay(goal, surely)
         if rule is not self.model.decision:
             if (goal, surely) not in self._handicapped:
                 model = replace(self.model, decision=rule)
                 self._handicapped[goal, surely] = self._strategy_for(model)
             strategy = self._handicapped[goal, surely]
-        return strategy.query(Replay(self.space, rule.arrays, goal), start)
+        return strategy.query(replay, start)
 
     def is_decided(self, point: Cells, tolerance: float | None) -> bool:
         """Whether the source gives a point our prediction, in whatever order it adds."""
         if not self.model.decision.has_margin:
             return True
         against = self.goal_against(self.decision_value(point), tolerance)
-        rule, goal = with_margin(self.model.decision, against, surely=False)
-        return not Replay(self.space, rule.arrays, goal).is_witness(point)
+        return not self._replay(against, surely=False)[1].is_witness(point)
 
     def decision_value(self, point: Cells) -> float:
         """A point's decision value."""
+        if is_general(self.model.decision):
+            return CombinedReplay(self.space, self.model, _ANY, False).decision_value(point)
         return Replay(self.space, self.model.decision.arrays, _ANY).decision_value(point)
 
     def goal_against(self, value: float, tolerance: float | None) -> Goal:
@@ -61,6 +64,15 @@ class Prover:
             return rule.tolerance_goal(value, tolerance or 0.0)
         return rule.class_goal(rule.class_at(value), inside=False)
 
+    def _replay(self, goal: Goal, surely: bool) -> tuple[DecisionRule, Replay]:
+        """The rule under any margin, and what tells its witnesses."""
+        if is_general(self.model.decision):
+            return self.model.decision, CombinedReplay(self.space, self.model, goal, surely)
+        rule, goal = with_margin(self.model.decision, goal, surely)
+        return rule, Replay(self.space, rule.arrays, goal)
+
     def _strategy_for(self, model: Model) -> Strategy:
+        if is_general(model.decision):
+            return Combination(model, self.space)
         kind = SingleGraph if len(model.graphs.output) == 1 else Ensemble
         return kind(model, self.space)

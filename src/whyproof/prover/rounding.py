@@ -17,7 +17,7 @@ gets a `bonus` that pays for the step and for all rounding.
 """
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,9 @@ from whyproof.model.floats import FLOAT32_MAX, roundoff
 from whyproof.model.graphs import LEAF, Graphs
 from whyproof.model.model import Model
 from whyproof.runtime.jit import entry_point
+
+if TYPE_CHECKING:
+    from whyproof.prover.member_tables import MemberTables
 
 #: Scores stay below two to this power, which leaves room to add and shift them in 64 bits. A unit
 #: is then 512 float64 roundoffs of the largest sum, so the roundings made here come to less than
@@ -68,12 +71,16 @@ class Objective(NamedTuple):
         From this score on, rounding cannot keep a point out of the inequality.
     margin
         A point that scores this much more than another has a greater weighted computed sum too.
+    tables
+        Of a combination: what its members' scores must reach besides. `enough` and `margin` are
+        then only estimates.
     """
 
     scale: Scale
     threshold: int
     enough: int
     margin: int
+    tables: "MemberTables | None" = None
 
 
 class RoundingAllowance:
@@ -87,7 +94,8 @@ class RoundingAllowance:
 
     def __init__(self, model: Model) -> None:
         graphs, rule = model.graphs, model.decision
-        self._graphs, self._start, u = graphs, rule.start, roundoff(rule.single)
+        self._graphs, self._start, self._singles = graphs, rule.start, rule.single_sums
+        u = np.where(self._singles, roundoff(True), roundoff(False))
         self._outputs = graphs.output[:, None] + np.arange(graphs.value.shape[1])
         lows, highs = (
             self.by_sum(extreme.reduceat(graphs.value, graphs.starts[:-1]))
@@ -100,7 +108,7 @@ class RoundingAllowance:
         growth = 1.01 * (1 + u) ** len(sizes)
         self.errors = growth * u * ((partial + sizes) * (sizes > 0)).sum(axis=0)
         # The start may be cast too, and a cast to float32 errs by up to 2^-149 near zero.
-        self.errors += u * abs(rule.start) + len(sizes) * 2.0**-149 * rule.single
+        self.errors += u * abs(rule.start) + len(sizes) * 2.0**-149 * self._singles
         self.magnitudes = abs(rule.start) + sizes.sum(axis=0) + self.errors
         if not self.magnitudes.max() < (FLOAT32_MAX if rule.single else LARGEST_SUM):
             raise UnsupportedModel(
@@ -108,8 +116,7 @@ class RoundingAllowance:
                 "proved about it; train it on a rescaled target."
             )
         self._step = _power_of_two_above(self.magnitudes.max()) * 2.0 ** -STEP_BITS[rule.single]
-        votes = graphs.value[graphs.feature == LEAF] / self._step
-        share = (votes == np.rint(votes)).all(axis=1).mean() if len(votes) else 1.0
+        share = self._share_of_votes(graphs.value[graphs.feature == LEAF])
         # Either choice is sound. In float32 the bonus would be far too coarse, unless no leaf has
         # it.
         self._has_votes = share >= (1.0 if rule.single else 0.25)
@@ -122,11 +129,37 @@ class RoundingAllowance:
         return spread
 
     def scale(self, weights: Floats, parts: Floats) -> Scale:
-        """The scale for whole-number `weights` of the sums, which are `parts` before any cancel."""
+        """The scale for `weights` of the sums, which are `parts` before any cancel."""
         unit = _power_of_two_above(parts.sum() * self.magnitudes.max()) * 2.0**-SCORE_BITS
-        if self._has_votes and (parts == abs(weights)).all():
-            return Scale(weights, unit, math.ceil(parts @ (self.errors + self._step) / unit) + 2)
-        return Scale(weights, unit, 0)
+        has_bonus = self._has_votes and (parts == abs(np.rint(weights))).all()
+        return Scale(weights, unit, self._bonus(weights, unit) if has_bonus else 0)
+
+    def member_scales(self, weights: Floats) -> list[Scale]:
+        """A scale for each row of whole-number weights, all in one unit."""
+        graphs, unit = self._graphs, self.scale(weights.sum(axis=0), abs(weights).sum(axis=0)).unit
+        scales, is_leaf = [], graphs.feature == LEAF
+        for own in weights:
+            is_own = own[self._outputs].any(axis=1).repeat(np.diff(graphs.starts))
+            share = self._share_of_votes(graphs.value[is_own & is_leaf])
+            has_bonus = share >= (1.0 if self._singles[own != 0].any() else 0.25)
+            has_bonus &= unit <= self._step and not (self._start[own != 0] % self._step).any()
+            scales.append(Scale(own, unit, self._bonus(own, unit) if has_bonus else 0))
+        return scales
+
+    def highest_score(self, scale: Scale) -> int:
+        """No point scores more, and none less than its negative."""
+        exact = math.ceil(abs(scale.weights) @ self.magnitudes / scale.unit)
+        return exact + len(self._outputs) * (1 + scale.bonus) + 8
+
+    def greatest_total(self, scale: Scale, scores: Any) -> Any:
+        """For weights of one size: the most that the computed sums add up to, with their signs."""
+        weights, size = scale.weights, abs(scale.weights).max()
+        if scale.bonus:  # an exact sum is whole steps, and any other has paid for a step
+            return (
+                scores * scale.unit / size
+            ) // self._step * self._step + weights @ self._start / size
+        spare = (scores + 8) * scale.unit
+        return (spare + weights @ self._start + abs(weights) @ self.errors) / size
 
     def leaf_scores(self, scale: Scale) -> LeafScores:
         """The scores of the trees that have a weight."""
@@ -153,6 +186,13 @@ class RoundingAllowance:
         if scale.bonus:
             return Objective(scale, needed - spare, needed - spare, margin)
         return Objective(scale, needed - error, needed + 2 * error, margin)
+
+    def _share_of_votes(self, leaves: Floats) -> float:
+        votes = leaves / self._step
+        return float((votes == np.rint(votes)).all(axis=1).mean()) if len(votes) else 1.0
+
+    def _bonus(self, weights: Floats, unit: float) -> int:
+        return math.ceil(abs(weights) @ (self.errors + self._step) / unit) + 2
 
 
 def _power_of_two_above(number: float) -> float:

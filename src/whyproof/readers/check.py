@@ -15,7 +15,8 @@ show, while a fault at a single node may not. The probes are seeded, so a refusa
 **Cost.** The source is called on at most 256 rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any, NamedTuple, cast
 
@@ -23,6 +24,7 @@ import numpy as np
 
 from whyproof.errors import UnsupportedModel
 from whyproof.model.arrays import Bools, Cells, Floats, Ints, Longs
+from whyproof.model.decision.combined import CombinedRule
 from whyproof.model.decision.margin import has_one_class
 from whyproof.model.decision.rule import Criterion
 from whyproof.model.features import MISSING, CategoricalFeature, Feature, NumericFeature
@@ -35,7 +37,13 @@ from whyproof.readers.library import Library, copy_with, without_warnings
 from whyproof.readers.linear.scorecards import is_scorecard
 from whyproof.readers.pipelines.folded_model import FoldedModel
 from whyproof.readers.registry import library_of
-from whyproof.readers.sklearn.wrappers import sklearn_name, unwrap, wrapped_attribute
+from whyproof.readers.sklearn.wrappers import (
+    combination_name,
+    sklearn_name,
+    unwrap,
+    with_members,
+    wrapped_attribute,
+)
 from whyproof.runtime.jit import entry_point
 
 #: How far scores may differ, relative to the largest, as where a compiler fuses operations.
@@ -62,28 +70,61 @@ def check_against_source(model: Model, source: Any, missing: float | None = None
 
     `missing` is the number that the user declared to stand for a missing value.
     """
-    from joblib import parallel_config
-
-    library, probes = library_of(unwrap(source).final), draw_probes(model)
-    if model.has_slopes:
-        X = _as_input(model, _moved_off_cuts(model, probes))
-        rows = model.layout.rows(X)
-        sums, errors = model.sums_of(rows), cast(Terms, model.terms).errors(model.features, rows)
-    else:
-        X, sums = _as_input(model, probes), model.sums(probes.cells)
-        errors = np.full(len(sums), model.decision.sum_error)
+    library, (X, sums, errors) = library_of(unwrap(source).final), _probed(model)
     with without_warnings(), np.errstate(all="ignore"):
-        try:
-            # One thread, also because a forest's sum depends on the order of its trees.
-            with parallel_config(backend="sequential"):
-                scores, predictions = _outputs(library, _quiet(source, missing), X, missing)
-        except Exception as error:
-            cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
-            raise _refusal(model, f"it fails on rows that it should take ({cause})") from error
+        with _calling(model):
+            scores, predictions = _outputs(library, _quiet(source, missing), X, missing)
         expected = library.raw_scores_from_sums(model.decision, sums)
         _compare(model, "score", expected, scores, exact=False, errors=errors[:, None])
         if predictions is not None:
             _compare_predictions(model, sums, errors, predictions)
+
+
+def check_combination(model: Model, source: Any) -> None:
+    """The same for an estimator that combines others, each of which has been checked alone."""
+    rule, (X, sums, errors) = model.decision, _probed(model)
+    with without_warnings(), np.errstate(all="ignore"):
+        with _calling(model):
+            quiet = _quiet(source, None)
+            predictions = quiet.predict(X.copy())
+            has_probability = model.classes is not None and rule.has_probability
+            values = quiet.predict_proba(X.copy())[:, 1] if has_probability else predictions
+        if not isinstance(rule, CombinedRule):
+            _compare_predictions(model, sums, errors, predictions)
+            return
+        lows, highs = sums - errors[:, None], sums + errors[:, None]
+        if has_probability or model.classes is None:
+            ours, (low, high) = rule.linked(sums), rule.value.bounds(lows, highs)
+            what = "probability" if has_probability else "prediction"
+            theirs = np.where(np.isinf(ours[:, 0]) & np.isnan(values), ours[:, 0], values)
+            _compare(model, what, ours, theirs, exact=False, errors=(high - low)[:, None])
+        if rule.verdict is not None:
+            labels, (low, high) = model.predict_sums(sums), rule.verdict.bounds(lows, highs)
+            _compare(model, "class", labels, np.where(low == high, predictions, labels), exact=True)
+
+
+def _probed(model: Model) -> tuple[Any, Floats, Floats]:
+    """Probes as the source takes them, their sums, and how far the source's can be from those."""
+    probes = draw_probes(model)
+    if not model.has_slopes:
+        sums = model.sums(probes.cells)
+        return _as_input(model, probes), sums, np.full(len(sums), model.decision.sum_error)
+    X = _as_input(model, _moved_off_cuts(model, probes))
+    rows = model.layout.rows(X)
+    return X, model.sums_of(rows), cast(Terms, model.terms).errors(model.features, rows)
+
+
+@contextmanager
+def _calling(model: Model) -> Iterator[None]:
+    """On one thread, also because a forest's sum depends on the order of its trees."""
+    from joblib import parallel_config
+
+    try:
+        with parallel_config(backend="sequential"):
+            yield
+    except Exception as error:
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        raise _refusal(model, f"it fails on rows that it should take ({cause})") from error
 
 
 def _refusal(model: Model, finding: str) -> UnsupportedModel:
@@ -116,7 +157,9 @@ def _moved_off_cuts(model: Model, probes: Probes) -> Probes:
 
 def _as_input(model: Model, probes: Probes) -> Any:
     """An array where that will do, since the libraries are slow to take frames."""
-    needs_frame = isinstance(model, FoldedModel) and model.layout.needs_frame
+    needs_frame = model.layout.depends_on_types
+    if isinstance(model, FoldedModel):
+        needs_frame = model.layout.needs_frame
     if not probes.labels and not needs_frame:
         return probes.numbers
     columns = [probes.labels.get(at, numbers) for at, numbers in enumerate(probes.numbers.T)]
@@ -131,6 +174,8 @@ def _quiet(source: Any, missing: float | None) -> Any:
         return copy_with(source, steps=[*source.steps[:-1], (name, _quiet(last, missing))])
     if attribute := "estimator_" if is_scorecard(source) else wrapped_attribute(source):
         return copy_with(source, **{attribute: _quiet(getattr(source, attribute), missing)})
+    if combination_name(source):
+        return with_members(source, lambda member: _quiet(member, missing))
     return library_of(source).quiet_copy(source, missing)
 
 

@@ -13,12 +13,13 @@ from whyproof.errors import WhyproofError
 from whyproof.model.model import Model
 from whyproof.model.rows import Layout, as_frame, unnamed
 from whyproof.readers.builder import with_codes
-from whyproof.readers.check import check_against_source
+from whyproof.readers.check import check_against_source, check_combination
+from whyproof.readers.combined.assembly import read_combination
 from whyproof.readers.linear.scorecards import is_scorecard
 from whyproof.readers.pickles import holds_objects, load_object
 from whyproof.readers.pipelines.folding import fold
 from whyproof.readers.registry import read_file, read_final, refuse_missing
-from whyproof.readers.sklearn.wrappers import unwrap
+from whyproof.readers.sklearn.wrappers import combination_name, unwrap
 
 
 def load(
@@ -56,12 +57,25 @@ def load(
         if not holds_objects(path):
             return with_users_names(read_file(path, missing, data), data)
         source = load_object(path, trust_pickle)
+    final = unwrap(source).final
+    if combination_name(final) is None:
+        return with_users_names(_read_checked(source, missing, data), data)
+    refuse_missing(missing, type(final).__name__)
+    model = read_combination(
+        source, lambda each, has_rows: _read_checked(each, None, data if has_rows else None)
+    )
+    check_combination(model, source)
+    return with_users_names(model, data)
+
+
+def _read_checked(source: Any, missing: float | None, data: Any) -> Model:
+    """The model of an estimator that combines no others."""
     parts = unwrap(source)
     model = fold(parts, missing, data) if parts.steps else read_final(parts, missing, data)
     if is_scorecard(source):
         model = replace(model, kind=f"Scorecard with {type(parts.final).__name__}")
     check_against_source(model, source, missing)
-    return with_users_names(model, data)
+    return model
 
 
 def with_users_names(model: Model, data: Any) -> Model:

@@ -36,11 +36,13 @@ class GraphMixer(Mixer):
         self.cell_counts = [feature.cell_count for feature in model.features]
 
     @cached_property
-    def _graphs(self) -> Graphs:
+    def _runs(self) -> list[Graphs]:
         """With leaves in the source's precision."""
-        graphs = self._model.graphs
-        precision = np.float32 if self._model.decision.single else np.float64
-        return graphs._replace(value=graphs.value.astype(precision))
+        runs, value = self._model.runs, self._model.graphs.value
+        leaves: dict[bool, Any] = {
+            single: value.astype(np.float32) if single else value for single in {s for _, s in runs}
+        }
+        return [run._replace(value=leaves[single]) for run, single in runs]
 
     def encode(self, rows: Rows) -> Cells:
         """The model's cells."""
@@ -52,13 +54,18 @@ class GraphMixer(Mixer):
 
     def mix(self, row: EncodedRow, mixes: Mixes) -> Floats:
         """The outputs of the mixes."""
-        start = self._model.decision.start.astype(self._graphs.value.dtype)
-        sums = np.repeat(start[:, None], mixes.known.shape[1], axis=1)
+        count, start = mixes.known.shape[1], self._model.decision.start
+        types = {run.value.dtype for run in self._runs}
+        sums = {each: np.repeat(start.astype(each)[:, None], count, axis=1) for each in types}
         waiting = np.empty(WIDTH + 1, dtype=np.int32)
         masks = np.empty((WIDTH + 1, WIDTH), dtype=np.uint8)
         mixes = mixes._replace(known=mixes.known.view(np.uint8))
-        _add_mixes(self._graphs, row.cells, mixes, waiting, masks, sums)
-        return self._of_sums(sums.T.astype(np.float64, order="C"))
+        for run in self._runs:
+            _add_mixes(run, row.cells, mixes, waiting, masks, sums[run.value.dtype])
+        totals, *singles = (sums[each] for each in sorted(types, reverse=True))
+        for own in singles:  # members that add in float32, beside others
+            totals[self._model.decision.single_sums] = own[self._model.decision.single_sums]
+        return self._of_sums(totals.T.astype(np.float64, order="C"))
 
 
 @entry_point

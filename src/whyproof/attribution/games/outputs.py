@@ -96,6 +96,7 @@ class _TreesOutput(ModelOutput):
             decision.has_probability and bool(self.targets) and not has_numeric_class
         )
         self.is_score = name == "score" or (name == "probability" and decision.is_linear)
+        self.is_score &= model.of_score is not None
         self.method = model.score_name if name == "score" else name
 
     def evaluate(self, rows: Rows) -> Floats:
@@ -108,7 +109,7 @@ class _TreesOutput(ModelOutput):
     def sum_of_leaves(self) -> Model | None:
         model, graphs, decision = self._model, self._model.graphs, self._model.decision
         if self.is_score:
-            return model
+            return model.of_score
         if len(graphs.output) != 1 or graphs.value.shape[1] != len(decision.start):
             return None
         # Any output of a single tree is a value of its leaves.

@@ -88,7 +88,8 @@ class TreePath(Reference):
 
     def games(self, setup: GameSetup) -> RowGames:
         """These games exist only in the structure of the trees."""
-        return StructuralGames(setup, setup.output.settings.structure("TreePath"), Covers())
+        assert setup.output.sum_of_leaves is not None
+        return StructuralGames(setup, setup.output.sum_of_leaves, Covers())
 
 
 class _ReferenceFromCells(ReferenceFromRows):

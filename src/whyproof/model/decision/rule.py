@@ -8,8 +8,8 @@ the gap between two raw values, or the position of the first maximum. Each class
 decision values, and so is a regressor's tolerance. A `Goal` is such an interval, or the outside of
 one, and is all that a proof needs to know about "another prediction".
 
-Steps that never decrease compose without a new case. A threshold on the probability, with or
-without a calibrator before it, is found once as the last sum that stays below it.
+Steps that never decrease compose without a new case. A threshold on the probability is found once
+as the last sum that stays below it. Fitted calibrators and averages of members are in `combined`.
 """
 
 import math
@@ -44,6 +44,8 @@ class Criterion(IntEnum):
     MAXIMUM = 4
     #: The same of the linked values, where rounding can merge different raw values.
     LINKED_MAXIMUM = 5
+    #: The position of one of two classes, from the members of a `CombinedRule`.
+    COMBINED = 6
 
 
 class Goal(NamedTuple):
@@ -88,7 +90,7 @@ class DecisionRule:
     by_numpy
         Whether the source calls NumPy's `exp`: alone, or for a sigmoid as a softmax of two values.
     calibrators
-        What `calibrated` has put behind the link.
+        Functions behind the link, none of which changes the order of a column's values.
     sum_error, link_error
         For a source whose last bits are not fixed: how far one of its sums can be from ours, and
         the relative error of its link. See `margin`.
@@ -124,6 +126,11 @@ class DecisionRule:
     def is_linear(self) -> bool:
         """Whether the linked values are the raw ones."""
         return self.link == Link.IDENTITY and not self.calibrators
+
+    @property
+    def single_sums(self) -> Bools:
+        """Per sum: whether it is added in float32."""
+        return np.full(len(self.start), self.single)
 
     @property
     def precision(self) -> Any:
@@ -204,10 +211,6 @@ class DecisionRule:
             return holds(values[:, None].repeat(len(self.start), axis=1))
 
         return last_float_where(holds_at, self.precision, near)
-
-    def calibrated(self, calibrator: Callable[[Any], Any], threshold: float = 0.5) -> Self:
-        """The rule of one sum whose probability goes through a function that never decreases."""
-        return replace(self, calibrators=(*self.calibrators, calibrator)).with_threshold(threshold)
 
     def with_threshold(self, threshold: float, inclusive: bool = False) -> Self:
         """The rule `predict_proba(X)[:, 1] > threshold`, or `>=`, as NumPy evaluates it."""

@@ -3,6 +3,8 @@
 from functools import wraps
 from typing import Any, ClassVar
 
+import numpy as np
+
 from whyproof.model.model import Model
 from whyproof.readers.library import Library, copy_with
 from whyproof.readers.sklearn import ensembles
@@ -20,6 +22,9 @@ _READERS = {
     "HistGradientBoostingClassifier": (ensembles.read_histogram_boosting, "_predictors"),
     "HistGradientBoostingRegressor": (ensembles.read_histogram_boosting, "_predictors"),
     "AdaBoostClassifier": (ensembles.read_adaboost, "estimators_"),
+    "BaggingClassifier": (ensembles.read_bagged_trees, "estimators_"),
+    "BaggingRegressor": (ensembles.read_bagged_trees, "estimators_"),
+    "IsolationForest": (ensembles.read_isolation_forest, "offset_"),
 }
 
 
@@ -30,6 +35,7 @@ class ScikitLearn(Library):
     classes = tuple(_READERS)
     refuses_sparse_nan = True
     safe_types: ClassVar = {
+        "sklearn.calibration": "_CalibratedClassifier _SigmoidCalibration _TemperatureScaling",
         "sklearn.compose._column_transformer": "_RemainderColsList make_column_selector",
         "sklearn.ensemble._hist_gradient_boosting.binning": "_BinMapper",
         "sklearn.ensemble._hist_gradient_boosting.predictor": "TreePredictor",
@@ -47,6 +53,7 @@ class ScikitLearn(Library):
             "StratifiedShuffleSplit TimeSeriesSplit"
         ),
         "sklearn.tree._tree": "Tree",
+        "sklearn.utils._bunch": "Bunch",
         "sklearn.utils._metadata_requests": "MetadataRequest MethodMetadataRequest",
         "sklearn.utils.validation": "check_array",
     }
@@ -60,6 +67,8 @@ class ScikitLearn(Library):
     def raw_scores(self, source: Any, X: Any, missing: float | None) -> Any:
         if hasattr(source, "_predictors"):  # histogram boosting, whose regressor may have a link
             return source._raw_predict(X)
+        if hasattr(source, "offset_"):  # an isolation forest
+            return -np.log2(-source.score_samples(X)) * ensembles.usual_path_length(source)
         methods = ("decision_function", "predict_proba", "predict")
         method = next(getattr(source, name) for name in methods if hasattr(source, name))
         scores = method(X)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from whyproof.errors import UnsupportedModel
-from whyproof.model.arrays import Floats
+from whyproof.model.arrays import Bools, Floats
 from whyproof.model.decision.links import Link
 from whyproof.model.decision.rule import Criterion, DecisionRule
 from whyproof.model.features import CategoricalFeature, Feature, NumericFeature
@@ -20,6 +20,12 @@ from whyproof.readers.builder import build_model
 from whyproof.readers.library import library_class
 from whyproof.readers.node_arrays import CategoryTests, NodeArrays, checked_count, require, set_bits
 from whyproof.readers.pipelines.raw_features import RawLabels
+from whyproof.readers.sklearn.wrappers import is_bag_of_trees
+
+ADDS_IN_GROUPS = (
+    "With n_jobs above 1, bagging adds its members in groups, which can change the last bits of "
+    "its output. This model follows n_jobs=1."
+)
 
 #: Values of `tree_.split_kind`.
 _NUMERIC, _BITSET, _HASH = range(3)
@@ -47,6 +53,64 @@ def read_forest(source: Any) -> Model:
     rule = Criterion.MAXIMUM if hasattr(source, "classes_") else Criterion.REGRESSION
     decision = DecisionRule(rule, np.zeros(trees.value.shape[1]), divisor=float(len(members)))
     return _model(source, trees, uncut, decision)
+
+
+def read_bagged_trees(source: Any) -> Model:
+    """BaggingClassifier or BaggingRegressor over decision trees: a forest on drawn columns."""
+    members, is_classifier = source.estimators_, hasattr(source, "classes_")
+    if not is_bag_of_trees(source) or members[0].n_outputs_ != 1:
+        raise UnsupportedModel(
+            f"this {type(source).__name__} has several outputs, or methods of its own; fit a plain "
+            "one for each output."
+        )
+    values = [_tree(member).value[:, 0] for member in members]
+    if is_classifier:  # a tree may have seen only some of the classes
+        places = np.eye(len(source.classes_))
+        values = [v @ places[m.classes_.astype(int)] for v, m in zip(values, members, strict=True)]
+    uncut = _uncut_features(source, members[0]._support_missing_values(np.empty((0, 0))))
+    trees = _on_drawn_columns(_trees(members, values, uncut), source.estimators_features_)
+    rule = Criterion.MAXIMUM if is_classifier else Criterion.REGRESSION
+    decision = DecisionRule(rule, np.zeros(trees.value.shape[1]), divisor=float(len(members)))
+    notes = () if source.n_jobs in (None, 1) else (ADDS_IN_GROUPS,)
+    return replace(_model(source, trees, uncut, decision), notes=notes)
+
+
+def read_isolation_forest(source: Any) -> Model:
+    """IsolationForest. Its score is the mean length of a row's paths: short for outliers."""
+    members, uncut = source.estimators_, _uncut_features(source, takes_missing=True)
+    lengths = zip(source._decision_path_lengths, source._average_path_length_per_tree, strict=True)
+    trees = _trees(members, [depth + rest - 1.0 for depth, rest in lengths], uncut)
+    if source._max_features != len(uncut):  # otherwise it passes all columns, in their order
+        trees = _on_drawn_columns(trees, source.estimators_features_)
+    usual, count = len(members) * usual_path_length(source), float(len(members))
+    require(usual > 0, "its trees were grown on one row each")
+
+    def is_outlier(sums: Floats) -> Bools:
+        return np.asarray(-(2 ** -(sums[:, 0] / usual)) - source.offset_ < 0)
+
+    decision = DecisionRule(Criterion.THRESHOLD, np.zeros(1), divisor=count, has_probability=False)
+    boundary = decision.last_sum_where(is_outlier)
+    # The power errs by less than its spacing, which only a few neighbouring sums make up.
+    near = boundary + np.arange(-4096, 4097) * math.ulp(boundary if math.isfinite(boundary) else 0)
+    require((is_outlier(near[:, None]) == (near <= boundary)).all(), "its offset is crossed twice")
+    decision = replace(decision, boundary=boundary)
+    return replace(_model(source, trees, uncut, decision), classes=(-1, 1))
+
+
+def usual_path_length(forest: Any) -> float:
+    """The mean length of a path in an isolation forest's trees, by which it divides."""
+    from sklearn.ensemble._iforest import _average_path_length
+
+    return float(_average_path_length([forest._max_samples])[0])
+
+
+def _on_drawn_columns(trees: NodeArrays, drawn: Sequence[Any]) -> NodeArrays:
+    """The trees on the whole table, of which each was given the columns `drawn` for it."""
+    own = np.split(trees.feature.clip(0), np.cumsum(trees.sizes)[:-1])
+    pairs = zip(drawn, own, strict=True)
+    return replace(
+        trees, feature=np.concatenate([np.asarray(columns)[at] for columns, at in pairs])
+    )
 
 
 def read_gradient_boosting(source: Any) -> Model:

@@ -19,7 +19,7 @@ def with_wrappers_threshold(model: Model, wrapper: Any, library: Library) -> Mod
     name = type(wrapper).__name__
     if model.classes is None or len(model.classes) != 2:
         raise WhyproofError(f"{name} needs a classifier with two classes; pass its estimator.")
-    method, threshold, positive = _decision_of(wrapper)
+    method, threshold, positive = decision_of(wrapper)
     if positive is not None and positive not in model.classes:
         raise WhyproofError(f"pos_label of {name} is {positive!r}; use one of {model.classes}.")
     is_first = positive is not None and positive == model.classes[0]
@@ -40,7 +40,7 @@ def with_wrappers_threshold(model: Model, wrapper: Any, library: Library) -> Mod
     return replace(model, decision=decision)
 
 
-def _decision_of(wrapper: Any) -> tuple[str, Any, Any]:
+def decision_of(wrapper: Any) -> tuple[str, Any, Any]:
     """A wrapper's response method, its threshold in the type that it compares, and `pos_label`."""
     method = wrapper.response_method
     if method == "auto":

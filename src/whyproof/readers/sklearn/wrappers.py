@@ -1,13 +1,30 @@
 """Recognising scikit-learn's transformers and wrappers, and taking them apart."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from whyproof.errors import UnsupportedModel, WhyproofError
-from whyproof.readers.library import overrides, package_of
+from whyproof.readers.library import copy_with, overrides, package_of
 from whyproof.readers.linear.scorecards import binning_step, is_scorecard
 
 _THRESHOLDS = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
+#: The estimators that `readers.combined` reads.
+_COMBINATIONS = [
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "CalibratedClassifierCV",
+    "StackingClassifier",
+    "StackingRegressor",
+    "TransformedTargetRegressor",
+    "VotingClassifier",
+    "VotingRegressor",
+]
+_TREES = (
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreeClassifier",
+    "ExtraTreeRegressor",
+)
 
 #: A subclass that overrides one of these may compute something else than its base.
 _COMPUTING = ("transform", "_transform", "predict", "predict_proba", "decision_function")
@@ -66,6 +83,33 @@ def wrapped_attribute(source: Any) -> str | None:
     if not hasattr(source, "best_estimator_"):
         raise WhyproofError(f"{name} has kept no model; fit it with refit=True.")
     return "best_estimator_"
+
+
+def combination_name(source: Any) -> str | None:
+    """Which estimator that combines others this is. A bag of plain trees is a forest instead."""
+    if (kind := sklearn_name(source)) not in _COMBINATIONS:
+        return None
+    return None if kind.startswith("Bagging") and is_bag_of_trees(source) else kind
+
+
+def is_bag_of_trees(source: Any) -> bool:
+    """Whether all members of a bagging estimator are decision trees without categories."""
+    return all(
+        sklearn_name(each) in _TREES and getattr(each, "is_categorical_", None) is None
+        for each in getattr(source, "estimators_", ())
+    )
+
+
+def with_members(source: Any, change: Callable[[Any], Any]) -> Any:
+    """A shallow copy of a combination that prints nothing, with `change` applied to its members."""
+    if hasattr(source, "regressor_"):
+        return copy_with(source, regressor_=change(source.regressor_))
+    if hasattr(source, "estimators_"):
+        return copy_with(source, estimators_=[*map(change, source.estimators_)], verbose=0)
+    pairs = [
+        copy_with(pair, estimator=change(pair.estimator)) for pair in source.calibrated_classifiers_
+    ]
+    return copy_with(source, calibrated_classifiers_=pairs)
 
 
 def sklearn_name(source: Any) -> str | None:

@@ -1,0 +1,170 @@
+"""Time one reason for each further kind of model, against tuned XGBoost on the same data.
+
+    python benchmarks/model_kinds.py [--rows N] [--data NAME] [NAME ...]
+
+Every model has its library's default size. Each explains the same unseen rows with a prepared
+explainer, and its answers are first checked against the source's own predictor. The ratio is its
+median time for one reason over that of tuned XGBoost.
+"""
+
+import argparse
+import statistics
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import harness  # isort: skip
+import numpy as np
+import pandas as pd
+from lightgbm import LGBMClassifier
+from sklearn import ensemble
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.model_selection import train_test_split
+from xgboost import XGBClassifier
+
+import whyproof as wp
+from workloads import MODELS
+
+DATA_SETS = ("german_credit", "adult")
+#: Rows whose reasons are checked, and rows whose attribution is timed.
+CHECKED_ROWS, ATTRIBUTED_ROWS = 3, 200
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A line of the table: `make` gives the unfitted model for the training rows.
+
+    Text columns reach it as pandas categories, or as "text" or as "codes". The ratio should stay
+    under `target`.
+    """
+
+    make: Callable[[pd.DataFrame], Any]
+    target: float | None = None
+    labels: str = "category"
+
+
+def xgboost(**settings: Any) -> XGBClassifier:
+    """On one thread, with native categories."""
+    return XGBClassifier(enable_categorical=True, n_jobs=1, random_state=0, **settings)
+
+
+def lightgbm() -> LGBMClassifier:
+    """On one thread."""
+    return LGBMClassifier(n_jobs=1, verbose=-1, random_state=0)
+
+
+def calibrated(model: Any, method: str, folds: bool, target: float) -> Kind:
+    """One calibrated model, or the default mean of five."""
+    return Kind(lambda X: CalibratedClassifierCV(model, method=method, ensemble=folds), target)
+
+
+def three_members() -> list[tuple[str, Any]]:
+    """Boosters of three libraries."""
+    histogram = ensemble.HistGradientBoostingClassifier(random_state=0)
+    return [("xgboost", xgboost()), ("lightgbm", lightgbm()), ("histogram", histogram)]
+
+
+TUNED = {"n_estimators": 300, "max_depth": 4, "learning_rate": 0.05}
+TUNED |= {"subsample": 0.8, "colsample_bytree": 0.8}
+ANCHOR = "tuned-xgboost"
+
+KINDS = {
+    ANCHOR: Kind(lambda X: xgboost(**TUNED)),
+    "default-xgboost": Kind(lambda X: xgboost()),
+    "default-lightgbm": Kind(lambda X: lightgbm()),
+    "calibrated-sigmoid-lightgbm": calibrated(lightgbm(), "sigmoid", False, 3),
+    "calibrated-isotonic-xgboost": calibrated(xgboost(), "isotonic", False, 3),
+    "calibrated-temperature-lightgbm": calibrated(lightgbm(), "temperature", False, 3),
+    "folds-sigmoid-lightgbm": calibrated(lightgbm(), "sigmoid", True, 30),
+    "folds-isotonic-lightgbm": calibrated(lightgbm(), "isotonic", True, 30),
+    "folds-sigmoid-xgboost": calibrated(xgboost(), "sigmoid", True, 30),
+    "folds-isotonic-xgboost": calibrated(xgboost(), "isotonic", True, 30),
+    "soft-voting": Kind(lambda X: ensemble.VotingClassifier(three_members(), voting="soft")),
+    "hard-voting": Kind(lambda X: ensemble.VotingClassifier(three_members())),
+    "stacking": Kind(lambda X: ensemble.StackingClassifier(three_members())),
+    "bagging": Kind(lambda X: ensemble.BaggingClassifier(random_state=0), labels="codes"),
+    "isolation-forest": Kind(lambda X: ensemble.IsolationForest(random_state=0), labels="codes"),
+}
+
+
+@cache
+def split(data: str, labels: str) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
+    """Training rows, unseen rows, and the training target as 0 and 1."""
+    table = pd.read_csv(harness.DATA / f"{data}.csv")
+    X, y = table.iloc[:, :-1].copy(), table.iloc[:, -1].astype("category").cat.codes.astype(int)
+    X.columns = X.columns.str.replace(r"\W", "_", regex=True)
+    for name in X.select_dtypes(exclude="number"):
+        text = X[name].fillna("unknown").astype(object)
+        forms = {"text": text, "category": text.astype("category")}
+        X[name] = forms["category"].cat.codes if labels == "codes" else forms[labels]
+    train, test, train_y, _ = train_test_split(X, y, test_size=0.2, random_state=0)
+    return train, test, train_y
+
+
+@MODELS.cache(ignore=["model"])
+def _fit(model: Any, data: str, labels: str, _description: object) -> Any:
+    train, _, y = split(data, labels)
+    with warnings.catch_warnings(action="ignore"):
+        return model.fit(train, y)
+
+
+def fitted(data: str, name: str) -> Any:
+    """A kind's model, which is kept on disk for each version of scikit-learn."""
+    kind = KINDS[name]
+    model = kind.make(split(data, kind.labels)[0])
+    return _fit(model, data, kind.labels, (name, repr(model), __import__("sklearn").__version__))
+
+
+def check(source: Any, explainer: wp.Explainer, rows: pd.DataFrame, others: pd.DataFrame) -> None:
+    """Predictions are the source's, a reason forces them, and no feature of it can be left out."""
+    assert (explainer.model.predict(others) == np.ravel(source.predict(others))).all()
+    for at in range(min(len(rows), CHECKED_ROWS)):
+        row, mixed = rows.iloc[[at]], others.copy()
+        reason = explainer.why(row)
+        for name in reason.features:
+            mixed[name] = row[name].array.repeat(len(mixed))
+        assert (np.ravel(source.predict(mixed)) == reason.prediction).all()
+        if reason.minimal and reason.features:
+            example = explainer.counterexample(row, reason.features[1:])
+            assert np.ravel(source.predict(example))[0] != reason.prediction
+
+
+@cache
+def measure(data: str, name: str, count: int) -> tuple[float, list[str]]:
+    """The median seconds for one reason, and the other cells of the kind's line."""
+    source, (train, test, _) = fitted(data, name), split(data, KINDS[name].labels)
+    loading, explainer = harness.timed(lambda: wp.Explainer(source, train, n_jobs=1))
+    rows, some = test[:count], test[:ATTRIBUTED_ROWS]
+    check(source, explainer, rows, some)
+    runs = [harness.timed(partial(explainer.why, rows.iloc[[at]])) for at in range(len(rows))]
+    seconds, minimal = [each for each, _ in runs], sum(reason.minimal for _, reason in runs)
+    # A score that is no sum of leaves is sampled, and takes as long for one row as others for all.
+    is_sampled = explainer.attribute(some[:1]).standard_errors is not None
+    some = some[:1] if is_sampled or explainer.model.of_score is None else some
+    attributing, _ = harness.timed(lambda: explainer.attribute(some))
+    times = max(seconds), loading, attributing / len(some)
+    return statistics.median(seconds), [f"{minimal} of {len(rows)}", *map(harness.duration, times)]
+
+
+def main() -> None:
+    """Print a table for each data set."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=30, help="unseen rows to explain")
+    parser.add_argument("--data", choices=DATA_SETS, help="default: both")
+    harness.add_selection(parser, KINDS)
+    options = parser.parse_args()
+    harness.print_machine(["whyproof", "sklearn", "xgboost", "lightgbm"])
+    for data in [options.data] if options.data else DATA_SETS:
+        further = "Minimal", "Slowest", "Loading", "Attribution of a row"
+        harness.print_header(data, "One reason", "Ratio", "Target", *further)
+        for name in dict.fromkeys([ANCHOR, *harness.selected(options.names, KINDS)]):
+            median, cells = measure(data, name, options.rows)
+            ratio, target = median / measure(data, ANCHOR, options.rows)[0], KINDS[name].target
+            verdict = "" if target is None else f"{target:g}x" + ", missed" * (ratio >= target)
+            harness.print_row(name, harness.duration(median), f"{ratio:.3g}x", verdict, *cells)
+
+
+if __name__ == "__main__":
+    main()

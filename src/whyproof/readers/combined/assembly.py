@@ -1,0 +1,189 @@
+"""From a combination's members and outputs to one `Model`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+
+from whyproof.errors import UnsupportedModel
+from whyproof.model.arrays import Bools
+from whyproof.model.decision.combined import CombinedRule, is_general
+from whyproof.model.decision.demands import can_be_bounded
+from whyproof.model.decision.quantities import Mapped, Vote
+from whyproof.model.decision.rule import Criterion, DecisionRule
+from whyproof.model.features import Feature
+from whyproof.model.floats import roundoff
+from whyproof.model.graphs import LEAF, NO_SET, Graphs
+from whyproof.model.model import Model
+from whyproof.model.rows import Layout
+from whyproof.readers.builder import MOST_NODES
+from whyproof.readers.combined.estimators import read_outputs
+from whyproof.readers.combined.members import (
+    EXP_WOBBLE,
+    SUMS_PER_MEMBER,
+    Member,
+    Members,
+    Outputs,
+)
+from whyproof.readers.combined.shared_columns import SharedLayout, shared_feature, shared_layout
+from whyproof.readers.node_arrays import Damaged
+from whyproof.readers.pipelines.restating import restate
+from whyproof.readers.pipelines.transformers import input_layout
+from whyproof.readers.sklearn.wrappers import unwrap
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CombinedModel(Model):
+    """Several members over the cells that they share."""
+
+    dropped: Bools = field(kw_only=True)
+
+    @cached_property
+    def is_dropped(self) -> Bools:
+        """Per feature: whether every member's Pipeline drops it."""
+        return self.dropped
+
+
+def read_combination(source: Any, read: Callable[[Any, bool], Model]) -> Model:
+    """The model of an estimator that combines others, not yet compared with it as a whole.
+
+    `read` is as for `Members`.
+    """
+    members, parts = Members(read), unwrap(source)
+    try:
+        outputs = read_outputs(members, source)
+    except (Damaged, AttributeError, LookupError) as error:
+        raise UnsupportedModel(
+            f"this {type(parts.final).__name__} cannot be read ({error}); fit it again with the "
+            "installed sklearn, or update whyproof."
+        ) from error
+    found, kind = members.found, "Pipeline with " * bool(parts.steps) + outputs.kind
+    notes = dict.fromkeys([*(note for each in found for note in each.model.notes), *members.notes])
+    if len(found) == 1 and found[0].columns is None and outputs.score is found[0].score:
+        model = replace(found[0].model, decision=_rule_of_one(found[0].model, outputs))
+    else:
+        model = _joined(found, parts.final, outputs)
+    return replace(model, classes=outputs.classes, kind=kind, notes=tuple(notes))
+
+
+def _rule_of_one(model: Model, outputs: Outputs) -> DecisionRule:
+    """A weight on a number is proved only against limits on its sum, so the rule must be plain."""
+    own = model.decision
+    rule = _rule(outputs, own.start, [own.single] * len(own.start))
+    if not model.has_slopes or not is_general(rule):
+        return replace(rule, sum_error=own.sum_error)
+    value = outputs.prediction
+    if isinstance(value, Mapped) and isinstance(value.inner, Mapped) and not value.curve.wobble:
+        error = own.link_error + EXP_WOBBLE * roundoff(False)
+        return replace(own, calibrators=(_OnColumn(value.curve.function),), link_error=error)
+    raise _sloped(model)
+
+
+@dataclass(frozen=True)
+class _OnColumn:
+    """A function of a flat array, for a column."""
+
+    function: Callable[[Any], Any]
+
+    def __call__(self, values: Any) -> Any:
+        return self.function(values.ravel()).reshape(values.shape)
+
+
+def _rule(outputs: Outputs, start: Any, singles: Sequence[bool]) -> CombinedRule:
+    both, is_regressor = outputs.probabilities, outputs.classes is None
+    value = outputs.prediction if is_regressor else outputs.score if both is None else both.second
+    if not all(can_be_bounded(each, len(start)) for each in (value, outputs.prediction)):
+        raise UnsupportedModel(
+            f"in this {outputs.kind}, a member that combines others goes through a calibrator, a "
+            "vote or a link before it is combined again; use plain members, or ensemble=False."
+        )
+    rule = CombinedRule(
+        Criterion.REGRESSION,
+        start,
+        single=any(singles),
+        has_probability=both is not None,
+        score=outputs.score,
+        score_kind=outputs.score_kind,
+        value=value,
+        first=None if both is None else both.first,
+        verdict=None,
+        singles=tuple(singles),
+    )
+    return rule if is_regressor else rule.deciding_by(cast(Vote, outputs.prediction))
+
+
+def _joined(members: Sequence[Member], source: Any, outputs: Outputs) -> Model:
+    models = [each.model for each in members]
+    if sloped := [each for each in models if each.has_slopes]:
+        raise _sloped(sloped[0])
+    if sum(len(each.graphs.feature) for each in models) > MOST_NODES:
+        raise UnsupportedModel(f"the members have more than {MOST_NODES:,} nodes; use fewer.")
+    layout = _layout(members, source)
+    origins = [np.arange(len(layout.names)) if at is None else at for _, at, _ in members]
+    readers: list[list[tuple[int, int]]] = [[] for _ in layout.names]
+    for number, columns in enumerate(origins):
+        for own, column in enumerate(columns.tolist()):
+            readers[column].append((number, own))
+    features: list[Feature] = []
+    maps: list[dict[int, Any]] = [{} for _ in members]
+    for name, places in zip(layout.names, readers, strict=True):
+        feature, cells = shared_feature(name, [models[k].features[own] for k, own in places])
+        features.append(feature)
+        for (number, own), own_cells in zip(places, cells, strict=True):
+            if models[number].is_tested[own]:
+                maps[number][own] = own_cells
+    parts = [restate(each, features, origins[k], maps[k]) for k, each in enumerate(models)]
+    for number, model in enumerate(models):
+        if not model.has_tree_paths:
+            parts[number] = parts[number]._replace(cover=np.full(len(model.graphs.cover), np.nan))
+
+    start = np.zeros((len(models), SUMS_PER_MEMBER))
+    for number, model in enumerate(models):
+        start[number, : len(model.decision.start)] = model.decision.start
+    singles = [each.decision.single for each in models for _ in range(SUMS_PER_MEMBER)]
+    rule = _rule(outputs, start.ravel(), singles)
+    is_dropped = [bool(at) and all(models[k].is_dropped[own] for k, own in at) for at in readers]
+    graphs, dropped = _end_to_end(parts), np.array(is_dropped)
+    return CombinedModel(tuple(features), layout, graphs, rule, None, "", dropped=dropped)
+
+
+def _layout(members: Sequence[Member], source: Any) -> Layout:
+    own = [each.model.layout for each in members if each.columns is None]
+    if len(own) == len(members):
+        return shared_layout(own)
+    bagged = next(each.model.layout for each in members if each.columns is not None)
+    layout = input_layout([source])
+    layout = SharedLayout(
+        layout.names, layout.named, bagged.absent, rounds_whole_tables=bagged.single_integers
+    )
+    return shared_layout([*own, layout]) if own else layout
+
+
+def _end_to_end(parts: Sequence[Graphs]) -> Graphs:
+    """The graphs of all members, each of which adds to its own sums."""
+    nodes = np.cumsum([0, *(len(each.feature) for each in parts)])
+    words = np.cumsum([0, *(len(each.sets) for each in parts)])
+    width = max(each.value.shape[1] for each in parts)
+    moved = [
+        part._replace(
+            starts=part.starts[int(number > 0) :] + node,
+            output=part.output + SUMS_PER_MEMBER * number,
+            left=np.where(part.feature == LEAF, LEAF, part.left + node),
+            right=np.where(part.feature == LEAF, LEAF, part.right + node),
+            members=np.where(part.members == NO_SET, NO_SET, part.members + word),
+            value=np.pad(part.value, [(0, 0), (0, width - part.value.shape[1])]),
+        )
+        for number, (part, node, word) in enumerate(zip(parts, nodes, words, strict=False))
+    ]
+    fields: Any = zip(parts[0], zip(*moved, strict=True), strict=True)
+    return Graphs(*(np.concatenate(arrays).astype(like.dtype) for like, arrays in fields))
+
+
+def _sloped(model: Model) -> UnsupportedModel:
+    return UnsupportedModel(
+        f"a {model.kind} that puts weights on numbers is read under one rising calibrator, or "
+        "under np.exp or a scaler of its target, but not among several members; calibrate it with "
+        "ensemble=False, or bin its numeric columns, as KBinsDiscretizer does."
+    )

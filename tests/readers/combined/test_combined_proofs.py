@@ -1,0 +1,39 @@
+"""Reasons of combinations against a brute force on the source's own predictor."""
+
+import numpy as np
+import pytest
+
+import combined_zoo
+import pipeline_zoo
+import whyproof as wp
+
+
+def sets_of(space, answers):
+    return {frozenset(map(space.names.index, each.features)) for each in answers}
+
+
+@pytest.mark.parametrize("name", combined_zoo.NAMES)
+def test_predictions_and_reasons_are_the_sources(name):
+    case = combined_zoo.case(name)
+    source, space = case.source, case.space
+    tolerance = 0.4 if name in combined_zoo.REGRESSORS else None
+    explainer = wp.Explainer(source, domain=case.values, tolerance=tolerance, time_limit=None)
+    model = explainer.model
+    rows = pipeline_zoo.edge_rows(model)
+    slack = {"rtol": 1e-6 if model.decision.has_margin else 0, "atol": 0}
+    np.testing.assert_allclose(model.predict(rows), source.predict(rows), **slack)
+    if hasattr(source, "predict_proba"):
+        ours = model.decision.linked(model.sums_of(rows))[:, -1]
+        np.testing.assert_allclose(ours, source.predict_proba(rows)[:, 1], **slack)
+
+    assert len(set(space.predictions)) > 1
+    for at in range(0, len(space.points), 37):
+        row, truth = space.points.iloc[at], space.at(at, tolerance)
+        assert sets_of(space, explainer.reasons(row)) == truth.reasons
+        assert sets_of(space, explainer.contrasts(row)) == truth.contrasts
+        assert sets_of(space, [explainer.why(row)]) <= truth.reasons
+        assert set(explainer.relevance(row).relevant) == set(space.named(truth.relevant))
+        if contrast := explainer.why_not(row, smallest=True):
+            assert len(contrast.features) == min(map(len, truth.contrasts))
+            change = float(source.predict(contrast.example)[0]) - space.predictions[at]
+            assert abs(change) > (tolerance or 0)
