@@ -250,11 +250,13 @@ class NamedWay(Way):
         return super().command(words, rows, "--groups=groups.json", *names)
 
     def unnamed(self, text):
-        """A text that ends in the name of a class, as it would be with the label."""
+        """A text that names classes, as it would be with their labels."""
         if not self.names or text is None:
             return text
-        ((label, name),) = (each for each in self.names.items() if text.endswith(each[1]))
-        return text.removesuffix(name) + str(label)
+        labels = {name: str(label) for label, name in self.names.items()}
+        text, count = re.subn(rf"\b({'|'.join(labels)})\b", lambda name: labels[name[0]], text)
+        assert count == 1 + (" it to " in text), text
+        return text
 
 
 @cache

@@ -94,9 +94,10 @@ def test_details_give_the_rows_values_of_tested_features():
             texts = {
                 n: "missing" if pd.isna(v) else str(v).removesuffix(".0") for n, v in values.items()
             }
-            assert line[f"detail_{place}"] == ", ".join(
-                f"{n} is {t}" for n, t in texts.items()
-            ).replace("is None", "is 'None'")
+            texts = {
+                n: repr(t) if t in ("None", "<script>", "=1+1") else t for n, t in texts.items()
+            }
+            assert line[f"detail_{place}"] == ", ".join(f"{n} is {t}" for n, t in texts.items())
             seen.add(code)
     assert seen == {"Money", "age", "region"}
     assert frame["detail_4"].isna().all()

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from sklearn.tree import DecisionTreeClassifier
 
 import whyproof as wp
 from loans import fitted, loans, read_text, with_ids
@@ -107,6 +109,16 @@ def test_results_do_not_depend_on_chunks_or_threads(run, sent):
         run(f"codes {GROUPED} --only decline --top 2 --out again.csv {options}")
         assert Path("again.csv").read_bytes() == Path("codes.csv").read_bytes()
         assert findings(run, "codes.csv", options) == first
+
+
+@pytest.mark.parametrize("reference", [None, wp.Background()])
+def test_tied_scores_give_the_same_letters_in_any_chunks(reference):
+    points = pd.DataFrame(product(range(3), repeat=5), columns=list("abcde"))
+    tree = DecisionTreeClassifier(random_state=0).fit(points, points.sum(axis=1) > 5)
+    explainer = wp.Explainer(tree, points, n_jobs=1)
+    batches = (Batch(explainer, points[::5], chunk_rows=size) for size in (1, 256))
+    frames = (batch.reason_codes(top=2, reference=reference).frame for batch in batches)
+    pd.testing.assert_frame_equal(*frames)
 
 
 def test_codes_go_straight_back_in_however_they_are_matched(run, sent, explainer):
@@ -267,7 +279,7 @@ def test_why_takes_groups_and_named_classes(run, sent, explainer):
     assert {name for line in lines for name in line["reason"]} <= {*GROUPS, "open loans"}
     found = [line for line in lines if line["contrast"]]
     assert found
-    assert all(group not in e["contrast"] and e["change"].endswith("to approve") for e in found)
+    assert all(group not in e["contrast"] and "it to approve (" in e["change"] for e in found)
 
 
 def test_a_named_threshold(run):

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from whyproof.audit.scores import Scores
 from whyproof.calls.cases import CaseReader, Cases
+from whyproof.calls.given_scores import OWN_ROUNDING
 from whyproof.calls.measuring import Measurer
 from whyproof.calls.reasoning import Reasoner
 from whyproof.errors import check_count
@@ -56,7 +58,7 @@ class CodeChooser:
                 self._measurer.of_row(cases.keys[at], grouping),
                 cases.scores_of(at)[1],
             )
-            ranking = scores.ranked(scores.cited(len(grouping.names))[0])
+            ranking = _ranking(scores)
             best = _strongest_codes(strength, ranking, qualifies, top)
             withheld = [unit for unit in ranking if best.fixed[unit] and is_barred[unit]]
             if withheld:
@@ -98,6 +100,18 @@ class CodeChooser:
                 value = CellValues(self.settings.domain[feature], own, cell).typed_own
                 parts.append(f"{exact(model.feature_names[feature])} is {exact(value)}")
         return ", ".join(parts)
+
+
+def _ranking(scores: Scores) -> list[int]:
+    """The units that surely score in favour, the most first, and in column order where they tie.
+
+    The last digits of a score depend on how many rows were attributed together. A letter must not,
+    so scores that differ only there count as tied.
+    """
+    ranked = np.array(scores.ranked(scores.cited(len(scores.value))[0]), dtype=np.int64)
+    sizes = np.abs(scores.value[ranked])
+    is_lower = -np.diff(sizes, prepend=sizes[:1]) > OWN_ROUNDING * np.abs(scores.value).sum()
+    return ranked[np.lexsort((ranked, is_lower.cumsum()))].tolist()
 
 
 def _strongest_codes(
