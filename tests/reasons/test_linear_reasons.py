@@ -13,7 +13,8 @@ import printed
 import whyproof as wp
 from whyproof.batch import Batch
 
-ROWS = range(1, 4)
+#: The first has a special code, and the second a missing value, in the tables that have those.
+ROWS = (1, 2)
 
 
 def explainer_of(name, **options):
@@ -131,6 +132,24 @@ def test_a_missing_value_becomes_a_number_near_the_domain():
     incomes = [each.changes["income"][1] for each in changes if each is not None]
     assert incomes
     assert all(45_000 <= income < 100_000 for income in incomes)
+
+
+@pytest.mark.parametrize("name", ["lasso", "scaled three"])
+def test_counterexamples_tables_and_importance(name):
+    explainer, (source, X, tolerance) = explainer_of(name), linear_zoo.case(name)
+    row = X.iloc[[1]]
+    (space, truth), own = truth_of(name, row), source.predict(row)[0]
+    for line in explainer.subset_table(row).itertuples():
+        assert line.sufficient == truth.is_sufficient([*map(space.names.index, line.features)])
+        example = explainer.counterexample(row, line.features)
+        assert (example is None) == line.sufficient
+        if example is not None:
+            other, kept = source.predict(example)[0], list(line.features)
+            assert other != own if tolerance is None else abs(other - own) > tolerance
+            assert example[kept].values.tolist() == row[kept].values.tolist()
+    shares = [np.mean([at in each for each in truth.reasons]) for at in range(len(X.columns))]
+    assert list(explainer.importance(row, "frequency").values()) == pytest.approx(shares)
+    assert len(explainer.audit(X[:0]).findings) == len(explainer.attribute(X[:0])) == 0
 
 
 def test_groups_are_freed_as_one():
