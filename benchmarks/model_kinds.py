@@ -21,7 +21,11 @@ import pandas as pd
 from lightgbm import LGBMClassifier
 from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
 import whyproof as wp
@@ -37,12 +41,13 @@ class Kind:
     """A line of the table: `make` gives the unfitted model for the training rows.
 
     Text columns reach it as pandas categories, or as "text" or as "codes". The ratio should stay
-    under `target`.
+    under `target`. `domain` is the explainer's.
     """
 
     make: Callable[[pd.DataFrame], Any]
     target: float | None = None
     labels: str = "category"
+    domain: str | None = None
 
 
 def xgboost(**settings: Any) -> XGBClassifier:
@@ -58,6 +63,21 @@ def lightgbm() -> LGBMClassifier:
 def calibrated(model: Any, method: str, folds: bool, target: float) -> Kind:
     """One calibrated model, or the default mean of five."""
     return Kind(lambda X: CalibratedClassifierCV(model, method=method, ensemble=folds), target)
+
+
+def scorecard(X: pd.DataFrame) -> Any:
+    """Logistic regression on the weights of evidence of optbinning's default bins."""
+    from optbinning import BinningProcess, Scorecard
+
+    return Scorecard(BinningProcess(list(X)), LogisticRegression(max_iter=1000))
+
+
+def logistic(X: pd.DataFrame) -> Any:
+    """On scaled numbers and one-hot labels."""
+    numbers = list(X.select_dtypes("number"))
+    labels = OneHotEncoder(handle_unknown="ignore")
+    columns = make_column_transformer((StandardScaler(), numbers), remainder=labels)
+    return make_pipeline(columns, LogisticRegression(max_iter=1000))
 
 
 def three_members() -> list[tuple[str, Any]]:
@@ -81,6 +101,9 @@ KINDS = {
     "folds-isotonic-lightgbm": calibrated(lightgbm(), "isotonic", True, 30),
     "folds-sigmoid-xgboost": calibrated(xgboost(), "sigmoid", True, 30),
     "folds-isotonic-xgboost": calibrated(xgboost(), "isotonic", True, 30),
+    "scorecard": Kind(scorecard, 3, "text"),
+    "logistic": Kind(logistic, 3, "text", domain="data"),
+    "logistic-unbounded": Kind(logistic, 3, "text"),
     "soft-voting": Kind(lambda X: ensemble.VotingClassifier(three_members(), voting="soft")),
     "hard-voting": Kind(lambda X: ensemble.VotingClassifier(three_members())),
     "stacking": Kind(lambda X: ensemble.StackingClassifier(three_members())),
@@ -135,7 +158,9 @@ def check(source: Any, explainer: wp.Explainer, rows: pd.DataFrame, others: pd.D
 def measure(data: str, name: str, count: int) -> tuple[float, list[str]]:
     """The median seconds for one reason, and the other cells of the kind's line."""
     source, (train, test, _) = fitted(data, name), split(data, KINDS[name].labels)
-    loading, explainer = harness.timed(lambda: wp.Explainer(source, train, n_jobs=1))
+    loading, explainer = harness.timed(
+        lambda: wp.Explainer(source, train, domain=KINDS[name].domain, n_jobs=1)
+    )
     rows, some = test[:count], test[:ATTRIBUTED_ROWS]
     check(source, explainer, rows, some)
     runs = [harness.timed(partial(explainer.why, rows.iloc[[at]])) for at in range(len(rows))]

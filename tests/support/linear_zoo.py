@@ -8,7 +8,8 @@ import pandas as pd
 from optbinning import BinningProcess, Scorecard
 from sklearn import linear_model as lm
 from sklearn.base import clone
-from sklearn.compose import make_column_transformer
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
@@ -102,6 +103,9 @@ def _specs():
         (OneHotEncoder(handle_unknown="ignore"), ["purpose"]),
     )
     yield "curves", (make_pipeline(curves, logistic), "two", {})
+    yield "calibrated", (scaled(CalibratedClassifierCV(LinearSVC(), ensemble=False)), "two", {})
+    logged = TransformedTargetRegressor(scaled(lm.Ridge()), func=np.log, inverse_func=np.exp)
+    yield "logged target", (logged, "positive", {})
     tuned = FixedThresholdClassifier(scaled(logistic), threshold=0.2, pos_label=0)
     yield "threshold", (tuned, "two", {})
     bins = KBinsDiscretizer(3, strategy="uniform")

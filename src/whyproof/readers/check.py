@@ -194,6 +194,7 @@ def _compare_predictions(model: Model, sums: Floats, errors: Floats, predictions
     if decision.criterion is Criterion.REGRESSION:
         ours, moved = decision.linked(sums), decision.linked(sums + errors[:, None])
         errors = abs(moved - ours) + decision.link_error * abs(ours)
+        errors[(moved > FLOAT32_MAX) & decision.has_margin] = np.inf  # it may overflow in float32
         _compare(model, "prediction", ours, predictions, exact=False, errors=errors)
     else:
         labels = model.labels[decision.decide(sums)]

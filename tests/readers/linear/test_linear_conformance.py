@@ -75,6 +75,7 @@ def test_options_and_containers():
     assert_same(lm.TweedieRegressor(power=0).fit(SCALED, SIGNAL), SCALED)
     single = SCALED.astype(np.float32)
     assert_same(lm.RidgeClassifier().fit(single, y), single, rtol=1e-5)
+    assert_same(lm.PoissonRegressor().fit(single, np.exp(SIGNAL / 2)), single, rtol=1e-5)
     scaled = make_pipeline(StandardScaler(), lm.SGDClassifier("log_loss", random_state=0))
     assert_same(scaled.fit(single, y), single, single, rtol=1e-4)
     matrix = sparse.csr_matrix(values * (values > 0))
@@ -82,7 +83,9 @@ def test_options_and_containers():
     assert_same(GridSearchCV(svm.LinearSVC(), {"C": [1, 2]}, cv=2).fit(SCALED, y), SCALED)
 
 
-@pytest.mark.parametrize("name", [name for name in linear_zoo.SPECS if "bare" not in name])
+@pytest.mark.parametrize(
+    "name", [name for name in linear_zoo.SPECS if not name.startswith(("bare", "cal"))]
+)
 def test_both_sides_of_each_cut_and_unseen_labels(name):
     source, rows, _ = linear_zoo.case(name)
     edges = edge_rows(wp.load(source, data=rows))
