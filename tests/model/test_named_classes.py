@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from catboost import CatBoostClassifier
+from interpret.glassbox import ExplainableBoostingClassifier
 from lightgbm import LGBMClassifier
 from sklearn import ensemble
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neighbors import KNeighborsClassifier
@@ -20,6 +22,7 @@ from xgboost import XGBClassifier
 
 import whyproof as wp
 from loans import fitted, loans
+from whyproof.errors import Undecided
 
 NAMES = {0: "approve", 1: "decline"}
 RANDOM = np.random.default_rng(0)
@@ -44,6 +47,10 @@ SOURCES = {
     "multiclass": lambda: LGBMClassifier(objective="multiclass", num_class=2, **QUIET),
     "catboost": lambda: CatBoostClassifier(
         verbose=0, thread_count=1, allow_writing_files=False, **SMALL
+    ),
+    "calibrated": lambda: CalibratedClassifierCV(SOURCES["xgboost"](), cv=2),
+    "vote": lambda: ensemble.VotingClassifier(
+        [(name, SOURCES[name]()) for name in ("forest", "boosting")], voting="soft"
     ),
     "neighbours": lambda: KNeighborsClassifier(n_neighbors=10),
 }
@@ -90,6 +97,27 @@ def test_reasons_and_contrasts_hold_at_a_tie_of_the_first_class(name):
         example = explainer.why_not(GRID.iloc[at]).example
         assert (source.predict_proba(example)[0, 0] > threshold) != is_first[at]
     assert len(explainer.audit(GRID[:5], wp.Explainer(source).attribute(GRID[:5])).findings) == 5
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        LogisticRegression(),
+        ExplainableBoostingClassifier(interactions=0, outer_bags=1, max_rounds=30, n_jobs=1),
+    ],
+)
+def test_where_the_last_bits_are_not_fixed_a_tie_of_the_first_class_is_undecided(source):
+    first, answers = source.fit(X, Y).predict_proba(GRID)[:, 0], []
+    for at in np.argsort(first)[[0, 60, 124]]:
+        explainer = wp.Explainer(source, X, threshold={0: float(first[at])}, domain="data")
+        clear = first != first[at]
+        assert (explainer.model.predict(GRID) == np.where(first > first[at], 0, 1))[clear].all()
+        try:
+            answers.append(explainer.why(GRID.iloc[at]).prediction)
+        except Undecided:
+            answers.append(None)
+    assert answers[:2] == [None, None]
+    assert answers[2] in (None, 1)  # near 1, many sums round to one probability
 
 
 def test_a_linear_model_and_a_function_take_the_first_class_too():

@@ -12,7 +12,6 @@ and some sources never subtract. Each way of computing the column is therefore r
 | A combination | its own rule has that column |
 """
 
-import sys
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -83,11 +82,7 @@ def _on_one_sum(rule: DecisionRule, threshold: Any) -> DecisionRule:
     def is_first(sums: Floats) -> Bools:
         return (rule.linked(-sums) if is_softmax else 1 - rule.linked(sums))[:, 0] > threshold
 
-    # Where the last bits are not fixed, the first column's relative error can be its own. Near 1,
-    # that is a far greater share of the second column, on which the margin is reckoned.
-    error = rule.link_error / max(1 - float(threshold), sys.float_info.epsilon)
-    boundary = rule.crossing(is_first)
-    return replace(rule, criterion=Criterion.THRESHOLD, boundary=boundary, link_error=error)
+    return replace(rule, criterion=Criterion.THRESHOLD, boundary=rule.crossing(is_first))
 
 
 def _on_gap(rule: DecisionRule, threshold: Any) -> DecisionRule:
