@@ -61,6 +61,10 @@ class Explainer:
         source's labels, and an argument that gives a class takes either.
     tolerance
         How far a regressor's prediction may move and still be the same. Reasons need it.
+    offset
+        The column that is added to the margin, as `base_margin`, `init_score` or `baseline` is, or
+        a list with one for each class. It is no feature: it is part of the base value, and proofs
+        hold it fixed. `data` and the rows to explain must have it.
     time_limit
         Seconds for each question about one row, or `None`. Compiling is not counted.
     n_jobs
@@ -86,12 +90,13 @@ class Explainer:
         threshold: float | Mapping[Any, float] | None = None,
         class_names: Mapping[Any, str] | None = None,
         tolerance: float | None = None,
+        offset: Any = None,
         time_limit: float | None = 10.0,
         n_jobs: int | None = None,
     ) -> None:
         self.__setstate__(
             checked_settings(
-                source, data, domain, threshold, tolerance, time_limit, n_jobs, class_names
+                source, data, domain, threshold, tolerance, time_limit, n_jobs, class_names, offset
             )
         )
 

@@ -26,6 +26,7 @@ from whyproof.model.first_class import with_first_threshold
 from whyproof.model.grouping import Grouping, read_groups
 from whyproof.model.linear.grid import unbounded_features
 from whyproof.model.model import Model
+from whyproof.model.offsets import awaits_offset, offset_names, with_offset, without_columns
 from whyproof.model.privacy import only_read_columns
 from whyproof.model.rows import Rows
 from whyproof.readers.load import load
@@ -145,6 +146,7 @@ def checked_settings(
     time_limit: float | None,
     n_jobs: int | None,
     class_names: Any = None,
+    offset: Any = None,
 ) -> Settings:
     """The settings for the arguments of `Explainer`."""
     named, threshold = _threshold_parts(threshold)
@@ -153,7 +155,12 @@ def checked_settings(
     _check_number("time_limit", time_limit, math.ulp(0), math.inf, "seconds above 0, or None")
     if n_jobs is not None and not (isinstance(n_jobs, Integral) and (n_jobs > 0 or n_jobs == -1)):
         raise WhyproofError(f"n_jobs is {n_jobs!r}; give a count, or None for every core.")
-    model = _read(source, data)
+    offset = offset_names(offset)
+    model = _read(source, without_columns(data, offset))
+    if offset:
+        if isinstance(model, BlackBox):
+            raise UnsupportedModel(f"offset needs a model that is read exactly: {model.refusal}")
+        model = with_offset(model, offset)
     if tolerance is not None and model.classes is not None:
         raise WhyproofError("tolerance is for regressors, and this is a classifier; drop it.")
     if isinstance(model, BlackBox) and threshold is not None:
@@ -204,6 +211,8 @@ def _read(source: Any, data: Any) -> Model | BlackBox:
     except UnsupportedModel as refusal:
         if isinstance(source, str | PathLike) or not BlackBox.can_wrap(source):
             raise
+        if data is None and "data=" in str(refusal):  # rows are all that it lacks
+            raise
         if data is None:
             raise UnsupportedModel(
                 f"{refusal} For attribution as a black box, pass data= with training rows."
@@ -215,6 +224,8 @@ def _own_rows(model: Model | BlackBox, data: Any) -> Rows:
     rows = model.layout.rows(data, "data")
     if len(rows) == 0:
         raise WhyproofError("data has no rows; pass training rows, or leave it out.")
+    if awaits_offset(model):
+        model.given_offsets(rows, "data")
     return rows.copy()
 
 

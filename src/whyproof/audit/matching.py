@@ -53,7 +53,7 @@ class Totals(NamedTuple):
     base
         The base values that came with the scores, if any.
     model_sums
-        The model's sums of leaves for the rows.
+        The model's sums of leaves for the rows and, if it has an offset, those without it.
     doubt
         An error message, if the scores came with labels or values that are not the rows', or
         `BY_POSITION`.
@@ -164,6 +164,7 @@ def joined_match(matches: Set[str]) -> str:
 def _outputs(model: Model, sums: Floats, is_number: bool) -> Iterator[tuple[str, Floats]]:
     """Each output with a column per class. A single one follows its opposite."""
     decision, classes = model.decision, model.classes
+    sums, without_offset = np.hsplit(sums, [len(decision.start)])
 
     def both(values: Floats, total: float = 0.0) -> Floats:
         return np.hstack([total - values, values]) if values.shape[1] == 1 else values
@@ -171,6 +172,8 @@ def _outputs(model: Model, sums: Floats, is_number: bool) -> Iterator[tuple[str,
     if not is_number or decision.criterion in (Criterion.REGRESSION, Criterion.NUMERIC_CLASS):
         yield model.score_name, both(decision.raw(sums))
         yield "sum of leaves", both(sums)
+        if without_offset.size:
+            yield "margin without the offset", both(without_offset)
     if classes is None:
         yield "prediction", both(decision.linked(sums).astype(np.float64))
         return

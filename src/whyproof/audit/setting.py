@@ -90,7 +90,10 @@ def joined_setting(parts: Sequence[Setting], row_counts: Sequence[int]) -> Setti
 
 def rows_hash(model: Model, rows: Rows) -> str:
     """The sum of each row's SHA-256, so that it does not depend on how rows are cut into chunks."""
-    columns = [rows.columns[at].tolist() for at in model.is_tested.nonzero()[0].tolist()]
+    offset = range(len(model.features), len(rows.names))
+    columns = [
+        rows.columns[at].tolist() for at in [*model.is_tested.nonzero()[0].tolist(), *offset]
+    ]
     lines = (repr(line).encode() for line in zip(*columns, strict=True))
     return _added([int.from_bytes(hashlib.sha256(line).digest()) for line in lines])
 

@@ -13,6 +13,7 @@ from whyproof.errors import WhyproofError, listing
 from whyproof.model.arrays import Floats
 from whyproof.model.features import Feature, NumericFeature
 from whyproof.model.model import Model
+from whyproof.model.offsets import inputs_of
 from whyproof.model.rows import Rows
 
 _PROVED_SETS = ("relevant", "irrelevant", "undecided", "cited", "outranking", "reason")
@@ -56,7 +57,8 @@ class KeptRow(NamedTuple):
 
 def without_dropped(model: Model, values: Sequence[Any]) -> list[Any]:
     """A row's values, with `None` in each column that a Pipeline drops."""
-    pairs = zip(values, model.is_dropped.tolist(), strict=True)
+    offset = [False] * (len(inputs_of(model)) - len(model.features))
+    pairs = zip(values, [*model.is_dropped.tolist(), *offset], strict=True)
     return [None if is_dropped else value for value, is_dropped in pairs]
 
 
@@ -69,7 +71,7 @@ def one_row(model: Model, kept: Sequence[Any]) -> Rows:
     for at in np.flatnonzero(model.is_dropped).tolist():
         values[at] = _accepted_value(model.features[at])
     columns = [np.fromiter([v], v.dtype if isinstance(v, np.number) else object) for v in values]
-    return Rows(model.feature_names, columns, pd.RangeIndex(1))
+    return Rows(tuple(each.name for each in inputs_of(model)), columns, pd.RangeIndex(1))
 
 
 def _accepted_value(feature: Feature) -> Any:

@@ -42,7 +42,7 @@ class CaseJob(Job):
     def check(self, explainer: Explainer) -> None:
         """`top`, `only`, and that there can be proofs."""
         check_count("top", self.top, 1)
-        explainer._reasoner.scope_for(explainer._settings.grouping(self.groups))
+        explainer._reasoner.prepare(explainer._settings.grouping(self.groups))
         if self.only is not None:
             explainer._settings.class_position(self.only, "only")
 

@@ -18,6 +18,7 @@ from whyproof.explainer import Explainer
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.features import CategoricalFeature, Feature, NumericFeature
 from whyproof.model.model import Model
+from whyproof.model.offsets import inputs_of
 from whyproof.model.rows import Column, Layout, Rows
 from whyproof.runtime.progress import Progress
 
@@ -177,7 +178,7 @@ def as_file(source: Any) -> DataFile | None:
 def features_of(model: Model | BlackBox, data: Rows | None) -> tuple[Feature, ...]:
     """The columns that a file must have. A black box takes their kinds from its `data`."""
     if isinstance(model, Model):
-        return model.features
+        return inputs_of(model)
     return tuple(map(_feature_like, model.feature_names, () if data is None else data.columns))
 
 

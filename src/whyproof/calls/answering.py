@@ -16,6 +16,7 @@ from whyproof.model.arrays import Bools, Cells, Floats
 from whyproof.model.domain import plain
 from whyproof.model.grouping import Grouping
 from whyproof.model.model import Model
+from whyproof.model.offsets import held_offset
 from whyproof.model.rows import Rows
 from whyproof.prover.box import Box
 from whyproof.reasons.contrasts import Wanted
@@ -23,7 +24,7 @@ from whyproof.reasons.diagram_search import start_search
 from whyproof.reasons.row_query import RowQuery, Scope
 from whyproof.reasons.row_search import Flip, Relevances, RowSearch, Sufficient
 from whyproof.reasons.rules.cell_values import CellValues
-from whyproof.reasons.rules.conditions import condition
+from whyproof.reasons.rules.conditions import condition, only
 from whyproof.reasons.rules.nearest_example import nearest_witness
 from whyproof.reasons.rules.widening import needing_provisos, widen
 from whyproof.results.answers import (
@@ -184,6 +185,7 @@ class Subject:
         if model.classes is None:
             outcome = f"within {outcome_text(self.scope.tolerance)} of {outcome}"
         conditions = {names[at]: condition(each, box.cells(at)) for at, each in values.items()}
+        conditions |= {name: only(name, value) for name, value in held_offset(self._model).items()}
         return Rule(conditions, outcome, widest, provisos)
 
     def _nearest(self, query: RowQuery, point: Cells) -> Cells:

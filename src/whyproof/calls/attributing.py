@@ -1,11 +1,13 @@
 """The Explainer's calls that attribute."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from functools import partial
-from typing import Any
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, cast
 
 import numpy as np
 
+from whyproof.attribution.games.offset_games import OffsetGames
 from whyproof.attribution.games.outputs import ModelOutput, model_output
 from whyproof.attribution.games.row_games import GameSetup, RowGames
 from whyproof.attribution.orderings.ordering import Ordering, as_ordering
@@ -13,6 +15,7 @@ from whyproof.attribution.references.reference import Reference
 from whyproof.attribution.references.standard import as_reference
 from whyproof.errors import check_count
 from whyproof.model.grouping import Grouping
+from whyproof.model.offsets import OffsetModel, awaits_offset
 from whyproof.results.attribution import Attribution
 from whyproof.results.game import Game, ModelGame
 from whyproof.settings import Settings
@@ -56,9 +59,9 @@ class Attributor:
         reference = as_reference(reference, explained)
         games = self._games(reference, output, players, bool(exact))
         values, base, errors, orders = games.attribute(rows, plan, samples, seed)
-        labels = explained.labels(len(base)) if len(base) > 1 else ()
-        if len(base) == 1:
-            values, base = values[..., 0], base[0]
+        labels = explained.labels(values.shape[2]) if values.shape[2] > 1 else ()
+        if values.shape[2] == 1:
+            values, base = values[..., 0], base[..., 0]
             errors = None if errors is None else errors[..., 0]
         return Attribution(
             values=values,
@@ -92,6 +95,15 @@ class Attributor:
         holds_rows = self.settings.data is not None or reference.takes_rows
         return ModelGame(games, rows, self.settings.class_names.label(target), holds_rows)
 
+    @cached_property
+    def _without_offset(self) -> "Attributor":
+        model = cast(OffsetModel, self.settings.model)
+        return Attributor(replace(self.settings, model=model.without_offset))
+
+    def _games_of(self, reference: Reference, setup: GameSetup, model: OffsetModel) -> RowGames:
+        output = model_output(replace(self.settings, model=model), setup.output.name)
+        return reference.games(replace(setup, output=output))
+
     def _output(self, name: str) -> ModelOutput:
         if not isinstance(name, str) or name not in self._outputs:
             self._outputs[name] = model_output(self.settings, name)
@@ -100,6 +112,9 @@ class Attributor:
     def _games(self, reference: Reference, output: str, players: Grouping, exact: bool) -> RowGames:
         """The reference's games, as an earlier call prepared them if its key says that it can."""
         setup = GameSetup(self._output(output), players, exact)
+        if awaits_offset(model := self.settings.model):
+            plain = self._without_offset._games(reference, output, players, exact)
+            return OffsetGames(setup, model, plain, partial(self._games_of, reference, setup))
         if (own_key := reference.key(setup)) is None:
             return reference.games(setup)
         key = own_key, output, players.groups, exact

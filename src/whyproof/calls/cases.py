@@ -19,6 +19,7 @@ from whyproof.errors import WhyproofError
 from whyproof.model.arrays import Cells, Floats, Longs
 from whyproof.model.grouping import Grouping
 from whyproof.model.model import Model
+from whyproof.model.offsets import awaits_offset
 from whyproof.model.rows import Rows
 from whyproof.results.attribution import Attribution
 from whyproof.runtime.threads import run_tasks
@@ -159,8 +160,10 @@ class CaseReader:
         wanted = None if only is None else self.settings.class_position(only, "only")
         rows = model.layout.rows(X)
         cells = model.encode(rows)
-        keys = model.row_keys(rows) if model.terms else cells
-        sums = model.sums_of(rows) if model.has_slopes else model.sums(cells)
+        if model.terms is None and not awaits_offset(model):
+            keys, sums = cells, model.sums(cells)
+        else:
+            keys, sums = model.row_keys(rows), model.sums_of(rows)
         predicted = class_positions(model, sums)
         kept = np.arange(len(rows)) if wanted is None else np.flatnonzero(predicted == wanted)
         outputs = model.decision.raw(sums)[:, -1]

@@ -20,6 +20,7 @@ from whyproof.model.arrays import Floats, Longs
 from whyproof.model.decision.rule import Criterion
 from whyproof.model.grouping import Grouping
 from whyproof.model.model import Model
+from whyproof.model.offsets import awaits_offset
 from whyproof.model.rows import Layout, Rows
 from whyproof.readers.pipelines.folded_model import FoldedModel
 from whyproof.results.attribution import Attribution
@@ -170,6 +171,8 @@ def from_given(
     `doubt`.
     """
     model_sums = model.sums_of(rows)
+    if awaits_offset(model):
+        model_sums = np.hstack([model_sums, model.without_offset.sums_of(rows)])
     if isinstance(attribution, Attribution):
         audited, own = checked_own(model, rows, attribution, grouping), attribution.base_values
         return audited, Totals.of(audited.values, own.astype(np.float64), model_sums, None)
@@ -205,7 +208,9 @@ def from_given(
     base = _base_values(base, (len(rows), *values.shape[2:]))
     audited = Audited(values, f"given as {kind}", is_number, FOREIGN_ROUNDING)
     totals = Totals.of(values, base, model_sums, doubt)
-    return replace(audited, base=base if is_number else None).by_group(grouping), totals
+    # A base may hold the offset or not.
+    base = base if is_number and not awaits_offset(model) else None
+    return replace(audited, base=base).by_group(grouping), totals
 
 
 def are_groups(columns: Iterable[Any], grouping: Grouping) -> bool:
@@ -249,7 +254,8 @@ def _doubt_of_data(model: Model, rows: Rows, data: Any, names: list[Any], first:
     if data.shape != (len(rows), len(names or model.features)):
         return None
     data = data[:, model.layout.positions(names, "attribution")] if names else data
-    return other_values(model.features, rows, data, first, isinstance(model, FoldedModel))
+    source = model.source if awaits_offset(model) else model
+    return other_values(model.features, rows, data, first, isinstance(source, FoldedModel))
 
 
 def score_lines(

@@ -22,6 +22,7 @@ from whyproof.measures.term_strength import TermStrength
 from whyproof.model.arrays import Bools, Floats
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.grouping import Grouping
+from whyproof.model.offsets import awaits_offset
 from whyproof.results.strength import Strength
 
 #: For each prediction, the comparison rows whose attribution chooses its form letter.
@@ -64,6 +65,8 @@ class Measurer:
         if model.terms is not None:
             own = model.terms.of_keys(model.features, keys)
             return TermStrength(model, self._terms, own, grouping.unit_of, tolerance)
+        if awaits_offset(model):
+            model, keys = model.at_keys(keys)
         return RowStrength(model, self._routes, keys, grouping.unit_of, tolerance)
 
     def findings(
@@ -119,6 +122,8 @@ class Measurer:
     @cached_property
     def _routes(self) -> Routes:
         model = self.settings.structure("strength")
+        if awaits_offset(model):  # the graphs have one shape at every offset
+            model = model.at(np.zeros(len(model.layout.offset)))
         return Routes.of(model.graphs, model.encode(self.comparison.rows))
 
     def _tolerance(self, has_classes: bool) -> float | None:

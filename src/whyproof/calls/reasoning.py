@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from whyproof.model.arrays import Bools, Cells, Longs
 from whyproof.model.grouping import Grouping
 from whyproof.model.linear.grid import MOST_LISTED, Grid, Grids, require_finite
 from whyproof.model.model import Model
+from whyproof.model.offsets import OffsetModel, awaits_offset
 from whyproof.model.rows import Rows
 from whyproof.reasons.contrasts import Wanted
 from whyproof.reasons.diagram_search import start_search
@@ -29,6 +30,8 @@ Item = TypeVar("Item")
 
 #: Scopes of groupings that are kept for later calls, at most.
 KEPT_GROUPINGS = 64
+#: Offsets whose provers are kept, at most.
+KEPT_OFFSETS = 8
 
 
 class Reasoner:
@@ -37,6 +40,7 @@ class Reasoner:
     def __init__(self, settings: Settings) -> None:
         self.settings = replace(settings, data=None)
         self._grouped: dict[Grouping, Scope] = {}
+        self._by_offset: dict[bytes, Reasoner] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle leaves out what has been prepared."""
@@ -121,7 +125,7 @@ class Reasoner:
 
     @cached_property
     def scope(self) -> Scope:
-        """What the searches about all rows share, unless the model `has_slopes`."""
+        """What the searches about all rows share, unless the model has slopes or an offset."""
         return Scope.of(self.model, self.settings.domain, self.settings.tolerance)
 
     @cached_property
@@ -145,6 +149,18 @@ class Reasoner:
             scope = self._grouped[grouping] = self.scope.grouped(grouping)
         return scope
 
+    def of_row(self, rows: Rows, at: int = 0) -> "Reasoner":
+        """The reasoner for one of the rows: itself, or one whose model holds the row's offset."""
+        if not awaits_offset(model := self.model):
+            return self
+        [offset] = model.given_offsets(rows.take(slice(at, at + 1)))
+        if (reasoner := self._by_offset.get(offset.tobytes())) is None:
+            if len(self._by_offset) >= KEPT_OFFSETS:
+                self._by_offset = {}
+            reasoner = Reasoner(replace(self.settings, model=model.at(offset)))
+            self._by_offset[offset.tobytes()] = reasoner
+        return reasoner
+
     def subject(self, row: Any, groups: Any = None, listed_for: str | None = None) -> Subject:
         """One row, read and ready for questions.
 
@@ -154,8 +170,8 @@ class Reasoner:
         # Rules and examples are made later, and the user may edit the row before that.
         rows = model.layout.row(row).copy()
         if not model.has_slopes:
-            scope, cells = self.scope_for(grouping), model.encode(rows)[0]
-            return Subject(self.settings, model, scope, grouping, rows, cells)
+            cells, own = model.encode(rows)[0], self.of_row(rows)
+            return Subject(self.settings, own.model, own.scope_for(grouping), grouping, rows, cells)
         grids = self._grids
         if listed_for is not None:
             require_finite(model, grids.domain, listed_for)
@@ -168,14 +184,23 @@ class Reasoner:
             if self.model.has_slopes:
                 grid = Grid(self._grids, rows.take(slice(at, at + 1)))
                 return GridSubject(self.settings, grid, grouping).start_search()
-            scope = self.scope_for(grouping)
+            scope = self.of_row(rows, at).scope_for(grouping)
             return start_search(scope, cells[at], Deadline(self.settings.time_limit))
         except Undecided:
             return None
 
     def prepare(self, grouping: Grouping) -> None:
         """Make what the searches about all rows share, so that any refusal comes before them."""
-        _ = self._grids if self.model.has_slopes else self.scope_for(grouping)
+        _ = self._grids if self.model.has_slopes else self._of_any_row.scope_for(grouping)
+
+    @property
+    def _of_any_row(self) -> "Reasoner":
+        """One whose scope has the features that every row's has."""
+        return self._without_offset if awaits_offset(self.model) else self
+
+    @cached_property
+    def _without_offset(self) -> "Reasoner":
+        return Reasoner(replace(self.settings, model=cast(OffsetModel, self.model).without_offset))
 
     @cached_property
     def _grids(self) -> Grids:
@@ -184,7 +209,9 @@ class Reasoner:
     def chosen(self, names: Any, argument: str) -> Bools:
         """The features of the scope that an `argument` names."""
         chosen = self.settings.grouping(None).chosen(names, self.settings.model.layout, argument)
-        return chosen[self.model.is_tested] if self.model.has_slopes else chosen[self.scope.tested]
+        return chosen[
+            self.model.is_tested if self.model.has_slopes else self._of_any_row.scope.tested
+        ]
 
     def _target(self, target: Any, prediction: Any) -> int | None:
         if target is None:

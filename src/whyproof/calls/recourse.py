@@ -59,7 +59,7 @@ class Adviser:
                 "recourse measures distances on other rows; give the Explainer training rows as "
                 "data (on the command line, --train)."
             )
-        pairs = zip(self.settings.domain, data.columns, strict=True)
+        pairs = zip(self.settings.domain, data.columns, strict=False)  # an offset may follow
         return Relations(
             [None if each.feature.is_ignored else Column(each, c) for each, c in pairs]
         )
@@ -85,14 +85,15 @@ class _RowAdviser:
 
     def __init__(self, adviser: Adviser, rows: Rows, request: Request) -> None:
         self._adviser, self._request, self._settings = adviser, request, adviser.settings
-        self._model, self._columns = adviser.reasoner.model, adviser.relations.columns
+        reasoner = adviser.reasoner.of_row(rows)
+        self._model, self._columns = reasoner.model, adviser.relations.columns
         self._cells = self._model.encode(rows)[0]
         self._own = np.full(len(self._cells), ABSENT)
         self._allowed: dict[int, Allowed] = {}
         for at, column in self._columns.items():
             self._read_value(at, column, rows)
         self._points: dict[int, Floats] = {}
-        scope = self._scope_of_steps(rows) if adviser.steps else adviser.reasoner.scope
+        scope = self._scope_of_steps(rows) if adviser.steps else reasoner.scope
         grouping = self._settings.grouping(None)
         self._subject = Subject(self._settings, self._model, scope, grouping, rows, self._cells)
         relations = RowRelations(adviser.relations, self._own, request.order, request.linked)

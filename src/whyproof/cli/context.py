@@ -25,6 +25,7 @@ from whyproof.errors import WhyproofError
 from whyproof.explainer import Groups
 from whyproof.model.domain import OBSERVED
 from whyproof.model.model import Model
+from whyproof.model.offsets import offset_names, with_offset
 from whyproof.model.rows import Rows
 from whyproof.public import Background, Explainer, Independent, TreePath, Uniform
 
@@ -49,6 +50,8 @@ class CommandContext:
         )
         if inputs.train != inputs.data or inputs.train_sheet != inputs.sheet:
             show_notes(notes)  # otherwise they come with those of DATA
+        if inputs.offset and train is not None and isinstance(source, Model):
+            rows = train.table(with_offset(source, offset_names(inputs.offset))).read()
         class_names, threshold = None, None
         if inputs.class_names:
             class_names = specs.class_names(inputs.class_names, _classes_of(source, rows))
@@ -68,6 +71,7 @@ class CommandContext:
             threshold=threshold,
             class_names=class_names,
             tolerance=inputs.tolerance,
+            offset=inputs.offset,
             time_limit=time_limit,
             n_jobs=inputs.n_jobs,
         )
@@ -77,7 +81,8 @@ class CommandContext:
         """A file, with the options for reading."""
         typed, id_column = self._inputs, self._batching.id_column if skip_id else None
         decimal = {"point": ".", "comma": ",", None: None}[typed.decimal]
-        ignore, na = (*(typed.ignore or ()), *filter(None, [id_column])), tuple(typed.na or ())
+        ignore = (*(typed.ignore or ()), *(typed.offset or ()), *filter(None, [id_column]))
+        na = tuple(typed.na or ())
         options = FileOptions(
             decimal, typed.encoding, sheet, ignore, na, typed.units, typed.header_line
         )

@@ -63,6 +63,10 @@ class InputOptions:
     tolerance: Annotated[
         float | None, _model(metavar="NUMBER", help="A regressor's largest change that is none.")
     ] = None
+    offset: Annotated[
+        list[str] | None,
+        _model(metavar="COLUMN", help="The base_margin, init_score or baseline; one per class."),
+    ] = None
     domain: Annotated[
         list[str] | None,
         _model(

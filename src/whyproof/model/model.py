@@ -211,7 +211,9 @@ class Model:
         start = np.array([line.weights / size @ self.decision.start])
         rule = DecisionRule(Criterion.REGRESSION, start, divisor=1 / size, bias=line.offset)
         graphs = graphs._replace(output=np.zeros_like(graphs.output), value=value)
-        return replace(self, graphs=graphs, decision=rule, classes=None)
+        if (joint := self.joint_trees) is not None:
+            joint = replace(joint, value=joint.value @ shares[:1].T)
+        return replace(self, graphs=graphs, decision=rule, classes=None, joint_trees=joint)
 
     def score_sums(self, sums: Floats) -> Floats:
         """`score` for rows with these sums."""

@@ -24,7 +24,8 @@ def only_read_columns(model: Model | BlackBox, rows: Rows) -> Rows:
     columns = rows.columns
     if isinstance(model, Model) and any(feature.is_ignored for feature in model.features):
         blank = np.full(len(rows), None)
-        columns = [blank if f.is_ignored else columns[at] for at, f in enumerate(model.features)]
+        ignored = {at for at, feature in enumerate(model.features) if feature.is_ignored}
+        columns = [blank if at in ignored else columns[at] for at in range(len(columns))]
     index = rows.index if isinstance(rows.index, pd.RangeIndex) else pd.RangeIndex(len(rows))
     return Rows(rows.names, columns, index)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -34,7 +34,7 @@ _DTYPES = {
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The user's values, one column per feature."""
+    """The user's values, one column per feature, and then those of an offset if there is one."""
 
     names: tuple[str, ...]
     columns: Sequence[Column]
@@ -64,6 +64,14 @@ class Rows:
         return _frame(dict(zip(self.names, self.columns, strict=True)), self.index)
 
 
+class OffsetRule(NamedTuple):
+    """How a library takes an offset: under what name, in float32 or not, and before the trees."""
+
+    name: str
+    single: bool
+    is_start: bool
+
+
 @dataclass(frozen=True)
 class Layout:
     """How input columns map to features.
@@ -91,6 +99,8 @@ class Layout:
     labels
         The labels of the user's columns, where they are not the names: numbers, or the tuples of
         a MultiIndex. A label stands for its feature wherever the name does.
+    offset_rule
+        How the source adds an offset that comes with each row, if it can.
     """
 
     names: tuple[str, ...]
@@ -102,6 +112,7 @@ class Layout:
     single_objects: bool = False
     flat: bool = False
     labels: tuple[Hashable, ...] = ()
+    offset_rule: OffsetRule | None = None
     #: Whether the source computes in the types of its columns, as a Pipeline's steps do.
     depends_on_types: ClassVar[bool] = False
 

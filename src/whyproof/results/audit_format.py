@@ -25,6 +25,7 @@ from whyproof.model.domain import plain as python_value
 from whyproof.model.features import MISSING, CategoricalFeature, Feature
 from whyproof.model.grouping import Grouping
 from whyproof.model.model import Model
+from whyproof.model.offsets import inputs_of
 from whyproof.model.rows import unnamed
 from whyproof.results.answers import plain_data
 from whyproof.settings import Settings
@@ -145,7 +146,7 @@ def _kept_row(row: Mapping[str, Any], model: Model, scored: int) -> KeptRow:
 
 
 def _row_values(stored: Sequence[Any], model: Model) -> list[Any]:
-    pairs = zip(without_dropped(model, stored), model.features, strict=True)
+    pairs = zip(without_dropped(model, stored), inputs_of(model), strict=True)
     return [_cell_value(*pair) for pair in pairs]
 
 

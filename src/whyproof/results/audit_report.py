@@ -154,7 +154,8 @@ class AuditReport:
         """Each feature or group by its name, from most in favour to most against."""
         model, grouping = self._model, self._grouping
         values: dict[int, list[FeatureValue]] = {unit: [] for unit in range(len(grouping.names))}
-        columns = model.features, row.values, grouping.unit_of.tolist(), model.is_dropped.tolist()
+        own = row.values[: len(model.features)]  # an offset may follow
+        columns = model.features, own, grouping.unit_of.tolist(), model.is_dropped.tolist()
         for feature, value, unit, is_dropped in zip(*columns, strict=True):
             shown = None if is_dropped else _as_shown(value, feature)
             values[unit].append(FeatureValue(feature.name, shown, not is_dropped))

@@ -7,7 +7,9 @@ import catboost as cb
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
@@ -120,6 +122,23 @@ def test_the_other_references_depend_only_on_the_function(reference, output):
 
     games = [brute.background_game(function, row, stand_ins) for _, row in ROWS.iterrows()]
     assert_values(wp.Explainer(source, X, domain=VALUES), games, reference=given, output=output)
+
+
+def test_a_calibrator_keeps_tree_path_and_an_average_of_folds_takes_a_background():
+    frozen = CalibratedClassifierCV(FrozenEstimator(fitted())).fit(X, target(2))
+    assert_values(wp.Explainer(frozen, X), path_games(fitted()))
+    member = estimator(cat_features=tuple(LABELS), iterations=5)
+    folds = CalibratedClassifierCV(member, cv=2).fit(X, target(2))
+    explainer, members = wp.Explainer(folds, X[:60]), folds.calibrated_classifiers_
+    assert (explainer.model.predict(X) == folds.predict(X)).all()
+
+    def mean_score(frame):
+        return np.mean([score(each.estimator, frame) for each in members], axis=0)
+
+    games = [brute.background_game(mean_score, row, X[:60]) for _, row in ROWS.iterrows()]
+    assert assert_values(explainer, games).reference == wp.Background()
+    with pytest.raises(wp.WhyproofError, match="TreePath is not defined"):
+        explainer.attribute(ROWS, reference=wp.TreePath())
 
 
 def test_too_many_gates_are_refused(monkeypatch):

@@ -17,7 +17,7 @@ from whyproof.errors import UnsupportedModel, WhyproofError, listing
 from whyproof.model.features import Feature, NumericFeature
 from whyproof.model.graphs import NO_SET
 from whyproof.model.model import Model
-from whyproof.model.rows import Layout, unnamed
+from whyproof.model.rows import Layout, OffsetRule, unnamed
 from whyproof.readers.builder import build_model
 from whyproof.readers.catboost.hashed_labels import (
     MOST_MADE_UP,
@@ -42,6 +42,7 @@ from whyproof.readers.catboost.trees import (
 from whyproof.readers.library import Document
 from whyproof.readers.node_arrays import CellSets, Damaged, NodeArrays, require
 
+_BASELINE = OffsetRule("CatBoost's baseline", single=True, is_start=False)
 #: Saves a .cbm file as JSON, and again in its place as `_without_unused_tables` would.
 _CONVERT = """
 import catboost, contextlib, sys
@@ -124,7 +125,8 @@ def read_document(document: Document, data: Any, exponent: bool | None = None) -
     require(trees, "it has no trees")
     stored = (symmetric_nodes if symmetric else nested_nodes)(trees, len(decision.start))
     info = document["features_info"]
-    layout, splits = _layout(info), Splits(document, stored.splits)
+    layout = replace(_layout(info), offset_rule=_BASELINE)
+    splits = Splits(document, stored.splits)
     uncut, made_up = _uncut_features(info, splits.known_hashes(), layout, data)
     note = (
         f"CatBoost keeps only hashes of the categories of {listing(made_up)}, so labels that end "

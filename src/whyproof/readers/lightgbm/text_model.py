@@ -13,7 +13,7 @@ from whyproof.model.decision.links import Link
 from whyproof.model.decision.rule import Criterion, DecisionRule
 from whyproof.model.features import Feature, NumericFeature
 from whyproof.model.model import Model
-from whyproof.model.rows import Layout, as_frame, unnamed
+from whyproof.model.rows import Layout, OffsetRule, as_frame, unnamed
 from whyproof.readers.builder import build_model
 from whyproof.readers.lightgbm.sections import (
     Sections,
@@ -33,6 +33,8 @@ _OBJECTIVES = {
     Link.SOFTMAX: "multiclass",
     Link.SOFTPLUS: "cross_entropy_lambda xentlambda",
 }
+#: `predict` leaves it out, and the user adds it to the raw score.
+_INIT_SCORE = OffsetRule("LightGBM's init_score", single=False, is_start=False)
 _LINKS = {name: link for link, names in _OBJECTIVES.items() for name in names.split()}
 #: The objectives that serve classifiers and regressors alike, and what a booster then predicts.
 _EITHER_TASK = {
@@ -59,7 +61,7 @@ def read_text(text: str, data: Any, classifier: bool | None = None) -> Model:
         )
     trees = read_trees(blocks, sums)
     # An estimator turns objects into float64 first. A booster casts them straight to float32.
-    layout = replace(_layout(header), single_objects=classifier is None)
+    layout = replace(_layout(header), single_objects=classifier is None, offset_rule=_INIT_SCORE)
     uncut = _uncut_features(sections, layout, trees, data)
     notes = _notes(sections, uncut) if classifier is None else ()
     return build_model(trees, uncut, layout, decision, "LightGBM model", notes=notes)

@@ -69,7 +69,9 @@ def fold(parts: Unwrapped, missing: float | None, data: Any) -> Model:
     takes_missing = all(each.accepts_missing or each.is_ignored for each in features)
     absent = _absent(flow, inner, modes[-1]) if takes_missing else 0.0
     steps = FoldedSteps(flow, types, modes, features, inner, library.needs_all_labels(parts.final))
-    layout = FoldedLayout(layout.names, layout.named, absent, fold=steps)
+    layout = FoldedLayout(
+        layout.names, layout.named, absent, offset_rule=inner.layout.offset_rule, fold=steps
+    )
     kind = f"Pipeline with {inner.kind}"
     return FoldedModel(
         features, layout, classes=inner.classes, kind=kind, notes=inner.notes, **fields

@@ -18,7 +18,7 @@ from whyproof.model.decision.links import Link
 from whyproof.model.decision.rule import Criterion, DecisionRule
 from whyproof.model.features import Feature, NumericFeature
 from whyproof.model.model import Model
-from whyproof.model.rows import Layout, Rows, unnamed
+from whyproof.model.rows import Layout, OffsetRule, Rows, unnamed
 from whyproof.readers.builder import build_model
 from whyproof.readers.library import Document, has_integer_gaps, integer_gap_problem
 from whyproof.readers.node_arrays import NodeArrays, checked_count, require
@@ -40,6 +40,8 @@ _RAW_LOGITS = (
     "or the file of its own save_model."
 )
 #: By XGBoost's number for the type of integer labels. Unsigned ones are stored as signed.
+#: It takes the place of `base_score`.
+_BASE_MARGIN = OffsetRule("XGBoost's base_margin", single=True, is_start=True)
 _LABEL_DTYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], start=9))
 
 #: Without stored labels, every code below the highest tested one is a category, up to this.
@@ -108,7 +110,9 @@ def read_rounds(
     if weights is not None:
         by_way_of_start = in_place and learner["gradient_booster"]["name"] == "dart"
         trees = _weighted(trees, weights, decision.start if by_way_of_start else np.zeros(sums))
-    layout = _layout(learner)
+    # Up to version 3.2, dart's own predictions under a base_margin disagree with each other.
+    is_dart = learner["gradient_booster"]["name"] == "dart"
+    layout = replace(_layout(learner), offset_rule=None if is_dart else _BASE_MARGIN)
     uncut = _uncut_features(document, layout, trees, coding, data)
     is_task_unknown = classifier is None and learner["objective"]["name"] == "binary:logitraw"
     notes = (_RAW_LOGITS,) if is_task_unknown else ()

@@ -126,6 +126,12 @@ def condition(options: CellValues, chosen: Bools) -> Condition:
     return Interval(low, high, missing, short_low, short_high, options.is_whole, options)
 
 
+def only(name: str, number: float) -> Interval:
+    """The condition that a column which is no feature has just this number."""
+    values = Choices(NumericFeature(name, np.empty(0)), (number,), missing=False)
+    return Interval(number, number, False, number, number, False, CellValues(values, number, 1))
+
+
 def _rest(options: CellValues, chosen: Bools) -> Literal["all", "known", "listed"]:
     if not options.has_every_category:
         return "listed"
