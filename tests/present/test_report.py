@@ -3,12 +3,13 @@
 import io
 import os
 import shutil
-from collections import Counter
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from pypdf import PdfReader
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
@@ -164,7 +165,7 @@ def test_each_count_of_a_code_leads_to_just_its_rows(visit, main_report):
         for column, names in enumerate(roles, start=1):
             for name in names:
                 expected.setdefault((name, column), []).append(str(label))
-    assert set(Counter(column for _, column in expected)) == {1, 2, 3, 4}
+    assert {column for _, column in expected} == {1, 2, 3, 4}
     found = page.evaluate("""() => [...document.querySelectorAll("#codes a")].map((link) => {
         link.click();
         const shown = document.querySelectorAll("tbody:not([hidden]) > .line [data-label=Row]");
@@ -269,6 +270,26 @@ def test_each_kind_of_audit_makes_a_whole_page(visit, name, section, words):
     assert page.locator(".rule:visible").count() == len(audit.findings)
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
     assert not {"nan", "nan%", "None", "<NA>"} & set(page.inner_text("main").split())
+
+
+def test_the_page_names_classes_and_files(visit):
+    forest, X = fitted("three")
+    explainer = wp.Explainer(forest, X, class_names={0: "low", 1: "middle", 2: "high"})
+    audit, files = explainer.audit(X[:12]), (("model", "<m>.skops", "ab" * 32),)
+    page = visit(replace(audit, setting=audit.setting._replace(files=files)))
+    assert "<m>.skops" in page.inner_text("#checked")
+    assert "ab" * 32 in page.inner_text("#signature")
+    page.select_option("#prediction", "high")
+    assert sorted(map(int, labels(page))) == np.flatnonzero(forest.predict(X[:12]) == 2).tolist()
+
+
+def test_the_picture_counts_rows_that_it_cannot_draw():
+    audit = audit_of("main")
+    outranks = audit.findings["outranks"].sum()
+    unknown = replace(audit, findings=audit.findings.assign(max_irrelevant=np.nan))
+    label = unknown.plot(Figure().add_subplot()).get_xlabel()
+    assert f"the {outranks} of 260 rows" in label
+    assert f"({outranks} with undecided features are not drawn)" in label
 
 
 def test_a_row_shows_every_value_in_full(visit):

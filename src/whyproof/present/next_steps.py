@@ -11,6 +11,8 @@ LOW_STRENGTH = 0.75
 #: An interval that is wider than this, with no undecided row to blame, calls for more rows.
 WIDE_INTERVAL = 0.25
 
+_AUDIT = "whyproof audit ..."
+
 
 class Step(NamedTuple):
     """A thing to do, and how it is done in Python and on the command line."""
@@ -30,7 +32,7 @@ def next_steps(verdict: Verdict) -> list[Step]:
         steps = [Step("Nothing here calls for other codes. Audit again when the model changes.")]
     if verdict.has_several_classes:
         text = "If codes go out for one prediction only, such as a refusal, audit just those rows."
-        steps.append(Step(text, "only=CLASS", "--only CLASS"))
+        steps.append(Step(text, "explainer.audit(X, only=CLASS)", f"{_AUDIT} --only CLASS"))
     return steps
 
 
@@ -38,12 +40,12 @@ def _remedies(verdict: Verdict) -> Iterator[Step]:
     held, findings = verdict.held, verdict.findings
     if not verdict.is_measured or findings["strength"].isna().any():
         text = "Before you rely on these codes, audit them with training data."
-        yield Step(text, "wp.Explainer(model, data=train)", "--train TRAIN")
+        yield Step(text, "wp.Explainer(model, data=train)", f"{_AUDIT} --train TRAIN")
     if held.absent or verdict.strength_warning():
         yield _better_codes(verdict)
     if held.absent and not verdict.setting.has_scores:
-        text = f"Review what was sent for the {counted(held.absent)} with a finding."
-        yield Step(text, "audit.findings", "--out findings.csv")
+        text = f"Review what was sent for the {counted(held.absent)} with a fault."
+        yield Step(text, "audit.findings", f"{_AUDIT} --out findings.csv")
     if verdict.without_codes:
         yield Step(f"Decide what to say for the {counted(verdict.without_codes)} with no code.")
     yield from _settling(verdict)
@@ -52,7 +54,9 @@ def _remedies(verdict: Verdict) -> Iterator[Step]:
             f"Even the best codes found reach only {percent(best)}. Allow more codes, or join "
             "related features in groups."
         )
-        yield Step(text, "top=, groups=", "--top, --groups")
+        yield Step(
+            text, "explainer.audit(X, top=N, groups=groups)", f"{_AUDIT} --top N --groups GROUPS"
+        )
     low, high = held.interval
     if high - low > WIDE_INTERVAL and not held.undecided:
         yield Step(f"Audit more rows: with {verdict.rows:,} the interval is wide.")
@@ -84,11 +88,13 @@ def _settling(verdict: Verdict) -> Iterator[Step]:
     if stopped:
         text = f"Search longer, to settle {counted(stopped, 'undecided row')}."
         yield Step(
-            text, "thorough=True, and a higher time_limit", "--thorough --time-limit SECONDS"
+            text,
+            "wp.Explainer(..., time_limit=SECONDS).audit(X, thorough=True)",
+            f"{_AUDIT} --thorough --time-limit SECONDS",
         )
     if close := len(rows) - stopped:
         text = (
             f"In {counted(close)} the scores are too close to tell which codes are cited. Audit "
             "the codes that were sent."
         )
-        yield Step(text, "explainer.audit(X, codes=codes)", "--codes CODES")
+        yield Step(text, "explainer.audit(X, codes=codes)", f"{_AUDIT} --codes CODES")

@@ -149,7 +149,7 @@ class Verdict:
         setting = self.setting
         codes = f"{setting.attribution}, at most {setting.top} for a row"
         if setting.has_scores:
-            codes = f"the {setting.top} that score most for each prediction"
+            codes = f"those that score most in favour of a row's prediction, at most {setting.top}"
         rows = f"{self.rows:,}" + f", only those predicted {setting.only}" * bool(setting.only)
         groups = f"{counted(len(setting.groups), 'group')} of features, each as one code"
         remark = f". {setting.match}" if setting.match else ""
@@ -265,8 +265,8 @@ class Verdict:
     def published_remark(self) -> str:
         """How to read the publications' tests."""
         text = (
-            "Every line counts a shortcoming, and none counts in the verdict above. A few codes "
-            "seldom force a large model's prediction, however well they are chosen."
+            "Every line counts a shortcoming, and none counts in the verdict above. A handful of "
+            "codes seldom forces a large model's prediction, however well they are chosen."
         )
         if not self.setting.has_scores:
             return f"{text} Tests of scores are not applicable to codes that come without them."
