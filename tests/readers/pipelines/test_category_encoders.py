@@ -37,7 +37,37 @@ def test_each_encoder(encoder):
     model = conforming(source, X)
     assert set(model.features[1].categories) == PURPOSES
     labels = pd.Series(["car", None, pd.NA, np.nan, "moon", "zoo"] * 40, dtype=object)
+    if isinstance(encoder, ce.CatBoostEncoder | ce.LeaveOneOutEncoder):  # see the next test
+        labels = labels.fillna(np.nan)
     assert_same(model, source, X.assign(purpose=labels, grade=X.grade + 2))
+
+
+def test_a_gap_whose_effect_depends_on_the_other_rows_is_refused():
+    X, y = loans(gaps=True)
+    X = X[["purpose"]].astype(object).where(X.purpose.notna(), None)
+    source = fitted(X, y, ce.CatBoostEncoder(), final("xgboost"))
+    at = int(X.purpose.isna().argmax())
+    assert source[0].transform(X).purpose[at] != source[0].transform(X.iloc[[at]]).purpose[at]
+    with pytest.raises(wp.WhyproofError, match=r"None is not a missing value.*use NaN"):
+        wp.load(source).predict(X)
+    conforming(source, X.fillna(np.nan))
+
+
+def test_truth_values_are_not_taken_for_numbers():
+    X, y = loans()
+    X = (X[["debt"]] == 0).assign(age=X.age)
+    source = fitted(X, y, ce.LeaveOneOutEncoder(cols=["debt"]), final("xgboost"))
+    model = conforming(source, X)
+    assert (source.predict(X.astype(int)) != source.predict(X)).any()
+    with pytest.raises(wp.WhyproofError, match=r"'debt'.*use one of False, True"):
+        model.predict(X.astype(int))
+
+
+def test_a_table_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("whyproof.readers.pipelines.tabulation.MOST_ENTRIES", 50)
+    X, y = loans()
+    with pytest.raises(wp.UnsupportedModel, match="9 labels or bins by 9 outputs pass the limit"):
+        wp.load(fitted(X, y, ce.OneHotEncoder(), final("forest")))
 
 
 def test_category_columns_arrays_and_several_classes():

@@ -112,6 +112,17 @@ def test_labels_that_a_step_has_not_kept_stay_in_the_domain(hint):
         assert source.predict(explainer.why_not(X.iloc[at]).example) != (X.sex[at] == "f")
 
 
+def test_a_gap_that_fares_otherwise_in_a_nullable_column_is_refused():
+    X, y = loans()
+    X = X[["grade"]].astype("Int64").mask(X.age > 60)
+    rare = encoding.RareLabelEncoder(0.01, 1, None, -1, missing_values="ignore", ignore_format=True)
+    source = fitted(X, y, rare, final("xgboost"))
+    assert source[0].transform(X).notna().all(axis=None)
+    with pytest.raises(wp.WhyproofError, match=r"<NA> is not a missing value.*use NaN"):
+        wp.load(source, data=X).predict(X)
+    conforming(source, X.astype(float))
+
+
 def test_narrow_integers_are_refused_where_pandas_may_widen_them():
     X, y = loans()
     X = X[["age"]].astype("int8")

@@ -52,6 +52,7 @@ STEPS = {
     "flag": function(lambda X: (X > 0.1).astype(int)),
     "clip": function(partial(np.clip, a_min=-1.1, a_max=35000.3)),
     "filled": function(lambda X: np.log2(np.maximum(np.nan_to_num(X, nan=7), 0.5))),
+    "methods": function(lambda X: X.fillna(0.3).abs().clip(upper=4e4).round(1)),
     "yeo-johnson": PowerTransformer(),
     "box-cox": make_pipeline(function(lambda X: X + 9.5), PowerTransformer("box-cox")),
     "uniform": QuantileTransformer(n_quantiles=40),
@@ -142,6 +143,25 @@ def test_integers_that_wrap_around_are_not_taken_for_floats():
     model = conforming(source, X // 8)
     with pytest.raises(wp.WhyproofError, match="refuses this value as int8"):
         model.predict(X)
+
+
+def test_bytes_and_truth_values_are_computed_in_half_precision():
+    X, y = loans()
+    X = X[["age"]].astype("int8").assign(flag=X.debt == 0)
+    source = fitted(X, y, function(np.log1p), final("xgboost"))
+    assert set(source[0].transform(X).dtypes) == {np.dtype("float16")}
+    explainer = wp.Explainer(conforming(source, X), X)
+    assert [explainer.why(X[at : at + 1]).prediction for at in range(9)] == [*source.predict(X[:9])]
+
+
+def test_a_function_that_parses_text_leaves_a_black_box():
+    X, y = loans()
+    X = X[["age"]].astype(str)
+    source = fitted(X, y, function(lambda X: X.astype(float)), final("forest"))
+    explainer = wp.Explainer(source, X[:9])
+    assert explainer.attribute(X[:2]).values.shape == (2, 1)
+    with pytest.raises(wp.UnsupportedModel, match="'age', which holds text"):
+        explainer.why(X.iloc[0])
 
 
 def test_sparse_matrices():

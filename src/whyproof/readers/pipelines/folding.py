@@ -131,16 +131,22 @@ def _in_frame(dtypes: Iterable[Any]) -> tuple[ColumnType, ...]:
 
 def _float_types(flow: Dataflow, types: Sequence[ColumnType]) -> list[Any]:
     """float64, except for narrow columns with which some step computes in a narrow float."""
-    inputs = [np.empty(0, dtype=np.int64)]
+    inputs, halved = [np.empty(0, dtype=np.int64)], [np.empty(0, dtype=np.int64)]
     for placed, mode in zip(flow.stages, flow.modes(types), strict=True):
         rounds = isinstance(placed.stage, Validate | Weight | Impute | Formula)
         if rounds and precision(mode.dtype) != FLOAT64:
             inputs.append(placed.inputs)
-    is_narrow = flow.upstream(np.concatenate(inputs)).tolist()
-    return [_narrow_float(own) if is_narrow[at] else FLOAT64 for at, (_, own) in enumerate(types)]
+            halved += [placed.inputs] * (precision(mode.dtype) == np.float16)
+    is_narrow, is_halved = (flow.upstream(np.concatenate(each)) for each in (inputs, halved))
+    return [
+        _narrow_float(own, is_halved[at]) if is_narrow[at] else FLOAT64
+        for at, (_, own) in enumerate(types)
+    ]
 
 
-def _narrow_float(dtype: Any) -> Any:
+def _narrow_float(dtype: Any, is_halved: bool) -> Any:
+    if is_halved and numpy_type(dtype).itemsize == 1:  # NumPy's functions make float16 of bytes
+        return np.dtype(np.float16)
     is_small_integer = dtype.kind in "iub" and numpy_type(dtype).itemsize < 4
     return np.dtype(np.float32) if is_small_integer else precision(dtype)
 

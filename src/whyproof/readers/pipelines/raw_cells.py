@@ -22,7 +22,13 @@ from whyproof.readers.pipelines.column_types import FLOAT64, before_rounding, ro
 from whyproof.readers.pipelines.dataflow import Dataflow, DerivedValues, Modes
 from whyproof.readers.pipelines.estimator_input import EstimatorInput
 from whyproof.readers.pipelines.formulas.formula_stages import Formula
-from whyproof.readers.pipelines.label_stages import IndicateMissing, Lookup, is_real, unknown_label
+from whyproof.readers.pipelines.label_stages import (
+    Impute,
+    IndicateMissing,
+    Lookup,
+    is_real,
+    unknown_label,
+)
 from whyproof.readers.pipelines.number_stages import Join, ToFrame, Validate
 from whyproof.readers.pipelines.raw_features import REFUSED, DroppedColumn, RawLabels, RawNumbers
 from whyproof.readers.pipelines.stages import FlatValues, Mode, Stage, split
@@ -71,7 +77,10 @@ class _Uses:
     as_number: bool = False
     wants_objects: bool = False
     made_objects: bool = False
+    is_imputed: bool = False
+    is_tabulated: bool = False
     lost: LostLabels = LostLabels.NONE
+    refused_spellings: list[Any] = field(default_factory=list)
 
 
 def cut_columns(
@@ -113,6 +122,7 @@ def cut_columns(
             folded = _label_feature(column, labels[at], uses[at], outcomes, refused[at])
         else:
             if at in computed:
+                _refuse_text_as_numbers(column)
                 _keep_one_side_of_poles(column, cuts[at], outcomes, refused[at])
             folded = _number_feature(column, cuts[at], outcomes, refused[at])
         features.append(folded[0])
@@ -145,7 +155,10 @@ def _note_use(uses: _Uses, stage: Stage, at: int, mode: Mode) -> None:
         uses.wants_objects |= stage.wants_objects[at]
         uses.refuses_unknown |= not stage.accepts_unknown
         if isinstance(stage, FindLabel):
-            uses.lost = max(uses.lost, stage.lost)
+            uses.is_tabulated, uses.lost = True, max(uses.lost, stage.lost)
+            uses.refused_spellings += [] if uses.is_imputed else stage.refused_spellings
+    elif isinstance(stage, Impute):
+        uses.is_imputed = True
     elif isinstance(stage, EstimatorInput) and stage.categorical[at]:
         reader: Any = stage.inner.features[at]
         uses.readers.append(reader)
@@ -238,6 +251,14 @@ def _accepted_run(refused: Bools) -> tuple[int, int] | None:
     return (first, last) if first >= 0 and flags.find(True, first, last) < 0 else None
 
 
+def _refuse_text_as_numbers(column: RawColumn) -> None:
+    if column.is_text:
+        raise UnsupportedModel(
+            f"a function in the Pipeline computes with column {column.name!r}, which holds text; "
+            "convert it to numbers before the Pipeline."
+        )
+
+
 def _keep_one_side_of_poles(
     column: RawColumn, cuts: Floats, outcomes: list[Cells], refused: Bools
 ) -> None:
@@ -300,7 +321,10 @@ def _label_feature(
     def same_effect(sample: int, others: list[int]) -> Iterator[int]:
         return (at for at in others if not refused[at] and (table[:, at] == table[:, sample]).all())
 
-    kept, aliases = [MISSING], {}
+    kept = [MISSING]
+    aliases: dict[Hashable, int] = {}
+    if not _has_text(labels):  # among texts, these spellings are labels of their own
+        aliases |= dict.fromkeys(uses.refused_spellings, REFUSED)
     for at, label in enumerate(labels, start=1):
         alias = REFUSED if refused[at] else None
         if alias is None and label is pd.NA:  # never a category, since it cannot be compared
@@ -324,5 +348,6 @@ def _label_feature(
         has_one_reader=len(uses.readers) == 1 and not uses.encoders,
         usual_dtype=column.usual_dtype,
         needs_objects=uses.wants_objects and not uses.made_objects,
+        minds_truth_values=uses.is_tabulated,
     )
     return feature, list(table[:, [*kept, unknown]])

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_bool
 
 from whyproof.errors import BadValue, listing
 from whyproof.model.arrays import Cells
 from whyproof.model.features import MISSING, CategoricalFeature, NumericFeature
 from whyproof.model.rows import Column, numpy_type
-from whyproof.readers.pipelines.column_types import FLOAT64
+from whyproof.readers.pipelines.column_types import FLOAT64, OBJECT
 
 #: In place of a cell: the Pipeline raises an error on this value.
 REFUSED = -1
@@ -57,6 +58,8 @@ class RawLabels(CategoricalFeature):
         Whether a step takes the labels only as objects, even if they are numbers.
     usual_dtype
         The user's own type, if the Pipeline computes alike for it.
+    minds_truth_values
+        Whether a step may tell `True` from 1, as pandas does. Only the category's own is accepted.
     """
 
     aliases: Mapping[Hashable, int] = field(default_factory=dict)
@@ -64,10 +67,14 @@ class RawLabels(CategoricalFeature):
     has_one_reader: bool = False
     needs_objects: bool = False
     usual_dtype: Any = None
+    minds_truth_values: bool = False
 
     def cell_of(self, label: Hashable) -> int:
         """The cell of a label, or `REFUSED`."""
         cell = self.aliases.get(label, super().cell_of(label))
+        is_category = self.minds_truth_values and MISSING < cell < self.other
+        if is_category and is_bool(label) != is_bool(self.categories[cell - 1]):
+            return REFUSED
         for reader in self.readers if cell == self.other else ():
             # An estimator may take several values for one category, such as 2 and 2.5.
             seen_as = int(replace(reader, name=self.name).encode(np.array([label], object))[0])
@@ -96,7 +103,10 @@ class RawLabels(CategoricalFeature):
         if isinstance(column, pd.Categorical):
             return column
         has_none = self.aliases and any(label is None or label is pd.NA for label in values)
-        if self.needs_objects or has_none:  # a Series, or pandas would turn None into NaN
+        keeps_truth_values = self.minds_truth_values and any(map(is_bool, self.categories))
+        keeps_truth_values &= column.dtype != bool or self.usual_dtype == OBJECT
+        # A Series, or pandas would turn None into NaN.
+        if self.needs_objects or has_none or keeps_truth_values:
             return pd.Series(list(values), dtype=object)
         return _in_usual_type(column, self.usual_dtype)
 

@@ -41,6 +41,12 @@ class FindLabel(Lookup):
         refused = self.refused[self.apply(values, at, mode).astype(np.intp)]
         return refused | super().refuses(values, at, mode)
 
+    @property
+    def refused_spellings(self) -> list[Any]:
+        """Those of `None` and `pd.NA` that the step refuses."""
+        flags = self.refused[-len(MISSING_SPELLINGS) : -1]
+        return [each for each, flag in zip(MISSING_SPELLINGS[1:], flags, strict=True) if flag]
+
     def labels(self, at: int, mode: Mode) -> Sequence[Any]:
         return self.categories[at][: -len(MISSING_SPELLINGS)]
 

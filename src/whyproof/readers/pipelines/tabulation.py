@@ -13,7 +13,8 @@ number has that bit.
 **Why it is sound.** Calls alone prove nothing about the values that were not tried. The proof is
 the reader's: it accepts only classes whose source shows that each output depends on one column,
 and only through these cases. The calls test that as far as they can. Both ends of an interval must
-give the same outputs, and an output must not move with a second column.
+give the same outputs, an output must not move with a second column, and a missing value must fare
+alike in each type of column.
 
 **Cost.** With k columns, about log2(k) calls on as many rows as a column has cases, and up to 2k
 more for each kind of value that the step refuses.
@@ -29,7 +30,7 @@ from whyproof.model.arrays import Bools, Floats, Longs
 from whyproof.model.floats import FLOAT64_MAX
 from whyproof.readers.library import without_warnings
 from whyproof.readers.pipelines.dataflow import Dataflow
-from whyproof.readers.pipelines.label_stages import CodeTable, unknown_label
+from whyproof.readers.pipelines.label_stages import CodeTable, is_real, unknown_label
 from whyproof.readers.pipelines.stages import FlatValues, Stage, UnreadableStep
 from whyproof.readers.pipelines.tabulated_stages import (
     MISSING_SPELLINGS,
@@ -37,6 +38,9 @@ from whyproof.readers.pipelines.tabulated_stages import (
     FindLabel,
     LostLabels,
 )
+
+#: The most entries of a step's table, which then takes 512 MB.
+MOST_ENTRIES = 2**26
 
 #: A step's `transform`, from a frame to a frame.
 Transform = Callable[[pd.DataFrame], pd.DataFrame]
@@ -116,7 +120,7 @@ class _Caller:
 
     def __call__(self, chosen: Mapping[int, Any], other_ends: bool = False) -> pd.DataFrame:
         count = max(map(len, chosen.values()), default=0) + 1  # the last row is all usual
-        columns = dict.fromkeys(range(len(self._names)), pd.Series(np.zeros(count)))
+        columns = {}
         for at, samples in self.samples.items():
             cases = np.full(count, samples.usual)
             cases[: len(chosen.get(at, ()))] = chosen.get(at, ())
@@ -124,8 +128,17 @@ class _Caller:
             if other_ends:
                 values[:-1] = samples.other_ends[cases[:-1]]
             columns[at] = pd.Series(values, dtype=values.dtype)
+        return self._on(columns, count)
+
+    def on_one_row(self, given: Mapping[int, pd.Series]) -> pd.DataFrame:
+        """The outputs for these columns of one value each, in their own types."""
+        usual = {at: each.values[[each.usual]] for at, each in self.samples.items()}
+        return self._on({at: pd.Series(v, dtype=v.dtype) for at, v in usual.items()} | {**given}, 1)
+
+    def _on(self, columns: dict[int, pd.Series], count: int) -> pd.DataFrame:
+        others = dict.fromkeys(range(len(self._names)), pd.Series(np.zeros(count)))
         with without_warnings(), np.errstate(all="ignore"):
-            return self._transform(pd.DataFrame(columns).set_axis(self._names, axis=1))
+            return self._transform(pd.DataFrame(others | columns).set_axis(self._names, axis=1))
 
     def mark_refused(self, pairs: list[tuple[int, int]]) -> None:
         """Find by halving which of these (column, case) pairs make the step raise an error."""
@@ -157,8 +170,9 @@ def tabulate(
     samples = {position[name]: _Samples(each) for name, each in cases.items()}
     call = _Caller(transform, names, samples)
     try:
-        call({})
+        _require_small(call({}).shape[1], samples)
         _find_refused(call)
+        _refuse_unsteady_gaps(call)
         chosen = {at: each.accepted() for at, each in samples.items()}
         table = call(chosen)
         if not all(map(_same, _columns(table), _columns(call(chosen, other_ends=True)))):
@@ -185,6 +199,13 @@ def tabulate(
     return outputs
 
 
+def _require_small(outputs: int, samples: dict[int, _Samples]) -> None:
+    cases = max((len(each.values) for each in samples.values()), default=0)
+    if cases * outputs > MOST_ENTRIES:
+        reason = f"{cases:,} labels or bins by {outputs:,} outputs pass the limit, {MOST_ENTRIES:,}"
+        raise UnreadableStep(reason, "Merge rare labels, or use scikit-learn's OneHotEncoder")
+
+
 def _distinct(labels: Sequence[Hashable]) -> list[Hashable]:
     """The labels that are not missing, once each, as Python's own numbers and texts."""
     is_plain = (np.number, np.bool_, np.str_)
@@ -205,6 +226,48 @@ def _find_refused(call: _Caller) -> None:
                 call.samples[at].refused[case] = call.samples[at].refused[case - kind]
         if pairs := [(at, case) for at, case in pairs if not call.samples[at].refused[case]]:
             call.mark_refused(pairs)
+
+
+def _refuse_unsteady_gaps(call: _Caller) -> None:
+    """Refuse each spelling of a missing label whose outputs depend on the column that holds it.
+
+    pandas may match `None` otherwise when it is alone in a column, and `pd.NA` in a nullable type.
+    Among numbers, whyproof tells no spellings apart, so all must have the outputs of NaN.
+    """
+    labelled = {at: each for at, each in call.samples.items() if isinstance(each.cases, Labels)}
+    for spelling, dtype in (0, object), (0, "category"), (1, object), (2, object), (2, None):
+        given, expected = {}, {}
+        for at, samples in labelled.items():
+            first = len(samples.values) - samples.special
+            if not samples.refused[first + spelling]:
+                given[at] = _gap(samples.values[[samples.usual, first + spelling]], dtype)
+                expected[at] = [first + spelling * (not all(map(is_real, samples.values[:first])))]
+        for at in _unlike(call, given, expected):
+            labelled[at].refused[spelling - labelled[at].special] = True
+
+
+def _gap(label_and_gap: FlatValues, dtype: Any) -> pd.Series:
+    """The gap alone, in the type that it has beside the label. `None` asks for a nullable type."""
+    column = pd.Series(label_and_gap, dtype=object)
+    column = column.convert_dtypes() if dtype is None else column.astype(dtype)
+    return column[1:].reset_index(drop=True)
+
+
+def _unlike(call: _Caller, given: dict[int, pd.Series], expected: dict[int, Any]) -> list[int]:
+    """The given columns that yield other outputs than the expected cases. An error yields none."""
+    if not given:
+        return []
+    try:
+        ours = call({at: expected[at] for at in given})[:1]
+        if all(map(_same, _columns(call.on_one_row(given)), _columns(ours))):
+            return []
+    except (ValueError, TypeError):
+        if len(given) == 1:
+            return []
+    if len(given) == 1:
+        return list(given)
+    halves = (dict(list(given.items())[half::2]) for half in (0, 1))
+    return [at for half in halves for at in _unlike(call, half, expected)]
 
 
 def _sources(call: _Caller, chosen: dict[int, Longs], outputs: list[FlatValues]) -> list[int]:

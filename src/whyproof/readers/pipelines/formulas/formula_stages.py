@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from whyproof.model.arrays import Bools, Floats, Longs
 from whyproof.model.rows import WHOLE_FLOATS, numpy_type
 from whyproof.readers.pipelines.column_types import (
     FLOAT64,
+    OBJECT,
     ColumnType,
     Container,
     before_rounding,
@@ -55,10 +57,14 @@ class Formula(Stage):
 
     def mode_for(self, types: Sequence[ColumnType]) -> tuple[Mode, Sequence[ColumnType]]:
         given = numpy_type(types[0].dtype)
-        dtype = given = given if given.kind in "fiub" else FLOAT64
+        are_objects = given.kind not in "fiub"
+        dtype = given = FLOAT64 if are_objects else given
         dtypes = []
         for operation in self._chain(given):
-            _refuse_unsure_arithmetic(operation, dtype, types[0].container)
+            _refuse_unsure_arithmetic(
+                operation, OBJECT if are_objects else dtype, types[0].container
+            )
+            are_objects &= not isinstance(operation.function, methodcaller)  # a cast
             try:
                 with np.errstate(all="ignore"):
                     result = operation.function(np.ones(1, dtype)).dtype
@@ -67,7 +73,9 @@ class Formula(Stage):
             held = next(each for each in (dtype, result, FLOAT64) if each.kind == "f")
             dtypes.append((held, result))
             dtype = result
-        mode = Mode(dtypes[0][0], is_sparse(types), tuple(dtypes))
+        first_float = next((held for held, result in dtypes if result.kind == "f"), dtypes[0][0])
+        first_float = given if given.kind == "f" else first_float
+        mode = Mode(first_float, is_sparse(types), tuple(dtypes))
         return mode, [ColumnType(types[0].container, sparse_like(dtype, types[0]))]
 
     def apply(self, values: FlatValues, at: Longs, mode: Mode) -> FlatValues:
@@ -126,10 +134,11 @@ def _integer_ends(dtype: Any) -> list[float]:
 
 
 def _refuse_unsure_arithmetic(operation: Operation, dtype: Any, container: Container) -> None:
-    kind = "f" if dtype.kind == "f" else "i"
-    is_narrow = dtype.itemsize < (8 if kind == "f" else 4)
-    if is_narrow and (kind in operation.unsure_for or container is Container.POLARS):
-        raise _needs_float64(dtype, "computes on it in a precision that depends on the other data")
+    kind = dtype.kind if dtype.kind in "fO" else "i"
+    is_narrow = dtype.itemsize < (4 if kind == "i" else 8)
+    is_unsure = kind in operation.unsure_for and (is_narrow or kind == "O")
+    if is_unsure or (is_narrow and container is Container.POLARS):
+        raise _needs_float64(dtype, "computes on it in a way that depends on the other data")
 
 
 def _needs_float64(dtype: Any, problem: str) -> UnsupportedModel:

@@ -56,7 +56,8 @@ class Operation(NamedTuple):
     lowest, highest, takes_nan, takes_zero
         The inputs that the step accepts. Zero is left out at a pole, where its sign would matter.
     unsure_for
-        The kinds ("f", "i") of narrow columns on which pandas and NumPy compute differently.
+        The columns on which the step may compute otherwise: narrow floats ("f"), narrow integers
+        ("i") and objects ("O").
     """
 
     function: Callable[[Any], Any]
@@ -115,7 +116,7 @@ BINARY = frozenset(
 def with_constant(function: Any, constant: Any, comes_first: bool = False) -> Operation:
     """`function(x, constant)` or `function(constant, x)`, for one of `BINARY`."""
     bound = partial(function, constant) if comes_first else partial(_then, function, constant)
-    operation = Operation(bound)
+    operation = Operation(bound, unsure_for="O" * (function in _POWERS))
     if function in _POWERS and comes_first:
         return operation._replace(error=ELEMENTARY_ERROR)
     if function in _POWERS:

@@ -11,6 +11,7 @@ import numpy as np
 
 from whyproof.model.arrays import Floats
 from whyproof.readers.pipelines.formulas.operations import Operation, with_constant
+from whyproof.readers.pipelines.stages import UnreadableStep
 
 #: SciPy's inverse of the normal distribution, from Cephes, states a relative error of 7.2e-16.
 _NORMAL_QUANTILE_ERROR = 8
@@ -22,6 +23,8 @@ def quantile_operations(step: Any, column: int) -> list[Operation]:
     from sklearn.preprocessing._data import BOUNDS_THRESHOLD
 
     quantiles = step.quantiles_[:, column].copy()
+    if (quantiles[1:] < quantiles[:-1]).any():  # NumPy's search then depends on the other rows
+        raise UnreadableStep("its quantiles are out of order", "Fit it again")
     uniform = QuantileTransformer()
     uniform.references_ = step.references_
     ranks = Operation(partial(_ranks, uniform, quantiles), quantiles)

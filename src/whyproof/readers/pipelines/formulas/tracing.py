@@ -43,7 +43,7 @@ _TYPES = (float, int, np.float32, np.float64, np.int32, np.int64)
 _KNOWN = (np, abs, *UNARY, *BINARY, *_FUNCTIONS, *_TYPES)
 _ATTRIBUTES = {
     *(name for name, value in vars(np).items() if any(value is each for each in _KNOWN)),
-    *("numpy", "e", "pi", "inf", "astype", "toarray", "to_numpy", "values"),
+    *("numpy", "e", "pi", "inf", "astype", "fillna", "toarray", "to_numpy", "values"),
 }
 #: How the names of the instructions begin that the function may not hold.
 _FORBIDDEN = (
@@ -115,8 +115,13 @@ class Traced:
 
     def nan_to_num(self, *, nan: Any = 0.0) -> "Traced":
         """It also turns a frame into an array."""
-        operation = Operation(partial(np.nan_to_num, nan=_constant(nan)))
+        operation = Operation(partial(np.nan_to_num, nan=_constant(nan)), unsure_for="O")
         return (self if self.is_array else self.toarray()).then(operation)
+
+    def fillna(self, value: Any) -> "Traced":
+        """Pandas widens a narrow column if it cannot hold the value, and has a gap."""
+        fill = partial(np.nan_to_num, nan=_constant(value), posinf=np.inf, neginf=-np.inf)
+        return self.then(Operation(fill, unsure_for="f" * isinstance(value, np.generic)))
 
     def astype(self, dtype: Any) -> "Traced":
         """A cast to a NumPy type of numbers."""
@@ -130,7 +135,7 @@ class Traced:
             _refuse("makes an array of the table after it has computed with it, not before")
         return replace(self, is_array=True)
 
-    to_numpy = toarray
+    abs, to_numpy = __abs__, toarray
     values = property(toarray)
 
     def then(self, *operations: Operation) -> "Traced":
@@ -169,7 +174,9 @@ def _applied(function: Any, *inputs: Any) -> Traced:
     operation = with_constant(function, constant, comes_first)
     # pandas drops the type of a NumPy constant, and joins all columns to take a maximum.
     if isinstance(constant, np.generic) or function.__name__.endswith(("imum", "max", "min")):
-        operation = operation._replace(unsure_for="" if table.is_array else "fi")
+        operation = operation._replace(
+            unsure_for=operation.unsure_for + "fi" * (not table.is_array)
+        )
     return table.then(operation)
 
 
