@@ -160,6 +160,7 @@ class Model:
 
     def only_tested(self) -> tuple["Model", Longs]:
         """The model of the features that some node tests, or else of one, and their positions."""
+        self._refuse_slopes()
         kept = np.flatnonzero(self.is_tested) if self.is_tested.any() else np.arange(1)
         if len(kept) == len(self.features):
             return self, kept
@@ -172,17 +173,20 @@ class Model:
 
     def sums(self, cells: Cells) -> Floats:
         """Each row's sums of leaves, bit for bit as the source adds them."""
-        if self.has_slopes:
-            raise WhyproofError(
-                f"this {self.kind} puts weights on numbers, and this call needs a model with "
-                "finitely many cells; bin its numeric columns."
-            )
+        self._refuse_slopes()
         sums = np.tile(self.decision.start, (len(cells), 1))
         for start in range(0, len(cells), BLOCK):
             block = slice(start, start + BLOCK)
             for run, single in self.runs:
                 add_leaves(run, single, cells[block], sums[block])
         return sums
+
+    def _refuse_slopes(self) -> None:
+        if self.has_slopes:
+            raise WhyproofError(
+                f"this {self.kind} puts weights on numbers, and this call needs a model with "
+                "finitely many cells; bin its numeric columns."
+            )
 
     @cached_property
     def runs(self) -> list[tuple[Graphs, bool]]:
