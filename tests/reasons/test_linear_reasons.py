@@ -273,6 +273,8 @@ def test_the_audit_counts_such_a_row_as_undecided(tmp_path):
         assert audit.findings.irrelevant_cited.isna().tolist() == [True, False, False]
         assert audit.findings.weak_cited.isna().tolist() == [True, False, False]
         assert audit.findings.undecided[0] == ("x0", "x1", "x2")
+        assert "Decide 1 row by other means" in audit.summary()
+        assert "Search longer" not in audit.summary()
         wp.Audit.from_plain(audit.to_plain(), explainer).to_html(tmp_path / "report.html")
         assert "within rounding error" in (tmp_path / "report.html").read_text()
     assert explainer.reason_codes(X).code_1.isna().tolist() == [True, False, False]

@@ -80,10 +80,18 @@ def _better_codes(verdict: Verdict) -> Step:
 
 
 def _settling(verdict: Verdict) -> Iterator[Step]:
-    """A row is undecided because a search stopped, or because its scores leave the codes open."""
+    """A row is undecided on the boundary, or where a search stopped or scores are too close."""
     rows = verdict.findings[verdict.holds.isna().to_numpy()]
     if verdict.is_measured:  # a row that only lacks data has a step of its own
         rows = rows[(rows["strength"].notna() | rows["irrelevant_cited"].isna()).to_numpy()]
+    # Only a row inside a rounding margin has neither a reason nor the proof that it needs none.
+    is_borderline = (rows["reason"].map(len).eq(0) & ~rows["reason_minimal"]).to_numpy()
+    if borderline := int(is_borderline.sum()):
+        yield Step(
+            f"Decide {counted(borderline)} by other means: within rounding error of the boundary, "
+            "the model's own prediction depends on the order in which its library adds."
+        )
+    rows = rows[~is_borderline]
     stopped = int((rows["irrelevant_cited"].isna() & rows["undecided"].map(len).gt(0)).sum())
     if stopped:
         text = f"Search longer, to settle {counted(stopped, 'undecided row')}."
