@@ -18,6 +18,7 @@ from typing import Any
 import harness  # isort: skip
 import numpy as np
 import pandas as pd
+from catboost import CatBoostClassifier, Pool
 from lightgbm import LGBMClassifier
 from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
@@ -34,6 +35,8 @@ from workloads import MODELS
 DATA_SETS = ("german_credit", "adult")
 #: Rows whose reasons are checked, and rows whose attribution is timed.
 CHECKED_ROWS, ATTRIBUTED_ROWS = 3, 200
+#: Rows whose attribution is compared with CatBoost's own.
+MANY_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,13 @@ def xgboost(**settings: Any) -> XGBClassifier:
 def lightgbm() -> LGBMClassifier:
     """On one thread."""
     return LGBMClassifier(n_jobs=1, verbose=-1, random_state=0)
+
+
+def catboost(X: pd.DataFrame) -> CatBoostClassifier:
+    """On one thread, with the target statistics that it gives labels by default."""
+    labels = list(X.select_dtypes(exclude="number"))
+    quiet = {"verbose": 0, "allow_writing_files": False}
+    return CatBoostClassifier(cat_features=labels, thread_count=1, random_state=0, **quiet)
 
 
 def calibrated(model: Any, method: str, folds: bool, target: float) -> Kind:
@@ -94,6 +104,7 @@ KINDS = {
     ANCHOR: Kind(lambda X: xgboost(**TUNED)),
     "default-xgboost": Kind(lambda X: xgboost()),
     "default-lightgbm": Kind(lambda X: lightgbm()),
+    "default-catboost": Kind(catboost, 30),
     "calibrated-sigmoid-lightgbm": calibrated(lightgbm(), "sigmoid", False, 3),
     "calibrated-isotonic-xgboost": calibrated(xgboost(), "isotonic", False, 3),
     "calibrated-temperature-lightgbm": calibrated(lightgbm(), "temperature", False, 3),
@@ -173,6 +184,38 @@ def measure(data: str, name: str, count: int) -> tuple[float, list[str]]:
     return statistics.median(seconds), [f"{minimal} of {len(rows)}", *map(harness.duration, times)]
 
 
+def against_catboost(data: str) -> None:
+    """Print the time for the values of `MANY_ROWS`, against CatBoost's own.
+
+    Its values differ from ours where a split joins columns, so the check is that both have the same
+    base value and add up to the same score.
+    """
+    source, (train, test, _) = fitted(data, "default-catboost"), split(data, "category")
+    rows = pd.concat([test, train]).iloc[np.arange(MANY_ROWS) % (len(test) + len(train))]
+
+    def own() -> Any:
+        pool = Pool(rows, cat_features=source.get_cat_feature_indices(), thread_count=1)
+        return source.get_feature_importance(pool, type="ShapValues", thread_count=1)
+
+    theirs, values = harness.median_time(own)
+    loading, first = [], []
+    for _ in range(3):
+        seconds, explainer = harness.timed(lambda: wp.Explainer(source, train, n_jobs=1))
+        loading.append(seconds)
+        seconds, ours = harness.timed(partial(explainer.attribute, rows))
+        first.append(seconds)
+    assert np.allclose(ours.base_values, values[:, -1], rtol=0, atol=1e-9)
+    assert np.allclose(ours.values.sum(axis=1), values[:, :-1].sum(axis=1), rtol=0, atol=1e-9)
+    harness.print_header(f"{data}, {MANY_ROWS:,} rows", "Time", "CatBoost's", "Ratio", "Target")
+    for name, times in (
+        ("A new explainer's first call", first),
+        ("With loading", np.add(first, loading)),
+    ):
+        ratio = theirs / float(statistics.median(times))
+        cells = map(harness.duration, (statistics.median(times), theirs))
+        harness.print_row(name, *cells, f"{ratio:.2g}x", "3x" + ", missed" * (ratio < 3))
+
+
 def main() -> None:
     """Print a table for each data set."""
     parser = argparse.ArgumentParser(description=__doc__)
@@ -180,7 +223,7 @@ def main() -> None:
     parser.add_argument("--data", choices=DATA_SETS, help="default: both")
     harness.add_selection(parser, KINDS)
     options = parser.parse_args()
-    harness.print_machine(["whyproof", "sklearn", "xgboost", "lightgbm"])
+    harness.print_machine(["whyproof", "sklearn", "xgboost", "lightgbm", "catboost"])
     for data in [options.data] if options.data else DATA_SETS:
         further = "Minimal", "Slowest", "Loading", "Attribution of a row"
         harness.print_header(data, "One reason", "Ratio", "Target", *further)
@@ -189,6 +232,8 @@ def main() -> None:
             ratio, target = median / measure(data, ANCHOR, options.rows)[0], KINDS[name].target
             verdict = "" if target is None else f"{target:g}x" + ", missed" * (ratio >= target)
             harness.print_row(name, harness.duration(median), f"{ratio:.3g}x", verdict, *cells)
+        if "default-catboost" in harness.selected(options.names, KINDS):
+            against_catboost(data)
 
 
 if __name__ == "__main__":
