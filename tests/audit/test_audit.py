@@ -50,7 +50,9 @@ def test_findings_follow_the_definitions(kind, classes, own):
     X = case.space.points.iloc[points]
     values = explainer.attribute(X).values
     values = values if own else rng.integers(-2, 3, values.shape)
-    found = explainer.audit(X, None if own else values, top=2).findings
+    found = explainer.audit(X, None if own else values, top=2, thorough=True).findings
+    tests = [*findings.TESTS, "features_needed"]
+    assert explainer.audit(X, None if own else values, top=2).findings[tests].equals(found[tests])
     assert found.index.equals(X.index)
     for point, scores, line in zip(points, values, found.to_dict("records"), strict=True):
         truth, predicted = case.space.at(point, tolerance), case.space.predictions[point]

@@ -8,9 +8,11 @@ import pytest
 
 import brute
 import whyproof as wp
-from tried_in_full import CASES, build
+from tried_in_full import CASES, SETTINGS, build
 from whyproof.reasons.diagram_search import start_search
+from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.relevance import deciding
+from whyproof.reasons.relevance.rivals import Rivals
 from whyproof.runtime.deadline import Deadline
 
 
@@ -47,6 +49,11 @@ class Grouped:
         assert self.numbered(contrast.features) == self.units(changed)
         assert self.units(changed) in self.truth.contrasts
         return self.units(changed)
+
+
+def search_about(explainer, row, groups):
+    scope = explainer._reasoner.scope_for(explainer._settings.grouping(groups))
+    return start_search(scope, explainer.model.encode([row.tolist()])[0], Deadline(None))
 
 
 def test_reasons_and_their_rules(setting):
@@ -120,14 +127,11 @@ def test_relevance(setting, smallest, monkeypatch):
 
 @pytest.mark.parametrize("has_groups", [False, True])
 def test_one_unit_at_a_time(setting, has_groups):
-    explainer = setting.explainer
     for at, row, truth in setting.rows(12):
         case = Grouped(setting, at)
         truth = case.truth if has_groups else truth
-        grouping = explainer._reasoner.settings.grouping(case.groups if has_groups else None)
-        scope = explainer._reasoner.scope_for(grouping)
-        search = start_search(scope, explainer.model.encode([row.tolist()])[0], Deadline(None))
-        for unit in np.random.default_rng(at).permutation(scope.count).tolist():
+        search = search_about(setting.explainer, row, case.groups if has_groups else None)
+        for unit in np.random.default_rng(at).permutation(search.query.scope.count).tolist():
             assert search.is_relevant(unit) is (unit in truth.relevant)
 
 
@@ -139,3 +143,25 @@ def test_relevant_members_do_not_make_their_group_relevant():
     assert (found.relevant, found.irrelevant) == (("ab",), ("cd",))
     with pytest.raises(wp.WhyproofError, match="'a', which is in the group 'ab'"):
         explainer.why_not([0] * 4, keep=["a"], groups={"ab": ["a", "b"]})
+
+
+@pytest.mark.parametrize("has_groups", [False, True])
+@pytest.mark.parametrize("knows_contrasts", [False, True])
+def test_dominance_refutes_irrelevant_units_only(has_groups, knows_contrasts):
+    refuted = 0
+    for name in [name for name in SETTINGS if not name.startswith("tree")]:
+        setting = build(name)
+        for at, row, truth in setting.rows(12):
+            case = Grouped(setting, at)
+            truth = case.truth if has_groups else truth
+            query = search_about(setting.explainer, row, case.groups if has_groups else None).query
+            tested = query.scope.tested
+            evidence = Evidence(query, np.ones(len(tested), dtype=bool))
+            rivals = Rivals(evidence)
+            for contrast in truth.contrasts if knows_contrasts else ():
+                evidence.flip(evidence.mask(np.isin(tested, list(contrast))))
+            for (k, unit), steps in itertools.product(enumerate(evidence.features), (50, 10**6)):
+                if rivals.changes_that_pay(k, evidence.everything, steps) is None:
+                    assert tested[unit] in truth.irrelevant
+                    refuted += query.may_matter[unit]
+    assert refuted > 20

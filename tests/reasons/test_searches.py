@@ -8,13 +8,9 @@ import pandas as pd
 import pytest
 
 import brute
-from tried_in_full import CASES, SETTINGS, build
+from tried_in_full import CASES, build
 from whyproof.reasons import cheapest
-from whyproof.reasons.diagram_search import start_search
-from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.relevance import deciding
-from whyproof.reasons.relevance.rivals import Rivals
-from whyproof.runtime.deadline import Deadline
 
 
 @pytest.fixture(params=CASES)
@@ -110,26 +106,6 @@ def test_relevance_and_necessity(setting, smallest, monkeypatch):
                 assert setting.numbered(witness.features) in reasons
             else:
                 assert setting.check_contrast(at, witness) in truth.contrasts
-
-
-def test_dominance_refutes_irrelevant_features_only():
-    refuted = 0
-    for name in [name for name in SETTINGS if not name.startswith("tree")]:
-        setting = build(name)
-        explainer = setting.explainer
-        for _, row, truth in setting.rows(25):
-            cells = explainer.model.encode([row.tolist()])[0]
-            search = start_search(explainer._reasoner.scope, cells, Deadline(None))
-            tested = search.query.scope.tested
-            evidence = Evidence(search.query, np.ones(len(tested), dtype=bool))
-            rivals = Rivals(evidence)
-            for contrast in truth.contrasts:
-                evidence.flip(evidence.mask(np.isin(tested, list(contrast))))
-            for k, feature in enumerate(evidence.features):
-                if rivals.changes_that_pay(k, evidence.everything, 10**6) is None:
-                    assert tested[feature] in truth.irrelevant
-                    refuted += search.query.may_matter[feature]
-    assert refuted > 50
 
 
 def test_importance_follows_the_definitions(setting):

@@ -2,10 +2,16 @@
 
 Each test is `True` or `False` only if that holds however the undecided features turn out and
 wherever the scores lie within their errors. Otherwise it is `None`.
+
+So a row seldom needs all its features decided. Its cited ones get a search each. Then the search
+goes on with those on which a test still hangs: one irrelevant feature that outranks a relevant one
+settles three tests at once.
 """
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -38,6 +44,9 @@ FAULTS = RelevanceTests._fields
 TESTS = (*FAULTS, "top_sufficient")
 #: The tests that say nothing about codes that come without scores.
 SCORE_TESTS = tuple(test for test in FAULTS if test != "irrelevant_cited")
+#: The work that a row of an ensemble may take once its cited units are decided, as a `Budget`
+#: counts it: less than a second.
+WORK_PER_ROW = 800_000
 
 
 def examine(
@@ -46,58 +55,86 @@ def examine(
     scores: Scores,
     names: Sequence[str],
     top: int,
-    thorough: bool = True,
+    thorough: bool,
 ) -> dict[str, Any]:
-    """A line of the findings, but for the prediction. Each question has the full time limit."""
-    scope, restart = search.query.scope, search.query.deadline.restart
+    """A line of the findings, but for the prediction. Each question has the full time limit.
 
-    def is_sufficient(fixed: Bools) -> bool:
-        return search.is_sufficient(fixed[scope.tested])
-
-    def named(chosen: Bools) -> tuple[str, ...]:
-        return tuple(compress(names, chosen.tolist()))
-
-    reason = search.reason()
-    restart()
-    for unit in () if thorough else scores.ranked(scores.cited(top)[1]):
-        search.is_relevant(unit)
-    proved = search.relevance()
-    relevant, undecided = scope.spread(proved.relevant), scope.spread(proved.undecided)
-    irrelevant = ~relevant & ~undecided
-    restart()
+    The sizes and `outranking` are of the units that are proved relevant or irrelevant. Deciding
+    more of them can only widen the gap between the sizes.
+    """
+    surely_cited, maybe_cited = scores.cited(top)
+    worth = partial(worth_deciding, scores, top)
+    line, relevant, irrelevant = _proofs(search, names, scores.ranked(maybe_cited), worth, thorough)
+    is_sufficient, restart = partial(_is_sufficient, search), search.query.deadline.restart
     is_top_sufficient = top_sufficient(scores, top, is_sufficient)
     restart()
-    sizes, is_decided = np.abs(values), not undecided.any()
-    least, greatest = scores.sizes
+    sizes, (least, greatest) = np.abs(values), scores.sizes
     outranking = irrelevant & (least > greatest[relevant].min(initial=np.inf))
-    return {
+    return line | {
         **against_relevance(scores, relevant, irrelevant, top)._asdict(),
         "top_sufficient": is_top_sufficient,
         "features_needed": features_needed(scores, is_sufficient),
-        "max_irrelevant": max(sizes[irrelevant].tolist(), default=None) if is_decided else None,
-        "min_relevant": min(sizes[relevant].tolist(), default=None) if is_decided else None,
-        "relevant": named(relevant),
-        "irrelevant": named(irrelevant),
-        "undecided": named(undecided),
-        "cited": tuple(names[at] for at in scores.ranked(scores.cited(top)[0])),
-        "outranking": named(outranking),
-        "reason": named(scope.spread(reason.features)),
-        "reason_minimal": bool(reason.minimal),
+        "max_irrelevant": max(sizes[irrelevant].tolist(), default=None),
+        "min_relevant": min(sizes[relevant].tolist(), default=None),
+        "cited": tuple(names[at] for at in scores.ranked(surely_cited)),
+        "outranking": _named(names, outranking),
     }
 
 
 def examine_codes(
-    search: RowSearch, cited: Sequence[int], names: Sequence[str], thorough: bool = True
+    search: RowSearch, cited: Sequence[int], names: Sequence[str], thorough: bool
 ) -> dict[str, Any]:
     """As `examine`, for units that were cited without scores."""
-    values = np.zeros(len(names))
-    values[list(cited)] = 1
-    line = examine(
-        search, values, Scores(values, np.zeros(len(names))), names, len(cited), thorough
-    )
-    needing_scores = (*SCORE_TESTS, "features_needed", "max_irrelevant", "min_relevant")
-    given = tuple(names[at] for at in cited)
-    return line | dict.fromkeys(needing_scores) | {"cited": given, "outranking": ()}
+    line, relevant, irrelevant = _proofs(search, names, cited, None, thorough)
+    is_cited, is_top_sufficient = np.isin(np.arange(len(names)), cited), None
+    with suppress(TimeLimit):
+        is_top_sufficient = _is_sufficient(search, is_cited)
+    return line | {
+        **dict.fromkeys((*SCORE_TESTS, "features_needed", "max_irrelevant", "min_relevant")),
+        "irrelevant_cited": _verdict(irrelevant[is_cited].any(), relevant[is_cited].all()),
+        "top_sufficient": is_top_sufficient,
+        "cited": tuple(names[at] for at in cited),
+        "outranking": (),
+    }
+
+
+def _proofs(
+    search: RowSearch,
+    names: Sequence[str],
+    cited: Sequence[int],
+    worth: Callable[[Bools, Bools], Bools] | None,
+    thorough: bool,
+) -> tuple[dict[str, Any], Bools, Bools]:
+    """The columns that need no scores, and the units that are proved relevant and irrelevant."""
+    scope, restart = search.query.scope, search.query.deadline.restart
+    reason = search.reason()
+    restart()
+    for unit in cited:
+        search.is_relevant(unit)
+    if thorough or search.is_single_graph:
+        search.decide_needed(lambda relevant, irrelevant: ~relevant & ~irrelevant, None)
+    elif worth is not None:
+        search.decide_needed(worth, WORK_PER_ROW)
+    restart()
+    proved = search.relevance_so_far()
+    relevant, undecided = scope.spread(proved.relevant), scope.spread(proved.undecided)
+    irrelevant = ~relevant & ~undecided
+    line = {
+        "relevant": _named(names, relevant),
+        "irrelevant": _named(names, irrelevant),
+        "undecided": _named(names, undecided),
+        "reason": _named(names, scope.spread(reason.features)),
+        "reason_minimal": bool(reason.minimal),
+    }
+    return line, relevant, irrelevant
+
+
+def _is_sufficient(search: RowSearch, fixed: Bools) -> bool:
+    return search.is_sufficient(fixed[search.query.scope.tested])
+
+
+def _named(names: Sequence[str], chosen: Bools) -> tuple[str, ...]:
+    return tuple(compress(names, chosen.tolist()))
 
 
 def against_relevance(
@@ -133,6 +170,20 @@ def against_relevance(
             (surely_cited & irrelevant).any(), not (maybe_cited & may_be_irrelevant).any()
         ),
     )
+
+
+def worth_deciding(scores: Scores, top: int, relevant: Bools, irrelevant: Bools) -> Bools:
+    """The undecided units on which a test still hangs, but for `irrelevant_cited`."""
+    tests = against_relevance(scores, relevant, irrelevant, top)
+    undecided, (least, greatest) = ~relevant & ~irrelevant, scores.sizes
+    if None in (tests.outranks, tests.tied, tests.irrelevant_scored):
+        return undecided
+    worth = np.zeros_like(undecided)
+    if tests.irrelevant_first is None:
+        worth |= greatest >= least[relevant].max(initial=0)
+    if tests.relevant_unscored is None:
+        worth |= least == 0
+    return worth & undecided
 
 
 def top_sufficient(scores: Scores, top: int, is_sufficient: IsSufficient) -> bool | None:

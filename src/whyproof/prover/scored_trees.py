@@ -34,6 +34,8 @@ FEW_FEATURES = 4
 LARGEST_MASKS, WORDS_PER_NODE = 4_000_000, 8
 #: Words of masks to pass over between two looks at the clock: a few milliseconds.
 WORDS_PER_SLICE = 1_000_000
+#: Words of masks, and nodes to prune, that a `Budget` counts as one.
+WORDS_PER_WORK, NODES_PER_WORK = 200, 10
 
 
 class TooLarge(Exception):
@@ -89,7 +91,13 @@ class ScoredTrees:
         try:
             while True:
                 prices = self.no_costs if costs is None else costs.arrays
+                counter, words = (
+                    search.progress["visits"],
+                    len(search.masks.bits) + len(search.masks.cells),
+                )
+                before = counter.item()
                 outcome = self.space.direct(advance)(traced, search, prices, first, visits)
+                deadline.spend((counter.item() - before) * words // WORDS_PER_WORK)
                 first = NONE
                 if outcome == REFUTED:
                     return
@@ -106,7 +114,6 @@ class ScoredTrees:
                     search.restart(objective.threshold, objective.enough)
                 else:
                     search = search.with_room()
-                    words = len(search.masks.bits) + len(search.masks.cells)
                     visits += WORDS_PER_SLICE // words + 1
                 deadline.check()
         finally:
@@ -117,6 +124,7 @@ class ScoredTrees:
     ) -> LeafMasks | None:
         """The masks of a box, or `None` if even its best leaves fall short."""
         pruned = PrunedTrees(self.scores, box, deadline)
+        deadline.spend(len(pruned.nodes) // NODES_PER_WORK)
         if pruned.most < objective.threshold:
             return None
         if pruned.mask_words > max(LARGEST_MASKS, WORDS_PER_NODE * len(self.scores.best)):

@@ -46,11 +46,11 @@ class _DiagramContrasts(ContrastSearch):
 
 
 class _DiagramRelevance(RelevanceSearch):
-    def _search(self, wanted: Mask) -> None:
+    def _search(self) -> None:
         evidence = self._evidence
         # On few features this is over long before the diagram is built.
-        self._list(self._undecided, 2 * SETS)
-        if not self._undecided:
+        self._list(2 * SETS)
+        if not self._wanted:
             return
         for k, reason in _ReachableDiagram(evidence).sufficiency().smallest_holding().items():
             if self._undecided >> k & 1:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whyproof.errors import TimeLimit
-from whyproof.model.arrays import Bools, Cells, Ints
+from whyproof.model.arrays import Bools, Cells, Ints, Longs
 from whyproof.reasons.feature_sets import Mask, SetFamily, to_bools, to_mask
 from whyproof.reasons.row_query import RowQuery
 
@@ -54,6 +54,11 @@ class Evidence:
         self.flipping, self.sufficient = SetFamily(self.count), SetFamily(self.count)
         self.sufficient.add(self.everything)
         self.points: dict[Mask, Cells] = {}
+
+    @property
+    def candidate_of_features(self) -> Longs:
+        """For each of the prover's features: the candidate that it is, or is a member of, or -1."""
+        return self.query.scope.per_feature(np.where(self._bits < self.count, self._bits, -1))
 
     def mask(self, chosen: Bools) -> Mask:
         """The candidates among the chosen features."""

@@ -55,11 +55,8 @@ NO_GAINS = Gains(np.zeros(0), _NONE, _NONE, np.zeros(0), _NONE, _NONE.reshape(0,
 
 def gains_of(evidence: Evidence, most_changes: int) -> Gains:
     """The gains from changing at most `most_changes` candidates of a sum of trees."""
-    row, features = evidence.query.row, evidence.features
+    row, candidate = evidence.query.row, evidence.candidate_of_features
     graphs = evidence.query.scope.prover.model.graphs
-    candidate = np.full(len(evidence.query.scope.tested), -1, dtype=np.int64)
-    candidate[features] = np.arange(len(features))
-    candidate = evidence.query.scope.per_feature(candidate)  # a group's members are one change
     first = np.full(len(graphs.feature), _UNREACHED, dtype=np.int64)
     links = np.empty((len(first), 2), dtype=np.int64)
     used = _list_changes(graphs, row, candidate, most_changes, first, links)

@@ -6,7 +6,7 @@ same, so the searches speak of features throughout.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -55,6 +55,8 @@ class Scope:
         The cells that a free feature ranges over, besides the row's own.
     tolerance
         How far a regressor's prediction may move and still be the same.
+    indexes
+        What the searches for relevance have worked out about the trees, for any row.
     """
 
     prover: Prover
@@ -63,6 +65,7 @@ class Scope:
     domain: Box
     tolerance: float | None
     groups: Groups | None = None
+    indexes: dict[bytes, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, model: Model, domain: Domain, tolerance: float | None) -> "Scope":

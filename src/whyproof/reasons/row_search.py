@@ -1,6 +1,6 @@
 """Every search about one row, on features and cells."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
@@ -18,8 +18,13 @@ from whyproof.reasons.contrasts import ContrastSearch, Wanted, tree_contrasts
 from whyproof.reasons.enumeration import MinimalSets
 from whyproof.reasons.evidence import Evidence, Found
 from whyproof.reasons.feature_sets import Mask
-from whyproof.reasons.relevance.deciding import Decisions, RelevanceSearch, smallest_relevance
-from whyproof.reasons.row_query import RowQuery
+from whyproof.reasons.relevance.deciding import (
+    Decisions,
+    Needed,
+    RelevanceSearch,
+    smallest_relevance,
+)
+from whyproof.reasons.row_query import Freed, RowQuery
 from whyproof.reasons.sufficiency import Sufficiency, from_contrasts
 from whyproof.runtime.deadline import Budget
 
@@ -27,8 +32,8 @@ MEASURES = ("frequency", "responsibility", "sufficiency")
 
 #: Contrasts without missing values that are tried in place of one that needs a missing value.
 ALTERNATIVES = 32
-#: The work that `is_relevant` may spend on a unit of an ensemble, in checks of the deadline.
-WORK_PER_UNIT = 400
+#: The work that `is_relevant` may spend on a unit of an ensemble, as a `Budget` counts it.
+WORK_PER_UNIT = 100_000
 
 
 class Sufficient(NamedTuple):
@@ -70,7 +75,7 @@ class RowSearch:
 
     def __init__(self, query: RowQuery) -> None:
         self.query = query
-        self._fixed: Bools | None = None  # by the last reason
+        self._freed: Freed | None = None  # by the last reason
 
     def is_sufficient(self, fixed: Bools) -> bool:
         """Whether fixing these features forces the prediction. Raises `TimeLimit`."""
@@ -82,9 +87,9 @@ class RowSearch:
         """A reason; when time is up, a sufficient set."""
         nothing = np.zeros(len(self.query.scope.tested), dtype=np.bool_)
         freed = self.query.free_in_order(nothing, self.query.support_order)
-        self._fixed = ~freed.free
+        self._freed = freed
         is_single = np.count_nonzero(freed.free) >= len(freed.free) - 1
-        return Sufficient(self._fixed, freed.finished, freed.finished and bool(is_single))
+        return Sufficient(~freed.free, freed.finished, freed.finished and bool(is_single))
 
     def cheapest_reason(self, prices: Longs) -> Sufficient:
         """A cheapest reason; when time is up, the best sufficient set so far."""
@@ -141,10 +146,7 @@ class RowSearch:
 
     def relevance(self) -> Relevances:
         """Which features are in some reason, as far as time allows."""
-        evidence = self._evidence
-        if self._fixed is not None:
-            evidence.sufficient.add(evidence.mask(self._fixed))
-        return self._relevances(self._relevance.run(), evidence.points)
+        return self._relevances(self._relevance.run(), self._evidence.points)
 
     def is_relevant(self, unit: int) -> bool | None:
         """Whether a unit, counted among all, is in some reason.
@@ -152,22 +154,36 @@ class RowSearch:
         An ensemble gets a fixed amount of work, and the answer is `None` if that does not suffice,
         or if time is up.
         """
-        query, deadline = self.query, self.query.deadline
-        [candidates] = (query.scope.tested[self._evidence.features] == unit).nonzero()
+        [candidates] = (self.query.scope.tested[self._evidence.features] == unit).nonzero()
         if not len(candidates):
             return False
-        if len(query.scope.prover.model.graphs.output) > 1:
-            query.deadline = Budget(deadline, WORK_PER_UNIT)
-        try:
-            return self._relevance.decide(int(candidates[0]))
-        except TimeLimit:
-            return None
-        finally:
-            query.deadline = deadline
+        k = int(candidates[0])
+        self._decide(lambda *_: 1 << k, WORK_PER_UNIT)
+        decisions = self._relevance.decisions
+        return None if decisions.undecided >> k & 1 else k in decisions.proofs
+
+    def decide_needed(self, needed: Callable[[Bools, Bools], Bools], work: int | None) -> None:
+        """Decide units until none is `needed`, or an ensemble has had so much `work`, if given.
+
+        `needed` is told which of all units are proved relevant, and which irrelevant.
+        """
+        evidence, scope = self._evidence, self.query.scope
+
+        def among_candidates(relevant: Mask, undecided: Mask) -> Mask:
+            is_relevant = scope.spread(evidence.bools(relevant))
+            is_irrelevant = ~scope.spread(evidence.bools(relevant | undecided))
+            return evidence.mask(needed(is_relevant, is_irrelevant)[scope.tested])
+
+        self._decide(among_candidates, work)
 
     def relevance_so_far(self) -> Relevances:
-        """What `is_relevant` has shown, also of other units. `necessary` may lack some."""
+        """What has been shown, also in passing. `necessary` may lack some units."""
         return self._relevances(self._relevance.decisions, self._evidence.points)
+
+    @property
+    def is_single_graph(self) -> bool:
+        """Whether the model is one tree or a discrete classifier, whose relevance has no budget."""
+        return len(self.query.scope.prover.model.graphs.output) == 1
 
     def smallest_relevance(self) -> Relevances:
         """Which features are in some smallest reason, as far as time allows."""
@@ -194,7 +210,21 @@ class RowSearch:
 
     @cached_property
     def _relevance(self) -> RelevanceSearch:
-        return self._relevance_search(self._evidence)
+        evidence = self._evidence
+        search = self._relevance_search(evidence)
+        if self._freed is not None:
+            search.credit_reason(evidence.mask(~self._freed.free), self._freed.witnesses.values())
+        return search
+
+    def _decide(self, needed: Needed, work: int | None) -> None:
+        query, deadline = self.query, self.query.deadline
+        if work is not None and not self.is_single_graph:
+            query.deadline = Budget(deadline, work)
+        try:
+            with suppress(TimeLimit):
+                self._relevance.decide(needed)
+        finally:
+            query.deadline = deadline
 
     def _contrast_masks(self) -> Iterator[Mask]:
         every = tree_contrasts(self._evidence)

@@ -11,6 +11,8 @@ from whyproof.errors import TimeLimit
 
 #: Set in a worker thread by `run_tasks`: the event that tells it to give up.
 cancellation: ContextVar[threading.Event | None] = ContextVar("cancellation", default=None)
+#: What a `Budget` counts for the work between two checks, beside what is spent outright.
+WORK_PER_CHECK = 100
 
 
 class Cancelled(BaseException):
@@ -81,17 +83,27 @@ class Deadline:
                 "raise time_limit, or narrow the domain."
             )
 
+    def spend(self, work: int) -> None:
+        """Count work that is large beside `WORK_PER_CHECK`. Only a `Budget` minds it."""
+
 
 class Budget(Deadline):
-    """A deadline that also ends after so many checks, which is the same point on every machine."""
+    """A deadline that also ends when so much `work` is spent, the same way on every machine.
 
-    def __init__(self, deadline: Deadline, checks: int) -> None:
+    Work is counted from steps and sizes. A unit takes roughly a microsecond.
+    """
+
+    def __init__(self, deadline: Deadline, work: int) -> None:
         super().__init__(None)
-        self._deadline, self.checks = deadline, checks
+        self._deadline, self._left = deadline, work
 
     def check(self) -> None:
         """Raise `TimeLimit` if time is up, or the budget spent."""
         self._deadline.check()
-        self.checks -= 1
-        if self.checks < 0:
+        self._left -= WORK_PER_CHECK
+        if self._left < 0:
             raise TimeLimit("no answer within the work allowed.")
+
+    def spend(self, work: int) -> None:
+        """Count work, for the next `check` to find."""
+        self._left -= work

@@ -9,11 +9,15 @@ steps, not seconds, so that every run takes the same course.
 """
 
 import operator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property, reduce
 from typing import NamedTuple
 
+import numpy as np
+
 from whyproof.errors import TimeLimit
+from whyproof.model.arrays import Cells
 from whyproof.reasons.cheapest import smallest_reason_with
 from whyproof.reasons.contrasts import tree_contrasts
 from whyproof.reasons.enumeration import Unexplored
@@ -21,12 +25,15 @@ from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.feature_sets import Mask, members
 from whyproof.reasons.relevance.rivals import Rivals
 
-#: One round's effort, which doubles up to `MOST_EFFORT` times: steps of a walk and nodes looked at
-#: in a refutation, both per undecided candidate, and sets listed. They take about equally long.
+#: One round's effort, which doubles up to `MOST_EFFORT` times: steps of a walk and of a
+#: refutation, both per wanted candidate, and sets listed.
 STEPS, NODES, SETS = 50, 400_000, 24
 MOST_EFFORT = 64
 #: Per candidate and round: guesses, and refutations that begin again with one more flipping set.
 GUESSES, REFUTATIONS = 3, 24
+
+#: Says which candidates are worth deciding, given those that are relevant and those undecided.
+Needed = Callable[[Mask, Mask], Mask]
 
 
 class Decisions(NamedTuple):
@@ -45,6 +52,8 @@ class RelevanceSearch:
         self._undecided = self._usable = evidence.everything
         self._necessary = self._examined = self._told = 0
         self._proofs: dict[int, Mask] = {}
+        self._needed: Needed = _all_undecided
+        self._needed_for, self._now_needed = -1, 0
 
     @property
     def decisions(self) -> Decisions:
@@ -59,14 +68,32 @@ class RelevanceSearch:
                 for k in members(reduce(operator.and_, evidence.sufficient.masks)):
                     if evidence.flip(1 << k) is not None:
                         self._credit(1 << k, 1 << k)
-                self._search(evidence.everything)
+                self.decide(_all_undecided)
         return self.decisions
 
-    def decide(self, k: int) -> bool:
-        """Whether one candidate is relevant. After a `TimeLimit` the search is still of use."""
-        if self._undecided >> k & 1 and not self._read_off_leaves():
-            self._search(1 << k)
-        return k in self._proofs
+    def decide(self, needed: Needed) -> None:
+        """Go on until no `needed` candidate is undecided. A `TimeLimit` loses nothing."""
+        self._needed, self._needed_for = needed, -1
+        if self._wanted and not self._read_off_leaves():
+            self._search()
+
+    def credit_reason(self, reason: Mask, witnesses: Iterable[Cells]) -> None:
+        """Take note of a sufficient set, and of witnesses that change only one of its members."""
+        evidence = self._evidence
+        evidence.sufficient.add(reason)
+        is_candidate = evidence.candidate_of_features >= 0  # the others can go back to the row's
+        for point in witnesses:
+            flipping = evidence.record(np.where(is_candidate, point, evidence.query.row))
+            self._credit(flipping & reason, flipping)
+
+    @property
+    def _wanted(self) -> Mask:
+        """The undecided candidates that are needed now."""
+        if self._needed_for != self._undecided:
+            relevant = sum(1 << k for k in self._proofs)
+            self._needed_for = self._undecided
+            self._now_needed = self._needed(relevant, self._undecided) & self._undecided
+        return self._now_needed
 
     def _read_off_leaves(self) -> bool:
         """Decide every candidate, if the model is a single tree."""
@@ -84,21 +111,23 @@ class RelevanceSearch:
         if flipping.bit_count() == 1:
             self._necessary |= flipping
 
-    def _search(self, wanted: Mask) -> None:
-        """Decide the `wanted` candidates. Raises `TimeLimit`."""
+    def _search(self) -> None:
+        """Decide the wanted candidates. Raises `TimeLimit`."""
         effort = 1
-        while self._undecided & wanted:
-            for k in members(self._undecided & wanted):
+        while self._wanted:
+            for k in members(self._wanted):
                 self._guess(self._rivals, k, STEPS * effort)
-            for k in members(self._undecided & wanted):
-                self._refute(self._rivals, k, NODES * effort)
-            self._list(wanted, SETS * effort)
+            # A refutation goes on where it stopped, so a short try for everyone wastes nothing.
+            for steps in (NODES * effort // 16, NODES * effort):
+                for k in members(self._wanted):
+                    self._refute(self._rivals, k, steps)
+            self._list(SETS * effort)
             effort = min(2 * effort, MOST_EFFORT)
 
     def _guess(self, rivals: Rivals, aim: int, steps: int) -> None:
         evidence = self._evidence
         for _ in range(GUESSES):
-            if not self._undecided >> aim & 1:
+            if not self._wanted >> aim & 1:
                 return
             guess = rivals.guess(aim, self._undecided, self._usable, steps)
             if guess is None:
@@ -111,11 +140,11 @@ class RelevanceSearch:
                 rivals.turn_to(evidence.points[objection])
                 self._examine_new_sets()
 
-    def _refute(self, rivals: Rivals, aim: int, work: int) -> None:
+    def _refute(self, rivals: Rivals, aim: int, steps: int) -> None:
         for _ in range(REFUTATIONS):
-            if not self._undecided >> aim & 1:
+            if not self._wanted >> aim & 1:
                 return
-            changes = rivals.changes_that_pay(aim, self._usable, work)
+            changes = rivals.changes_that_pay(aim, self._usable, steps)
             if changes is None:
                 self._undecided &= ~(1 << aim)
                 self._usable &= ~(1 << aim)
@@ -123,22 +152,20 @@ class RelevanceSearch:
                 return
             self._examine_new_sets()
 
-    def _list(self, wanted: Mask, count: int) -> None:
-        """Explore sets with an undecided candidate. When none is left, those are irrelevant.
-
-        `wanted` is one candidate, or all that are undecided.
-        """
-        evidence, holding = self._evidence, wanted if wanted.bit_count() == 1 else 0
+    def _list(self, count: int) -> None:
+        """Explore sets with a wanted candidate. When none is left, that one is irrelevant."""
+        evidence = self._evidence
         for _ in range(count):
-            if self._undecided & wanted:
+            if self._wanted:
                 self._examine_new_sets()
-            if not self._undecided & wanted:
+            if not (wanted := self._wanted):
                 return
+            holding = 0 if wanted == self._undecided else wanted & -wanted
             if self._told != self._undecided:
                 self._told = self._undecided
                 self._unexplored.restrict(self._told, evidence.everything & ~self._usable)
             if (free := self._unexplored.propose(holding)) is None:
-                self._undecided &= ~wanted
+                self._undecided &= ~(holding or wanted)
             else:
                 evidence.flip(free)
 
@@ -161,6 +188,10 @@ class RelevanceSearch:
     @cached_property
     def _unexplored(self) -> Unexplored:
         return Unexplored(self._evidence)
+
+
+def _all_undecided(_relevant: Mask, undecided: Mask) -> Mask:
+    return undecided
 
 
 def smallest_relevance(evidence: Evidence, first: Mask) -> Decisions:

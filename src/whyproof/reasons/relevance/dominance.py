@@ -3,268 +3,322 @@
 Take a contrast, and a witness that changes just its features. Three things hold of that point:
 
 - Putting any changed feature back must lose score, or a smaller set would flip.
-- We may assume that none would do as well in its *favourite* cell, the best one at the row, or else
-  we move it there.
-- No other known flipping set lies among its changes.
+- We may assume that none would do as well in its *favourite* cell, the best one at the row, nor in
+  the neighbouring cell towards its *summit*, the best number at the row. Or else we move it there,
+  which cannot go on for ever.
+- No other flipping set lies among its changes.
 
 A branch and bound splits the domain until no part can hold such a point with the feature changed.
-For the first two, it bounds what a cell can gain over the reference cell, tree by tree, and drops
-the cells that gain nothing. A tree in which the two reach different leaves adds the objective's
-`margin`, so that a dropped cell is no better in the source's arithmetic either.
+For the first two, it drops the cells that `cell_gains` shows to gain nothing. For the third, a
+feature keeps the row's cell once it is all that a known flipping set lacks, and a hill climb looks
+for unknown ones.
+
+A contrast of groups holds a contrast of features that has a member of each group. So a group is
+refuted when each of its members is, and the flipping sets of groups serve as they are.
 
 It only looks at the trees that test changed features, so it is quick where listing contrasts is
-hopeless. It may give up, and then proves nothing.
+hopeless. It may give up, and then proves nothing, but can go on from where it stands.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from whyproof.model.arrays import Ints, Longs
+from whyproof.model.arrays import Cells, Longs
 from whyproof.model.features import MISSING
-from whyproof.model.graphs import LEAF, NO_SET, Graphs
-from whyproof.prover.box import NONE, TracedGraphs, bit, has, shared_cell, turns_left
-from whyproof.prover.hill_climbing import HillClimber, best_cell
-from whyproof.prover.rounding import LeafScores, Objective
+from whyproof.prover.box import NONE, TracedGraphs, bit, has, turns_left
+from whyproof.prover.hill_climbing import HillClimber, best_cell, climb, move
+from whyproof.prover.replay import ReplayArrays, is_witness
+from whyproof.prover.rounding import Objective
 from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.feature_sets import Mask
-from whyproof.runtime.jit import entry_point, int64, subroutine
+from whyproof.reasons.relevance.cell_gains import (
+    GainBounds,
+    Tests,
+    best_split,
+    compare_with,
+    compare_with_neighbours,
+    neighbour,
+    open_part,
+)
+from whyproof.runtime.jit import Records, entry_point, int64, lowest_bit, record, subroutine
 
 #: Parts of the domain that may wait to be examined.
 MOST_PARTS = 128
+#: Steps between two looks at the clock, and steps that a `Budget` counts as one.
+STEPS_PER_SLICE, STEPS_PER_WORK = 500_000, 150
+#: The steps that a climb counts for each tree.
+STEPS_PER_CLIMB = 10
+#: A search with so many steps per node first drops cells from the whole domain.
+WORTH_NARROWING = 40
 
 _REFUTED, _SURVIVES, _GAVE_UP = -1, -2, -3
-_LEFT, _RIGHT = 1, 2
-#: Bounds per node: on the score in a cell, on minus the score in the reference, and on their sum.
-_MOVED, _BACK, _BOTH = 0, 1, 2
+_UNBOUNDED = 1 << 62
+#: The references with which a cell is compared, the cheapest first.
+_NEIGHBOUR, _ROW, _FAVOURITE = range(3)
+#: Per feature: its candidate or `NONE`, its two best cells, and the `cell` that can still gain the
+#: most. The `summit` is `MISSING` where cells have no neighbours.
+_FEATURE = record(longs="candidate favourite summit cell")
 
 
 class _Refutation(NamedTuple):
-    """A stack of parts, each the words of a box, and scratch. The climber stands at the row."""
+    """A stack of `parts`, each the words of a box, of which `size[0]` are in use.
 
+    Attributes
+    ----------
+    climber, enough
+        A point that moves the changed features, and the score at which it is worth replaying.
+    least
+        Scratch: the least gain of each cell of one feature.
+    changed, kept
+        Bitsets of the candidates that differ from the row throughout a part, and that must not.
+    """
+
+    bounds: GainBounds
     climber: HillClimber
-    candidates: Ints
-    #: Per tree: a bit for each feature that it tests, modulo 64.
-    tested: Longs
-    #: What a tree's gain is raised by for rounding, if it is above `harmless`.
-    margin: int
-    harmless: int
-    favourites: Longs
+    enough: int
+    replay: ReplayArrays
+    row: Cells
+    features: Records
+    least: Longs
     parts: Longs
-    #: Per node: which sides the part can take, and the three bounds.
-    sides: Longs
-    bounds: Longs
-    #: The candidates that differ from the row throughout the part, as a bitset.
+    size: Longs
     changed: Longs
-    work: Longs
+    kept: Longs
 
 
 class Dominance:
-    """The test for one objective. The `climber` stands at the row, and is not moved."""
+    """The test for one objective. The `climber` stands at the row, and becomes the test's own."""
 
-    def __init__(self, evidence: Evidence, climber: HillClimber, objective: Objective) -> None:
-        self._evidence, self._traced = evidence, evidence.query.domain.space.traced
-        graphs, scores = self._traced.graphs, climber.scores
-        bits = np.where(graphs.feature == LEAF, 0, 1 << (graphs.feature & 63).astype(np.int64))
-        tested = np.bitwise_or.reduceat(bits, graphs.starts[:-1])
+    def __init__(
+        self, evidence: Evidence, climber: HillClimber, objective: Objective, tests: Tests
+    ) -> None:
+        query = evidence.query
+        self._evidence, self._traced = evidence, query.domain.space.traced
+        bounds = GainBounds.of(self._traced, tests, climber.scores, objective.margin)
+        features = np.zeros(len(query.row), dtype=_FEATURE)
+        features["candidate"], climber.movable[:] = evidence.candidate_of_features, False
         self._state = _Refutation(
+            bounds,
             climber,
-            evidence.features,
-            tested=tested[graphs.starts.searchsorted(scores.roots)],
-            margin=objective.margin,
-            harmless=0 if _keeps_order(graphs, scores, objective) else -(1 << 62),
-            favourites=np.empty(evidence.count, dtype=np.int64),
+            objective.enough,
+            query.query.replay.arrays,
+            query.row,
+            features,
+            least=np.empty_like(bounds.gains),
             parts=np.empty((MOST_PARTS, len(climber.box)), dtype=np.int64),
-            sides=np.empty(len(graphs.feature), dtype=np.int64),
-            bounds=np.empty((len(graphs.feature), 3), dtype=np.int64),
+            size=np.zeros(1, dtype=np.int64),
             changed=np.zeros(evidence.count // 64 + 1, dtype=np.int64),
-            work=np.zeros(1, dtype=np.int64),
+            kept=np.zeros(evidence.count // 64 + 1, dtype=np.int64),
         )
+        _find_best_cells(self._traced, self._state)
+        self._paying, self._is_narrowed = climber.box.copy(), False
+        self._stacks: dict[int, Longs] = {}
 
-    def changes_that_pay(self, candidate: int, usable: Mask, work: int) -> Mask | None:
-        """`None` if no contrast among the `usable` candidates holds this one.
+    def changes_that_pay(self, candidate: int, usable: Mask, steps: int) -> Mask | None:
+        """`None` if no contrast holds this candidate. No contrast holds any but the `usable` ones.
 
-        Otherwise a set with the candidate in which every change can pay, or the empty set if
-        `work` steps did not suffice.
+        Otherwise a set with the candidate in which every change can pay, or the empty set if so
+        many more `steps` did not suffice.
         """
-        evidence, state = self._evidence, self._state
-        rows, feature = evidence.flipping.rows.view(np.int64), evidence.features[candidate]
+        evidence, state, deadline = self._evidence, self._state, self._evidence.query.deadline
+        if not self._is_narrowed and steps >= WORTH_NARROWING * len(state.bounds.scores):
+            state.bounds.steps_left[0], self._is_narrowed, self._stacks = 0, True, {}
+            _narrow_domain(self._traced, state, self._paying)
+            deadline.spend(-int(state.bounds.steps_left[0]) // STEPS_PER_WORK)
+        if candidate not in self._stacks:
+            self._stacks[candidate] = self._first_parts(candidate)
+        if not len(stack := self._stacks[candidate]):
+            return None
+        if len(stack) >= MOST_PARTS:
+            return 0
+        state.parts[: len(stack)], state.size[0] = stack, len(stack)
+        rows = evidence.flipping.rows.view(np.int64)
         others = rows[rows[:, candidate >> 6] >> (candidate & 63) & 1 == 0]
-        box = evidence.query.box(evidence.bools(usable))
-        changed = box.cells(feature)
-        changed[evidence.query.row[feature]] = False
-        state.parts[0], state.work[0] = box.where(feature, changed).words, work
-        outcome = _search(self._traced, state, others) if changed.any() else _REFUTED
+        unusable = (evidence.everything & ~usable).to_bytes(state.kept.nbytes, "little")
+        kept, outcome = np.frombuffer(bytearray(unusable), dtype=np.int64), _GAVE_UP
+        while outcome == _GAVE_UP and steps > 0 and state.size[0] < MOST_PARTS:
+            deadline.check()
+            state.bounds.steps_left[0] = allowed = min(steps, STEPS_PER_SLICE)
+            outcome = _search(self._traced, state, others, kept, candidate)
+            self._stacks[candidate] = state.parts[: state.size[0]].copy()
+            taken = allowed - int(state.bounds.steps_left[0])
+            deadline.spend(taken // STEPS_PER_WORK)
+            steps -= taken
         if outcome == _REFUTED:
             return None
         return int.from_bytes(state.changed.tobytes(), "little") if outcome == _SURVIVES else 0
 
-
-def _keeps_order(graphs: Graphs, scores: LeafScores, objective: Objective) -> bool:
-    """Whether a leaf that scores no less than another of its tree is no worse in any sum."""
-    trees = np.repeat(np.arange(len(graphs.output)), np.diff(graphs.starts))
-    leaves = np.flatnonzero((graphs.feature == LEAF) & np.isin(graphs.starts[trees], scores.roots))
-    leaves = leaves[np.lexsort((scores.best[leaves], trees[leaves]))]
-    outputs = graphs.output[trees[leaves], None] + np.arange(graphs.value.shape[1])
-    steps = np.diff(graphs.value[leaves] * objective.scale.weights[outputs], axis=0)
-    in_one_tree, is_tied = np.diff(trees[leaves]) == 0, np.diff(scores.best[leaves]) == 0
-    return bool((steps[in_one_tree] >= 0).all() and not steps[in_one_tree & is_tied].any())
+    def _first_parts(self, candidate: int) -> Longs:
+        """For each member that can change: the part in which it is the first that does."""
+        space, rest = self._evidence.query.domain.space, self._paying
+        own, parts = space.around(self._state.row).words, []
+        for feature in np.flatnonzero(self._state.features["candidate"] == candidate):
+            is_its = space.owners == feature
+            if (rest & ~own)[is_its].any():
+                parts.append(np.where(is_its, rest & ~own, rest))
+                rest = np.where(is_its, own, rest)
+        return np.array(parts, dtype=np.int64)
 
 
 @entry_point
-def _search(traced: TracedGraphs, state: _Refutation, flipping: Longs) -> int:
-    graphs, parts, top = traced.graphs, state.parts, 0
-    for k in range(len(state.candidates)):
-        state.favourites[k] = best_cell(traced, state.climber, state.candidates[k])[0]
-    while top >= 0:
-        if state.work[0] <= 0 or top + 1 == len(parts):
+def _find_best_cells(traced: TracedGraphs, state: _Refutation) -> None:
+    climber = state.climber
+    for feature in range(len(state.row)):
+        own, axis = state.features[feature], traced.axes[feature]
+        own.favourite = own.summit = best_cell(traced, climber, feature)[0]
+        if axis.has_sets or not axis.ordered:
+            own.summit = MISSING
+        elif own.favourite == MISSING:
+            climber.box[axis.word] ^= bit(MISSING)
+            own.summit = best_cell(traced, climber, feature)[0]
+            climber.box[axis.word] ^= bit(MISSING)
+
+
+@entry_point
+def _narrow_domain(traced: TracedGraphs, state: _Refutation, part: Longs) -> None:
+    for feature in range(len(state.row)):
+        _prune_cells(traced, state, part, feature)
+
+
+@entry_point
+def _search(
+    traced: TracedGraphs, state: _Refutation, flipping: Longs, kept: Longs, aim: int
+) -> int:
+    graphs, parts, size = traced.graphs, state.parts, state.size
+    while size[0] > 0:
+        if state.bounds.steps_left[0] <= 0 or size[0] == len(parts):
             return _GAVE_UP
-        node = _examine(traced, state, flipping, parts[top])
-        if node == _REFUTED:
-            top -= 1
-        elif node < 0:
+        part, upper, node = parts[size[0] - 1], parts[size[0]], _REFUTED
+        is_open = _avoid_flipping(traced, state, flipping, kept, part)
+        if is_open and not _others_flip(traced, state, aim):
+            node = _examine(traced, state, part)
+        if node == _SURVIVES:
             return node
-        else:
-            axis = traced.axes[graphs.feature[node]]
-            own_side = turns_left(graphs, node, state.climber.point[graphs.feature[node]])
-            for word in range(parts.shape[1]):
-                parts[top + 1, word] = parts[top, word]
-            for cell in range(axis.cells):  # the row's side is examined first
-                loser = top if turns_left(graphs, node, cell) == own_side else top + 1
-                parts[loser, axis.word + (cell >> 6)] &= ~bit(cell)
-            top += 1
+        if node == _REFUTED:
+            size[0] -= 1
+            continue
+        axis = traced.axes[graphs.feature[node]]
+        own_side = turns_left(graphs, node, state.row[graphs.feature[node]])
+        for word in range(len(part)):
+            upper[word] = part[word]
+        for cell in range(axis.cells):  # the row's side is examined first
+            loser = part if turns_left(graphs, node, cell) == own_side else upper
+            loser[axis.word + (cell >> 6)] &= ~bit(cell)
+        size[0] += 1
     return _REFUTED
 
 
 @subroutine
-def _examine(traced: TracedGraphs, state: _Refutation, flipping: Longs, part: Longs) -> int:
-    """Drop the cells that cannot pay, and return the node to split on, or a verdict."""
-    row, changed = state.climber.point, state.changed
+def _avoid_flipping(
+    traced: TracedGraphs, state: _Refutation, flipping: Longs, unusable: Longs, part: Longs
+) -> bool:
+    """Keep the row's cell where a change would complete a flipping set. False if it cannot."""
+    changed, kept = state.changed, state.kept
     for word in range(len(changed)):
-        changed[word] = 0
-    for k in range(len(state.candidates)):
-        if not has(part, traced.axes[state.candidates[k]].word, row[state.candidates[k]]):
+        changed[word], kept[word] = 0, unusable[word]
+    for feature in range(len(state.row)):
+        if not has(part, traced.axes[feature].word, state.row[feature]):
+            k = state.features[feature].candidate
             changed[k >> 6] |= bit(k)
     for at in range(len(flipping)):
-        outside = 0
+        lacking, place = 0, 0
         for word in range(len(changed)):
-            outside |= flipping[at, word] & ~changed[word]
-        if not outside:
-            return _REFUTED
-    _open_sides(traced, state, part)
-    state.work[0] -= len(flipping) + len(state.sides) + len(part)
-    split, least = _SURVIVES, 1 << 62
-    for k in range(len(state.candidates)):
-        feature, favourite = state.candidates[k], state.favourites[k]
-        for turn in range((1 if favourite == row[feature] else 2) if has(changed, 0, k) else 0):
-            reference = favourite if turn else int64(row[feature])
-            if has(part, traced.axes[feature].word, reference):
-                continue
-            cell, most = _prune_cells(traced, state, part, feature, reference)
-            if state.work[0] <= 0:
-                return _GAVE_UP
-            if cell == NONE:
+            outside = flipping[at, word] & ~changed[word]
+            if outside != 0:
+                lacking += 1 if outside == bit(lowest_bit(outside)) else 2
+                place = word
+        if lacking == 0:
+            return False
+        if lacking == 1:
+            kept[place] |= flipping[at, place] & ~changed[place]
+    state.bounds.steps_left[0] -= len(flipping) // 4 + len(part)
+    for feature in range(len(state.row)):
+        axis, own, k = traced.axes[feature], state.row[feature], state.features[feature].candidate
+        if k != NONE and has(kept, 0, k):
+            if has(changed, 0, k):
+                return False
+            for word in range(axis.word, axis.word_end):
+                part[word] = 0
+            part[axis.word + (own >> 6)] = bit(own)
+    return True
+
+
+@subroutine
+def _others_flip(traced: TracedGraphs, state: _Refutation, aim: int) -> bool:
+    """Whether a climb finds a witness that changes only the part's other changed candidates."""
+    climber, is_new = state.climber, False
+    for feature in range(len(state.row)):
+        k = state.features[feature].candidate
+        is_free = k != NONE and k != aim and has(state.changed, 0, k)
+        if is_free != climber.movable[feature]:
+            climber.movable[feature], is_new = is_free, True
+            move(traced, climber, feature, state.row[feature])
+    if is_new:
+        climb(traced, climber, 0, state.enough)
+        state.bounds.steps_left[0] -= STEPS_PER_CLIMB * len(climber.leaves)
+    is_high = climber.total[0] >= state.enough
+    return is_high and is_witness(traced.graphs, state.replay, climber.point)
+
+
+@subroutine
+def _examine(traced: TracedGraphs, state: _Refutation, part: Longs) -> int:
+    """Drop the cells that cannot pay, and return the node to split on, or a verdict."""
+    features, bounds, split, nearest = state.features, state.bounds, _SURVIVES, 2.0
+    for feature in range(len(features)):
+        features[feature].cell = NONE
+        if not has(part, traced.axes[feature].word, state.row[feature]):
+            _prune_cells(traced, state, part, feature)
+            if features[feature].cell == NONE:
                 return _REFUTED
-            if most < least:
-                node = _best_split(traced.graphs, state, feature, cell, reference)
-                if node != NONE:
-                    split, least = node, most
+    open_part(traced, bounds, part)
+    for feature in range(len(features)):
+        cell = features[feature].cell
+        for kind in range(0 if cell == NONE else _FAVOURITE + 1):
+            reference = _reference(traced, state, feature, cell, kind)
+            if reference != NONE:
+                node, far = best_split(traced.graphs, bounds, state.row, feature, cell, reference)
+                if node != NONE and far < nearest:
+                    split, nearest = node, far
     return split
 
 
 @subroutine
-def _open_sides(traced: TracedGraphs, state: _Refutation, part: Longs) -> None:
-    """Note the sides that the part can take, at the nodes that it reaches."""
-    graphs, scores, sides = traced.graphs, state.climber.scores, state.sides
-    for tree in range(len(scores.roots)):
-        for node in range(scores.roots[tree], scores.ends[tree]):
-            if graphs.feature[node] != LEAF:
-                start = traced.axes[graphs.feature[node]].word
-                left = shared_cell(traced, 2 * node, part, start) != NONE
-                right = shared_cell(traced, 2 * node + 1, part, start) != NONE
-                sides[node] = _LEFT * left + _RIGHT * right
+def _reference(traced: TracedGraphs, state: _Refutation, feature: int, cell: int, kind: int) -> int:
+    """The cell of this kind that a changed one must beat, or `NONE`."""
+    own, row = state.features[feature], int64(state.row[feature])
+    if kind == _ROW:
+        return row
+    if kind == _FAVOURITE:
+        return NONE if own.favourite in (cell, row) else own.favourite
+    if MISSING in (cell, own.summit) or cell == own.summit:
+        return NONE
+    return neighbour(traced.axes[feature], state.climber.box, cell, own.summit)
 
 
 @subroutine
-def _prune_cells(
-    traced: TracedGraphs, state: _Refutation, part: Longs, feature: int, reference: int
-) -> tuple[int, int]:
-    """Drop a feature's cells that never beat `reference`. Return the best left, and its gain."""
-    axis, roots, changes = traced.axes[feature], state.climber.scores.roots, state.climber.changes
-    for tree in range(len(roots)):
-        cell, before = 0, 0
-        while cell < axis.cells and state.tested[tree] & bit(feature) and state.work[0] > 0:
-            if not has(part, axis.word, cell):
-                cell += 1
-                continue
-            end = _bound_tree(traced.graphs, state, tree, feature, cell, reference)
-            changes[cell] += state.bounds[roots[tree], _BOTH] - before
-            cell, before = end, state.bounds[roots[tree], _BOTH]
-    best, most, gain = NONE, 0, 0
+def _prune_cells(traced: TracedGraphs, state: _Refutation, part: Longs, feature: int) -> None:
+    """Drop a feature's cells that never beat some reference, and note the best that is left."""
+    axis, own, row = traced.axes[feature], state.features[feature], int64(state.row[feature])
+    bounds, least = state.bounds, state.least
+    open_part(traced, bounds, part)
     for cell in range(axis.cells):
-        gain, changes[cell] = gain + changes[cell], 0
-        if gain <= 0:
-            part[axis.word + (cell >> 6)] &= ~bit(cell)
-        elif gain > most and has(part, axis.word, cell):
-            best, most = cell, gain
-    return best, most
-
-
-@subroutine
-def _bound_tree(
-    graphs: Graphs, state: _Refutation, tree: int, feature: int, cell: int, reference: int
-) -> int:
-    """Bound what `cell` gains over `reference`. Return the first later cell that may differ."""
-    scores, bounds = state.climber.scores, state.bounds
-    end = 1 if cell == MISSING else 1 << 30
-    state.work[0] -= scores.ends[tree] - scores.roots[tree]
-    for node in range(scores.ends[tree] - 1, scores.roots[tree] - 1, -1):
-        left, right = graphs.left[node], graphs.right[node]
-        if graphs.feature[node] == LEAF:
-            moved, back, both = scores.best[node], -scores.best[node], 0
-        elif graphs.feature[node] == feature:
-            is_left = turns_left(graphs, node, cell)
-            here = left if is_left else right
-            there = left if turns_left(graphs, node, reference) else right
-            moved, back, both = bounds[here, _MOVED], bounds[there, _BACK], bounds[here, _BOTH]
-            if here != there:
-                both = moved + back + (state.margin if moved + back > state.harmless else 0)
-            if graphs.members[node] != NO_SET:
-                end = cell + 1
-            elif is_left and cell != MISSING:
-                end = min(end, graphs.cut[node] + 1)
+        least[cell] = _UNBOUNDED
+    first = _ROW if own.summit == MISSING else _NEIGHBOUR
+    for kind in range(first, (_ROW if own.favourite == row else _FAVOURITE) + 1):
+        if kind == _NEIGHBOUR:
+            compare_with_neighbours(traced, bounds, state.climber.box, part, feature, own.summit)
         else:
-            left = left if state.sides[node] & _LEFT else right
-            right = right if state.sides[node] & _RIGHT else left
-            moved = max(bounds[left, _MOVED], bounds[right, _MOVED])
-            back = max(bounds[left, _BACK], bounds[right, _BACK])
-            both = max(bounds[left, _BOTH], bounds[right, _BOTH])
-        bounds[node, _MOVED], bounds[node, _BACK], bounds[node, _BOTH] = moved, back, both
-    return end
-
-
-@subroutine
-def _best_split(graphs: Graphs, state: _Refutation, feature: int, cell: int, reference: int) -> int:
-    """The undecided test, on the way to the bound, whose other side lowers it most; or `NONE`."""
-    roots, bounds = state.climber.scores.roots, state.bounds
-    best, most = NONE, 0
-    for tree in range(len(roots)):
-        if not state.tested[tree] & bit(feature):
-            continue
-        _bound_tree(graphs, state, tree, feature, cell, reference)
-        for world in (_MOVED, _BACK):
-            node, kind = roots[tree], _BOTH
-            while graphs.feature[node] != LEAF:
-                left, right = graphs.left[node], graphs.right[node]
-                is_left = state.sides[node] == _LEFT
-                if graphs.feature[node] == feature:
-                    is_left = turns_left(graphs, node, cell if world == _MOVED else reference)
-                    if turns_left(graphs, node, cell) != turns_left(graphs, node, reference):
-                        kind = world
-                elif state.sides[node] == _LEFT | _RIGHT:
-                    drop = bounds[left, kind] - bounds[right, kind]
-                    is_left = drop > 0
-                    if abs(drop) > most:
-                        best, most = node, abs(drop)
-                node = left if is_left else right
-    return best
+            compare_with(traced, bounds, part, feature, row if kind == _ROW else own.favourite)
+        own.cell = NONE
+        for cell in range(axis.cells):
+            if cell == row or not has(part, axis.word, cell):
+                continue
+            if _reference(traced, state, feature, cell, kind) != NONE:
+                least[cell] = min(least[cell], bounds.gains[cell])
+            if least[cell] <= 0:
+                part[axis.word + (cell >> 6)] &= ~bit(cell)
+            elif own.cell == NONE or least[cell] > least[own.cell]:
+                own.cell = cell
+        if own.cell == NONE:
+            return

@@ -4,6 +4,8 @@ Such a set proves its pivot relevant. A seeded random walk frees and fixes featu
 just short of flipping, and prefers sets in which the pivot's gain is a large share of what is
 lacking. It estimates what the free features can gain with the prover's hill climber, so a guess can
 be wrong, and the prover judges each one.
+
+The members of a group are freed and fixed together, and a group is a pivot if one member is.
 """
 
 from typing import NamedTuple
@@ -15,8 +17,8 @@ from whyproof.prover.box import NONE, TracedGraphs, has
 from whyproof.prover.hill_climbing import HillClimber, best_cell, climb, move
 from whyproof.prover.rounding import Objective
 from whyproof.reasons.evidence import Evidence
-from whyproof.reasons.feature_sets import Mask, members, to_mask
-from whyproof.runtime.jit import entry_point, subroutine
+from whyproof.reasons.feature_sets import Mask
+from whyproof.runtime.jit import entry_point, int64, subroutine
 
 #: Tries per free feature to shake the point off a local maximum before it is offered.
 SHAKES = 2
@@ -28,11 +30,13 @@ _FLIPS, _BEFORE, _SEED = range(3)
 class _Walker(NamedTuple):
     """A climber whose movable features are the free ones, and what it takes to step back.
 
-    `saved` holds each feature's cell before the step, and whether it was free.
+    `candidates` lists the candidates' features, and `mates` leads from each member of a group to
+    the next, in a ring. `saved` holds each feature's cell before the step, and whether it was free.
     """
 
     climber: HillClimber
     candidates: Ints
+    mates: Ints
     row: Cells
     saved: Longs
     numbers: Longs
@@ -53,7 +57,15 @@ class PivotSearch:
         climber.movable[:] = False
         flips = max(objective.threshold, climber.total[0] + objective.margin // 2)
         saved, numbers = np.zeros((len(row), 2), np.int64), np.array([flips, 0, 1], np.int64)
-        self._walker = _Walker(climber, evidence.features, row, saved, numbers)
+        scope, mates = evidence.query.scope, np.arange(len(row), dtype=np.int32)
+        features = scope.members(evidence.features)
+        self._pivots = evidence.candidate_of_features[features]
+        if scope.groups is not None:
+            following = np.arange(1, len(features) + 1)
+            is_last = np.diff(self._pivots, append=-1) != 0
+            following[is_last] = self._pivots.searchsorted(self._pivots[is_last])
+            mates[features] = features[following]
+        self._walker = _Walker(climber, features, mates, row, saved, numbers)
 
     def demand(self, more: int) -> None:
         """Raise the score that flips, after a guess has shown it too low, as at a tie."""
@@ -62,15 +74,20 @@ class PivotSearch:
     def guess(self, aim: int, wanted: Mask, usable: Mask, steps: int) -> Guess | None:
         """Walk on among the `usable` candidates, for the pivot `aim` or any other `wanted` one."""
         evidence, climber = self._evidence, self._walker.climber
-        masks = evidence.bools(wanted), evidence.bools(usable & ~(1 << aim))
-        cells, traced = np.empty(evidence.count, np.int64), evidence.query.domain.space.traced
-        if not _walk(traced, self._walker, *masks, int(evidence.features[aim]), steps, cells):
+        features, per_feature = self._walker.candidates, evidence.query.scope.per_feature
+        masks = (
+            per_feature(evidence.bools(wanted)),
+            per_feature(evidence.bools(usable & ~(1 << aim))),
+        )
+        cells, traced = np.empty(len(features), np.int64), evidence.query.domain.space.traced
+        member = int(features[self._pivots.searchsorted(aim)])
+        if not _walk(traced, self._walker, *masks, member, steps, cells):
             return None
         points = {}
-        for pivot in members(to_mask(cells != NONE)):
-            points[pivot] = climber.point.copy()
-            points[pivot][evidence.features[pivot]] = cells[pivot]
-        return Guess(evidence.mask(climber.movable), points)
+        for at in np.flatnonzero(cells != NONE).tolist():
+            point = points[int(self._pivots[at])] = climber.point.copy()
+            point[features[at]] = cells[at]
+        return Guess(evidence.mask(evidence.query.scope.per_unit(climber.movable)), points)
 
 
 @entry_point
@@ -83,12 +100,11 @@ def _walk(
     steps: int,
     cells: Longs,
 ) -> bool:
-    """Whether a guess was found. Then `cells` holds each candidate's flipping cell, or `NONE`."""
-    climber, free, share = walker.climber, walker.climber.movable, 0.0
+    """Whether a guess was found. Then `cells` holds each feature's flipping cell, or `NONE`."""
+    free, share = walker.climber.movable, 0.0
     for feature in walker.candidates:
         if free[feature] and not usable[feature]:
-            free[feature] = False
-            move(traced, climber, feature, walker.row[feature])
+            _set_free(traced, walker, feature, False)
     for _ in range(steps):
         feature = _draw(walker)
         if not usable[feature]:
@@ -97,7 +113,7 @@ def _walk(
         if free[feature]:
             _fix(traced, walker, feature)
         else:
-            free[feature] = True
+            _set_free(traced, walker, feature, True)
             _shake(traced, walker, feature)
         _retreat(traced, walker, feature)
         if _find_pivots(traced, walker, wanted, cells):
@@ -107,7 +123,7 @@ def _walk(
             _retreat(traced, walker, feature)
             share = 0.0
             continue
-        new_share = best_cell(traced, climber, aim)[1] / (_lacking(walker) + 0.5)
+        new_share = _gain(traced, walker, aim) / (_lacking(walker) + 0.5)
         if new_share >= share * _random(walker):
             share = new_share
         else:
@@ -168,9 +184,29 @@ def _retreat(traced: TracedGraphs, walker: _Walker, newest: int) -> None:
 
 @subroutine
 def _fix(traced: TracedGraphs, walker: _Walker, feature: int) -> None:
-    walker.climber.movable[feature] = False
-    move(traced, walker.climber, feature, walker.row[feature])
+    _set_free(traced, walker, feature, False)
     climb(traced, walker.climber, feature, walker.numbers[_FLIPS])
+
+
+@subroutine
+def _set_free(traced: TracedGraphs, walker: _Walker, feature: int, is_free: bool) -> None:
+    """Free a fixed feature, or fix a free one, together with its mates."""
+    while walker.climber.movable[feature] != is_free:
+        walker.climber.movable[feature] = is_free
+        move(traced, walker.climber, feature, walker.row[feature])
+        feature = int64(walker.mates[feature])
+
+
+@subroutine
+def _gain(traced: TracedGraphs, walker: _Walker, feature: int) -> int:
+    """The most that a feature or one of its mates gains by moving alone."""
+    most, mate = best_cell(traced, walker.climber, feature)[1], int64(walker.mates[feature])
+    while mate != feature:
+        most, mate = (
+            max(most, best_cell(traced, walker.climber, mate)[1]),
+            int64(walker.mates[mate]),
+        )
+    return most
 
 
 @subroutine

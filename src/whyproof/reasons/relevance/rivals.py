@@ -6,11 +6,16 @@ from whyproof.model.arrays import Cells
 from whyproof.prover.hill_climbing import HillClimber, make_climber, place
 from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.feature_sets import Mask
+from whyproof.reasons.relevance.cell_gains import index_tests
 from whyproof.reasons.relevance.dominance import Dominance
 from whyproof.reasons.relevance.pivots import Guess, PivotSearch
 
 #: Trees and cells that a random walk may visit, roughly, between two looks at the clock.
 WORK_PER_WALK = 1_000_000
+#: How many of those a `Budget` counts as one.
+VISITS_PER_WORK = 300
+#: Nodes of indexed trees that are kept for later rows, at most.
+KEPT_NODES = 4_000_000
 
 
 class Rivals:
@@ -26,16 +31,17 @@ class Rivals:
     def guess(self, aim: int, wanted: Mask, usable: Mask, steps: int) -> Guess | None:
         """A set that seems not to flip, with a witness for each of some `wanted` pivots."""
         query, rival = self._query, self._current
-        if rival >= len(self._objectives) or query.scope.groups is not None:
+        if rival >= len(self._objectives):
             return None
         objective, scores = self._objectives[rival]
         if rival not in self._walks:
             self._walks[rival] = PivotSearch(self._evidence, self._climber(rival), objective)
         walk = self._walks[rival]
-        work_per_step = self._evidence.count * len(scores.roots) + 64 * len(self._box.words)
+        work_per_step = len(query.row) * len(scores.roots) + 64 * len(self._box.words)
         most = 1 + WORK_PER_WALK // work_per_step
         for done in range(0, steps, most):
             query.deadline.check()
+            query.deadline.spend(min(most, steps - done) * work_per_step // VISITS_PER_WORK)
             if (guess := walk.guess(aim, wanted, usable, min(most, steps - done))) is not None:
                 if points := {k: p for k, p in guess.points.items() if query.is_witness(p)}:
                     return Guess(guess.free, points)
@@ -53,22 +59,30 @@ class Rivals:
             ]
             self._current = int(np.argmax(leads))
 
-    def changes_that_pay(self, candidate: int, usable: Mask, work: int) -> Mask | None:
+    def changes_that_pay(self, candidate: int, usable: Mask, steps: int) -> Mask | None:
         """As `Dominance.changes_that_pay`, for all rivals together."""
         query = self._query
-        if query.scope.groups is not None:
+        if not query.query.is_linear:
             return 0
-        if not query.query.is_linear or work < len(self._box.space.traced.above):
-            return 0
-        for rival, (objective, _) in enumerate(self._objectives):
+        for rival in range(len(self._objectives)):
             query.deadline.check()
             if rival not in self._tests:
-                self._tests[rival] = Dominance(self._evidence, self._climber(rival), objective)
+                self._tests[rival] = self._dominance(rival)
             if (
-                changes := self._tests[rival].changes_that_pay(candidate, usable, work)
+                changes := self._tests[rival].changes_that_pay(candidate, usable, steps)
             ) is not None:
                 return changes
         return None
+
+    def _dominance(self, rival: int) -> Dominance:
+        (objective, scores), indexes = self._objectives[rival], self._query.scope.indexes
+        key = objective.scale.weights.tobytes()
+        if (tests := indexes.get(key)) is None:
+            tests = index_tests(self._box.space.traced, scores, objective)
+            if len(indexes) * len(scores.best) > KEPT_NODES:
+                indexes.clear()
+            indexes[key] = tests
+        return Dominance(self._evidence, self._climber(rival), objective, tests)
 
     def _climber(self, rival: int, point: Cells | None = None) -> HillClimber:
         """A climber at a point, by default the row."""
