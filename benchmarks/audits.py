@@ -12,6 +12,7 @@ import os
 import pickle
 import subprocess
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,15 +21,8 @@ import harness  # isort: skip
 import pandas as pd
 
 import whyproof as wp
-from workloads import Workload, workload
+from workloads import TUNED, Workload, with_categories, workload
 
-TUNED = {
-    "n_estimators": 300,
-    "max_depth": 4,
-    "learning_rate": 0.05,
-    "subsample": 0.8,
-    "colsample_bytree": 0.8,
-}
 #: The tests that both checkouts have.
 TESTS = [
     *("irrelevant_cited", "irrelevant_first", "outranks", "tied"),
@@ -43,17 +37,16 @@ WARM_UP = 3
 class Task(NamedTuple):
     """A workload, and its targets: the speed-up, and the share of rows with every test decided."""
 
-    data: str
-    settings: dict[str, Any]
+    make: Callable[[], Workload]
     speed_up: float
     decided: float | None
 
 
 TASKS = {
-    "adult": Task("adult", {}, 3, 0.98),
-    "german-tuned": Task("german_credit", TUNED, 5, 0.95),
-    "spambase-tuned": Task("spambase", TUNED, 50, 0.9),
-    "digits": Task("digits", {}, 50, None),
+    "adult": Task(partial(with_categories, "adult"), 3, 0.98),
+    "german-tuned": Task(partial(with_categories, "german_credit", **TUNED), 5, 0.95),
+    "spambase-tuned": Task(partial(workload, "spambase", "xgboost", **TUNED), 50, 0.9),
+    "digits": Task(partial(workload, "digits", "xgboost"), 50, None),
 }
 
 RELEASE = f"""
@@ -111,7 +104,7 @@ def verdict(target: str, is_met: bool) -> str:
 def measure(name: str, options: argparse.Namespace) -> None:
     """Print one line of the table."""
     task = TASKS[name]
-    work = workload(task.data, "xgboost", categories=True, **task.settings)
+    work = task.make()
     rows, explainer = work.test[: options.rows], wp.Explainer(work.model, work.train, n_jobs=1)
     explainer.audit(work.train[:WARM_UP])
     explainer.reason_codes(work.train[:WARM_UP])
@@ -130,7 +123,10 @@ def measure(name: str, options: argparse.Namespace) -> None:
         ours = seconds if len(few) == len(rows) else harness.timed(partial(explainer.audit, few))[0]
         allowed = max(CODES_RATIO * why / len(few), CODES_SECONDS)
         cells += [harness.duration(peer / len(few)), f"{decided(theirs, TESTS):.0%}"]
-        cells += [f"{peer / ours:.1f}x", verdict(f"{task.speed_up:g}x", peer >= task.speed_up * ours)]
+        cells += [
+            f"{peer / ours:.1f}x",
+            verdict(f"{task.speed_up:g}x", peer >= task.speed_up * ours),
+        ]
         cells.append(verdict(harness.duration(allowed), codes <= allowed))
     harness.print_row(name, *cells)
 

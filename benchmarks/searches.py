@@ -16,15 +16,8 @@ import pandas as pd
 import xgboost
 
 import whyproof as wp
-from workloads import Workload, data_set, workload
+from workloads import TUNED, Workload, with_categories, workload
 
-TUNED = {
-    "n_estimators": 300,
-    "max_depth": 4,
-    "learning_rate": 0.05,
-    "subsample": 0.8,
-    "colsample_bytree": 0.8,
-}
 #: The time limit of the smallest reasons, in seconds.
 SHORT_LIMIT = 2
 
@@ -38,15 +31,6 @@ def report(name: str, work: Workload, count: int, call: Callable[..., Any], **op
     times = statistics.median(seconds), statistics.mean(seconds), max(seconds)
     size = f"{statistics.mean(map(len, answers)):.1f}"
     harness.print_row(name, count, *map(harness.duration, times), size)
-
-
-def with_categories(data: str, **settings: Any) -> Workload:
-    """XGBoost on a CSV file's own categories."""
-    X, y = data_set(data)
-    texts = pd.read_csv(harness.DATA / f"{data}.csv").iloc[:, :-1].set_axis(X.columns, axis=1)
-    X = X.assign(**texts.select_dtypes(exclude="number").astype("category"))
-    model = xgboost.XGBClassifier(enable_categorical=True, n_jobs=1, random_state=0, **settings)
-    return Workload(model.fit(X[100:], y[100:]), X[100:], X[:100])
 
 
 def padded(columns: int) -> Workload:

@@ -16,6 +16,14 @@ from sklearn.model_selection import train_test_split
 MODELS = joblib.Memory(CHECKOUT / ".benchmark-models", verbose=0)
 
 REGRESSION = {"california"}
+#: The settings of XGBoost that are called tuned.
+TUNED = {
+    "n_estimators": 300,
+    "max_depth": 4,
+    "learning_rate": 0.05,
+    "subsample": 0.8,
+    "colsample_bytree": 0.8,
+}
 PACKAGES = {
     "xgboost": "xgboost",
     "lightgbm": "lightgbm",
@@ -61,6 +69,17 @@ def workload(data: str, library: str, **settings: Any) -> Workload:
     release = __import__(PACKAGES[library]).__version__, version("scikit-learn")
     model = _fit(library, data in REGRESSION, settings, train, train_y, release)
     return Workload(model, train, test)
+
+
+def with_categories(data: str, **settings: Any) -> Workload:
+    """XGBoost on a CSV file's own categories."""
+    import xgboost
+
+    X, y = data_set(data)
+    texts = pd.read_csv(DATA / f"{data}.csv").iloc[:, :-1].set_axis(X.columns, axis=1)
+    X = X.assign(**texts.select_dtypes(exclude="number").astype("category"))
+    model = xgboost.XGBClassifier(enable_categorical=True, n_jobs=1, random_state=0, **settings)
+    return Workload(model.fit(X[100:], y[100:]), X[100:], X[:100])
 
 
 @MODELS.cache

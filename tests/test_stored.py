@@ -74,7 +74,7 @@ def test_a_stored_audit_joins_a_new_one_of_the_same_setting(explainer):
 
 def test_a_file_of_values_is_still_audited(explainer):
     batch = Batch(explainer, FIRST / "rows.csv")
-    audit = batch.audit(attribution=FIRST / "values.csv", top=2).audit
+    audit = batch.audit(attribution=FIRST / "values.csv", top=2, thorough=True).audit
     assert "add up to this model's margin" in audit.setting.match
     assert audit.table().to_csv(index=False) == (FIRST / "audit-table.csv").read_text()
 

@@ -108,18 +108,23 @@ def plot_outranking(
 ) -> "Axes":
     """The pair of absolute scores of each row in which the first is larger, out of `rows`.
 
-    A pair is NaN, and is counted but not drawn, if some feature of its row is undecided.
+    Both are of features that were proved so. In audits stored by release 0.1.0 a pair is NaN, and
+    is counted but not drawn, if some feature of its row is undecided.
     """
-    is_known = ~np.isnan(max_irrelevant + min_relevant)
-    high, low = max_irrelevant[is_known], min_relevant[is_known]
+    pairs = np.array([max_irrelevant, min_relevant], dtype=float)
+    is_known = ~np.isnan(pairs).any(axis=0)
+    high, low = pairs[:, is_known]
     order = np.lexsort((low, -high))
     high, low, across = high[order], low[order], np.arange(1, len(order) + 1)
     ax = axes.axis(ax, height=3.6)
     size, many = (16 if len(order) <= 300 else 4), len(order) > 2000
     if not many:
         ax.vlines(across, low, high, color=axes.FAINT, linewidth=0.6, zorder=0)
-    ax.scatter(across, high, size, axes.IRRELEVANT, label="largest irrelevant", rasterized=many)
-    ax.scatter(across, low, size, axes.LOWERS, label="smallest relevant", rasterized=many)
+    for sizes, colour, name in (
+        (high, axes.IRRELEVANT, "largest proved irrelevant"),
+        (low, axes.LOWERS, "smallest proved relevant"),
+    ):
+        ax.scatter(across, sizes, size, colour, label=name, rasterized=many)
     ax.set_ylim(bottom=-0.03 * high.max(initial=0))
     ax.locator_params(axis="x", integer=True)
     label = f"the {len(is_known):,} of {rows:,} rows where an irrelevant\n"
