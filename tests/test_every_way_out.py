@@ -10,6 +10,7 @@ import json
 import pickle
 import re
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -221,6 +222,63 @@ def test_every_statement_is_true_of_the_source(
     way = Way(name, request)
     statements = list(way_out(way))
     assert {each.row for each in statements if each.rule} == set(range(awkward.EXPLAINED))
+    assert any(each.change for each in statements)
+    check(name, way.rows, statements)
+
+
+def of_options(table):
+    if isinstance(table, str):
+        table = pd.read_csv(io.BytesIO(without_secrets(Path(table).read_bytes())), dtype=str)
+    assert set(map(int, table["row"])) == set(range(awkward.EXPLAINED))
+    for line in table.to_dict("records"):
+        assert line["status"] == ("none" if pd.isna(line["change"]) else "found")
+        change = None if pd.isna(line["change"]) else line["change"]
+        yield Statement(int(line["row"]), str(line["prediction"]), change=change)
+
+
+def options_in_python(way):
+    for at in range(0, awkward.EXPLAINED, 2):
+        options = way.explainer.recourse(way.rows.iloc[at], count=2)
+        without_secrets(json.dumps([each.to_dict() for each in options], allow_nan=False))
+        assert repr(pickle.loads(pickle.dumps(options))) == repr(options)
+        for option in options:
+            assert "-> missing" not in option.text
+            assert "-> None" not in option.text
+            [prediction] = printed.predictions(way.case.source, option.example)
+            assert printed.is_printed_as(prediction, str(option.prediction))
+            yield Statement(at, change=str(option))
+
+
+def options_on_dask(way):
+    batch = Batch(
+        way.explainer, way.rows, chunk_rows=5, client=way.request.getfixturevalue("client")
+    )
+    return of_options(batch.recourse(count=2).frame)
+
+
+def options_of_commands(way):
+    rows = way.write_rows("csv")
+    way.command("recourse --count 2 --out options.csv", rows)
+    yield from of_options("options.csv")
+    for change in re.findall(
+        r"^Option \d +(.* it to .*)", way.command("recourse --row 2", rows), re.M
+    ):
+        yield Statement(2, change=change)
+
+
+@pytest.mark.parametrize(
+    ("name", "way_out"),
+    [
+        *((name, options_in_python) for name in awkward.NAMES),
+        *product(
+            ["lightgbm-3", "linear-0", "nulls-xgboost"], [options_on_dask, options_of_commands]
+        ),
+    ],
+)
+def test_every_option_is_true_of_the_source(name, way_out, request, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    way = Way(name, request)
+    statements = list(way_out(way))
     assert any(each.change for each in statements)
     check(name, way.rows, statements)
 

@@ -24,6 +24,7 @@ from whyproof.batch.output import check_outputs, check_report, write_tables, wri
 from whyproof.batch.parts import Parts, open_parts
 from whyproof.batch.reason_codes import CodesJob
 from whyproof.batch.reasons import WhyJob
+from whyproof.batch.recourse import RecourseJob
 from whyproof.errors import WhyproofError, check_count
 from whyproof.explainer import Explainer, Groups
 from whyproof.model.privacy import only_read_columns
@@ -47,7 +48,7 @@ class Outcome:
     notes
         What a user should know about how the rows were read.
     frame
-        Attributions, reasons or codes, if no file was named for them.
+        Attributions, reasons, options or codes, if no file was named for them.
     audit
         For an audit: that of all the rows.
     left_out
@@ -64,7 +65,7 @@ class Outcome:
 
 
 class Batch:
-    """Attributions, reasons, reason codes or an audit for every row of a file or a frame.
+    """Attributions, reasons, recourse, codes or an audit for every row of a file or a frame.
 
     An output appears whole or not at all. Its name ends in .csv, .jsonl or .parquet.
 
@@ -123,6 +124,10 @@ class Batch:
     ) -> Outcome:
         """A reason and a contrast for each row, with the arguments of `Explainer.why_not`."""
         return self._run(WhyJob(smallest, costs, as_names(keep), target, within, groups), out)
+
+    def recourse(self, out: Out = None, **options: Any) -> Outcome:
+        """A line for each option of each row. `options` are those of `Explainer.recourse`."""
+        return self._run(RecourseJob.of(self._explainer, **options), out)
 
     def reason_codes(
         self,

@@ -164,7 +164,7 @@ class _RowAdviser:
         is_fixed = at in request.keep
         if cell != MISSING:
             own = float(rows.columns[at][0] if column.is_number else cell)
-            if math.isfinite(own) and own not in column.values.codes:
+            if math.isfinite(own) and own not in column.codes:
                 self._own[at] = own
             else:
                 is_fixed = True

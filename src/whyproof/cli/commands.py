@@ -14,6 +14,7 @@ from whyproof.cli.option_groups import (
     GroupsOption,
     InputOptions,
     ReasonOptions,
+    RecourseOptions,
     RowOrFileOptions,
 )
 
@@ -151,6 +152,28 @@ def why(
         printing.show_row(where, answer.to_dict(), printing.answer_lines(answer, context.explainer))
 
 
+def recourse(
+    inputs: InputOptions,
+    *,
+    where: RowOrFileOptions,
+    allowed: RecourseOptions,
+    batching: BatchOptions,
+) -> None:
+    """Find the nearest allowed changes that alter the prediction, or prove that there is none."""
+    from whyproof.batch.recourse import RecourseJob
+    from whyproof.cli import printing
+    from whyproof.cli.context import CommandContext
+
+    where.check(batching)
+    context = CommandContext(inputs, batching, [where.out])
+    explainer, options = context.explainer, context.recourse_options(allowed)
+    if where.row is None:
+        printing.show_outcome(context.batch().recourse(where.out, **options), where.out)
+    else:
+        advice = RecourseJob.of(explainer, **options).advice(explainer, context.row(where.row))
+        printing.show_row(where, advice.to_dict(), printing.advice_lines(advice, explainer))
+
+
 def reproduce(
     diagrams: Annotated[Path | None, _folder(help="The diagrams of the paper's section 6.")] = None,
     figures: Annotated[Path | None, _folder(help="Write the figures here, as PNG files.")] = None,
@@ -162,4 +185,4 @@ def reproduce(
 
 
 #: In the order of --help.
-COMMANDS = (demo, audit, codes, attribute, why, reproduce)
+COMMANDS = (demo, audit, codes, attribute, why, recourse, reproduce)

@@ -19,6 +19,7 @@ from whyproof.cli.option_groups import (
     CodeOptions,
     InputOptions,
     ReasonOptions,
+    RecourseOptions,
 )
 from whyproof.cli.terminal import show_notes
 from whyproof.errors import WhyproofError
@@ -142,6 +143,17 @@ class CommandContext:
             within=reasons.within,
             groups=groups,
         )
+
+    def recourse_options(self, typed: RecourseOptions) -> dict[str, Any]:
+        """The arguments of `recourse`."""
+        return {
+            **{name: self.names(getattr(typed, name), None) for name in ("keep", "up", "down")},
+            **{name: specs.pairs(name, getattr(typed, name)) for name in ("order", "linked")},
+            **{name: getattr(typed, name) for name in ("distance", "within", "count")},
+            "limits": specs.limits(typed.limits or ()),
+            "costs": specs.costs(typed.costs or ()),
+            "target": self.named_class(typed.target),
+        }
 
     def code_options(self, coding: CodeOptions, groups: Sequence[str] | None) -> dict[str, Any]:
         """The arguments that `Batch.reason_codes` and `Batch.audit` share."""

@@ -18,6 +18,7 @@ _files = partial(typer.Option, rich_help_panel="Reading data files")
 _values = partial(typer.Option, rich_help_panel="Attribution")
 _reasons = partial(typer.Option, rich_help_panel="Reasons")
 _codes = partial(typer.Option, rich_help_panel="Reason codes")
+_recourse = partial(typer.Option, rich_help_panel="Recourse")
 _batch = partial(typer.Option, rich_help_panel="Many rows")
 
 ReferenceName = Literal["tree-path", "background", "independent", "uniform"]
@@ -159,6 +160,57 @@ class ReasonOptions:
     within: Annotated[
         int | None, _reasons(metavar="N", help="The most features that a contrast may change.")
     ] = None
+
+
+@dataclass(frozen=True)
+class RecourseOptions:
+    """The arguments of `recourse`."""
+
+    keep: Annotated[
+        list[str] | None, _recourse(metavar="NAMES", help="Features that may not change.")
+    ] = None
+    up: Annotated[
+        list[str] | None, _recourse(metavar="NAMES", help="Features that may only rise.")
+    ] = None
+    down: Annotated[
+        list[str] | None, _recourse(metavar="NAMES", help="Features that may only fall.")
+    ] = None
+    limits: Annotated[
+        list[str] | None,
+        _recourse(metavar="SPEC", help="How far numbers may move: income=5000, or a JSON file."),
+    ] = None
+    order: Annotated[
+        list[str] | None,
+        _recourse(
+            metavar="SPEC",
+            help="'late<=open<=all', a JSON file, or 'none'.",
+            show_default="as in --train",
+        ),
+    ] = None
+    linked: Annotated[
+        list[str] | None,
+        _recourse(
+            metavar="SPEC",
+            help="Two columns whose values must occur together: a,b, a JSON file, or 'none'.",
+            show_default="as in --train",
+        ),
+    ] = None
+    distance: Annotated[
+        Literal["percentile", "range"],
+        _recourse(help="A move counts as the share of --train that it passes, or of its range."),
+    ] = "percentile"
+    costs: Annotated[
+        list[str] | None,
+        _recourse(metavar="SPEC", help="Weights of the moves: age=5,job=2, or a JSON file."),
+    ] = None
+    within: Annotated[
+        int | None, _recourse(metavar="N", help="The most features that may change.")
+    ] = None
+    target: Annotated[
+        str | None,
+        _recourse(metavar="CLASS", help="The class to reach; for a regressor higher or lower."),
+    ] = None
+    count: Annotated[int, _recourse(metavar="N", help="How many different options.")] = 1
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ import typer
 from whyproof.audit.table import ALL_FAULTS, check_applies
 from whyproof.batch import Outcome
 from whyproof.batch.reasons import STATUSES, Answer
+from whyproof.batch.recourse import STATUSES as RECOURSE_STATUSES
+from whyproof.batch.recourse import Advice
 from whyproof.cli.option_groups import RowOrFileOptions
 from whyproof.cli.terminal import LIMIT_EXCEEDED, show_notes, warn
 from whyproof.errors import WhyproofError, listing
@@ -59,6 +61,18 @@ def answer_lines(answer: Answer, explainer: Explainer) -> Lines:
         "Contrast": change,
         "Domain": str(reason.domain).splitlines(),
     }
+
+
+def advice_lines(advice: Advice, explainer: Explainer) -> Lines:
+    """One row's options."""
+    lines = {"Prediction": [outcome_text(explainer._settings.class_name(advice.prediction))]}
+    for number, (status, option) in enumerate(advice.lines(), start=1):
+        lines[f"Option {number}"] = (
+            [RECOURSE_STATUSES[status]]
+            if option is None
+            else [str(option), f"at a distance of {option.distance:.3g}"]
+        )
+    return lines | ({"Respecting": relations} if (relations := advice.options.relations) else {})
 
 
 def letter_lines(letter: Mapping[str, Any], explainer: Explainer) -> Lines:

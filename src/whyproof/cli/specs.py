@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -98,6 +99,34 @@ def costs(specs: Sequence[str]) -> dict[str, Any]:
     return _mapping("--costs", specs, lambda spec: _weights("--costs", spec))
 
 
+def limits(specs: Sequence[str]) -> dict[str, Any]:
+    """`--limits`."""
+    return _mapping("--limits", specs, lambda spec: _weights("--limits", spec))
+
+
+def pairs(name: str, specs: Sequence[str] | None) -> list[Any] | None:
+    """`--order` or `--linked`: chains of features, each of which pairs with the next."""
+    if not specs or [spec.strip().lower() for spec in specs] == ["none"]:
+        return [] if specs else None
+    option, found = f"--{name}", []
+    between, within, form = ("[,;]", "<=", "a<=b") if name == "order" else (";", ",", "a,b")
+    for spec in specs:
+        match _document(option, spec):
+            case None:
+                chains = [_split(chain, within) for chain in re.split(between, spec)]
+                if all(len(chain) > 1 for chain in chains):
+                    found += [pair for chain in chains for pair in pairwise(chain)]
+                    continue
+            case dict(document) if [*document] == [name] and isinstance(document[name], list):
+                found += document[name]
+                continue
+        raise WhyproofError(
+            f"{option} has {spec!r}; write it like '{form}', as JSON like "
+            f'{{"{name}": [["a", "b"]]}}, or give only none.'
+        )
+    return found
+
+
 def names(specs: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
     """Feature names, each alone or several with commas between."""
     return tuple(name for spec in specs for name in ([spec] if spec in known else _split(spec)))
@@ -170,24 +199,27 @@ def _short_limit(feature: Feature, text: str) -> dict[str, Any]:
     labels = LabelParser(feature) if isinstance(feature, CategoricalFeature) else None
     if labels is not None and labels.is_known(text):
         return {"values": [text]}
-    if (labels is None or labels.are_numbers) and (ends := _RANGE.fullmatch(text)):
-        pairs = zip(("low", "high"), ends.groups(), strict=True)
-        return {key: _number(option, end) for key, end in pairs if end.strip()}
-    if labels is None:
-        return {"values": [_number(option, value) for value in _split(text)]}
-    return {"values": [labels.of_text(value) for value in _split(text)]}
+
+    def entry(part: str) -> Any:
+        if (labels is None or labels.are_numbers) and (ends := _RANGE.fullmatch(part)):
+            pairs = zip(("low", "high"), ends.groups(), strict=True)
+            return {key: _number(option, end) for key, end in pairs if end.strip()}
+        return _number(option, part) if labels is None else labels.of_text(part)
+
+    entries = list(map(entry, _split(text)))
+    return entries[0] if len(entries) == 1 and isinstance(entries[0], dict) else {"values": entries}
 
 
 def _limit(name: str, limit: Any, feature: Feature | None) -> Any:
     match limit:
         case {"values": list(values)} if len(limit) == 1:
-            return values
+            return [_limit(name, v, feature) if isinstance(v, dict) else v for v in values]
         case dict() if limit and limit.keys() <= {"low", "high"}:
             return limit.get("low", -math.inf), limit.get("high", math.inf)
         case [int() | float(), int() | float()] if not isinstance(feature, CategoricalFeature):
             problem = "could be a range or two values"
         case list():
-            return limit
+            return _limit(name, {"values": limit}, feature)
         case _:
             problem = "is neither a range nor a list"
     raise WhyproofError(

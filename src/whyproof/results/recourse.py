@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from whyproof.present.rules import exact
 from whyproof.results.answers import ChangedRow, plain_data
 
 Pairs = tuple[tuple[str, str], ...]
@@ -64,13 +65,17 @@ class Options(list[Option]):
         super().__init__(options)
         self.complete, self.order, self.linked = complete, order, linked
 
+    @property
+    def relations(self) -> list[str]:
+        """`order` and `linked` in words."""
+        orders = [f"{exact(a)} <= {exact(b)}" for a, b in self.order]
+        return orders + [f"{exact(a)} goes with {exact(b)}" for a, b in self.linked]
+
     def __repr__(self) -> str:
         lines = [f"{number}. {option!r}" for number, option in enumerate(self, start=1)]
         lines = lines or [NO_OPTION]
         if not self.complete:
             lines.append("Time ran out before any further option was found or ruled out.")
-        relations = [f"{a} <= {b}" for a, b in self.order]
-        relations += [f"{a} goes with {b}" for a, b in self.linked]
-        if relations:
+        if relations := self.relations:
             lines.append(f"Other changes were ruled out because {', '.join(relations)}.")
         return "\n".join(lines)

@@ -119,13 +119,22 @@ class Column:
         feature = self.values.feature
         try:
             if isinstance(feature, NumericFeature):
-                numbers = feature.numbers(self.data)
-                is_absent = ~np.isfinite(numbers) | np.isin(numbers, self.values.codes)
-                return np.where(is_absent, ABSENT, numbers)
-            cells = feature.encode(self.data)
+                keys = feature.numbers(self.data)
+            else:
+                cells = feature.encode(self.data)
+                keys = np.where(cells == MISSING, np.nan, cells)
         except BadValue as error:
             raise WhyproofError(f"recourse cannot measure distances on data: {error}") from None
-        return np.where(cells == MISSING, ABSENT, cells)
+        return np.where(~np.isfinite(keys) | np.isin(keys, self.codes), ABSENT, keys)
+
+    @cached_property
+    def codes(self) -> list[float]:
+        """The special codes as numbers, also as float32 stores them, or else their cells."""
+        codes = np.array(self.values.codes, dtype=np.float64 if self.is_number else object)
+        if not self.is_number:
+            return self.values.feature.encode(codes).tolist() if len(codes) else []
+        is_single = isinstance(self.values, Range) and self.values.single
+        return [*codes.tolist(), *(codes.astype(np.float32).tolist() if is_single else ())]
 
     @cached_property
     def ordered(self) -> Floats:
@@ -143,7 +152,7 @@ class Column:
         values, held = self.values, self.ordered
         low, high = held[[0, -1]] if len(held) else (math.inf, -math.inf)
         if isinstance(values, Choices):
-            keys = np.array(sorted(self._listed), dtype=np.float64)
+            keys = np.array(sorted(self._listed.keys() - self.codes), dtype=np.float64)
             keys = keys[(low <= keys) & (keys <= high) if self.is_number else np.isin(keys, held)]
             located = values.feature.encode(keys) if self.is_number else keys
             return single_spans(keys, located.astype(np.int64))
@@ -233,13 +242,6 @@ class Lever:
             moves.keys[self.cell] = self.own
             moves.distances[self.cell] = moves.ranks[self.cell] = 0
         return moves
-
-    def span_around(self, key: float) -> tuple[float, float]:
-        """The ends of the span that holds a key, or the key twice."""
-        at = self.spans.greatest.searchsorted(key)
-        if at == len(self.spans.least) or self.spans.least[at] > key:
-            return key, key
-        return float(self.spans.least[at]), float(self.spans.greatest[at])
 
     def _spans_in(self, allowed: Allowed) -> Spans:
         spans, (low, high, among) = self.spans, allowed

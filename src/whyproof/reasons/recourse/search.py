@@ -29,9 +29,9 @@ the distance found, the part is searched again on a finer scale.
 
 import heapq
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
-from itertools import count
+from itertools import chain, count
 from typing import NamedTuple
 
 import numpy as np
@@ -151,11 +151,37 @@ class RecourseSearch:
 
     def _nearest(self, part: Part, reach: float) -> tuple[Change | None, float]:
         """The part's nearest witness within `reach`, and the most that rounding can have hidden."""
+        nearest, error = None, 0.0
+        for change, error in self._witnesses(part, reach):  # noqa: B007 (the last is returned)
+            if self._is_valid(change):
+                self._valid.append(change)
+            elif nearest is None and not self._valid:
+                self._repair(part, change)
+            nearest = change
+        return nearest, error
+
+    def _repair(self, part: Part, change: Change) -> None:
+        """Look for any valid change, by keeping more features. It serves if time runs out."""
+        relations = self._problem.relations
+        while not self._is_valid(change):
+            keys = change.keys
+            repeated = (each for each in self._earlier if each <= keys.keys())
+            broken = relations.broken_orders(keys), relations.broken_links(keys)
+            at_fault: Iterator[Iterable[int]] = chain(*broken, repeated)
+            changed = [at for at in sorted(next(at_fault, keys)) if at in keys]
+            part = self._keeping(part, changed[0]) if changed else part
+            if not changed or (found := next(self._witnesses(part, math.inf), None)) is None:
+                return
+            change = found[0]
+        self._valid.append(change)
+
+    def _witnesses(self, part: Part, reach: float) -> Iterator[tuple[Change, float]]:
+        """Ever nearer witnesses, each with the most that rounding can hide."""
         problem, tested = self._problem, self._problem.tested
         moves = {at: self._moves(at, self._allowed(part, at)) for at in {*tested, *part.allowed}}
         is_open = {at: each.is_open & (each.distances <= reach) for at, each in moves.items()}
         if not all(cells.any() for cells in is_open.values()):
-            return None, 0.0
+            return
         free = {at: moves[at] for at in tested if np.count_nonzero(is_open[at]) > 1}
         fixed = {at: each.nearest_cell for at, each in moves.items() if at not in free}
         distances = {at: np.where(is_open[at], each.distances, 0) for at, each in free.items()}
@@ -170,12 +196,10 @@ class RecourseSearch:
         if problem.within is not None:
             moved = sum(bool(moves[at].ranks[cell]) for at, cell in fixed.items())
             costs.most_changes = problem.within - moved
-        box, nearest = problem.space.box([is_open[at] for at in tested]), None
+        box = problem.space.box([is_open[at] for at in tested])
         for point in self._query.cheaper_witnesses(box, costs, self._deadline):
-            nearest = _change(moves, fixed | dict(zip(tested, point.tolist(), strict=True)), point)
-            if self._is_valid(nearest):
-                self._valid.append(nearest)
-        return nearest, noise * unit
+            cells = fixed | dict(zip(tested, point.tolist(), strict=True))
+            yield _change(moves, cells, point), noise * unit
 
     def _allowed(self, part: Part, at: int) -> Allowed:
         allowed = part.allowed.get(at, Allowed())
@@ -212,17 +236,18 @@ class RecourseSearch:
         return self._divided_by_link(part, keys, *sorted(pair, key=keys.__contains__))
 
     def _divided_by_order(self, part: Part, keys: dict[int, float], a: int, b: int) -> list[Part]:
-        """Any `t` from `b` up to `a` is sound. One at the end of a span makes most progress."""
+        """Any `t` from `b` up to `a` is sound. The best halves the spans that they went through."""
         first, second = self._problem.lever(a), self._problem.lever(b)
         high, low = keys.get(a, first.own), keys.get(b, second.own)
-        least = max(first.span_around(high)[0], self._allowed(part, a).low)
-        greatest = min(second.span_around(low)[1], self._allowed(part, b).high)
-        if least > low and a in keys and high > first.own:
-            t = math.nextafter(least, -math.inf)
-        elif greatest < high and b in keys and low < second.own:
-            t = greatest
-        else:
-            t = min(low / 2 + high / 2, math.nextafter(high, -math.inf))
+        passed = []
+        if high > first.own:
+            starts = [*first.spans.least, self._allowed(part, a).low]
+            passed += np.nextafter(starts, -math.inf).tolist()
+        if low < second.own:
+            passed += [*second.spans.greatest.tolist(), self._allowed(part, b).high]
+        passed = sorted(t for t in passed if low <= t < high)
+        halfway = min(low / 2 + high / 2, math.nextafter(high, -math.inf))
+        t = passed[len(passed) // 2] if passed else halfway
         above = math.nextafter(t, math.inf)
         lower = {a: self._allowed(part, a).within(high=t)}
         upper = {at: self._allowed(part, at).within(low=above) for at in (a, b)}
