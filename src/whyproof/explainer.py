@@ -16,6 +16,7 @@ from whyproof.calls.measuring import Measurer
 from whyproof.calls.reason_codes import CodeChooser
 from whyproof.calls.reasoning import Reasoner
 from whyproof.calls.recourse import Adviser
+from whyproof.calls.rules_of_thumb import ThumbRuleFinder
 from whyproof.calls.worked_tables import WorkedTables
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.domain import DomainStatement
@@ -25,6 +26,7 @@ from whyproof.results.attribution import Attribution
 from whyproof.results.audit import Audit
 from whyproof.results.game import Game
 from whyproof.results.recourse import Options
+from whyproof.results.rule_of_thumb import RuleOfThumb
 from whyproof.results.strength import Strength
 from whyproof.settings import Settings, checked_settings
 
@@ -77,6 +79,7 @@ class Explainer:
     _reasoner: Reasoner
     _adviser: Adviser
     _measurer: Measurer
+    _thumb_rule_finder: ThumbRuleFinder
     _code_chooser: CodeChooser
     _auditor: Auditor
     _worked_tables: WorkedTables
@@ -395,6 +398,26 @@ class Explainer:
         """
         return self._measurer.strength(row, features, groups)
 
+    def rule_of_thumb(self, row: Any, *, size: int = 4, precision: float = 0.95) -> RuleOfThumb:
+        """A short rule that the row meets, under which rows usually get its prediction.
+
+        It is measured, not proved. It needs `data`, and works on black boxes too.
+
+        Parameters
+        ----------
+        size
+            The most features that get a condition. Each scores in favour of the prediction.
+        precision
+            The share of the covered rows that should get the prediction.
+
+        Returns
+        -------
+        RuleOfThumb
+            The broadest such rule that a search of one part of `data` finds, with its precision
+            and coverage on the other part.
+        """
+        return self._thumb_rule_finder.rule_of_thumb(row, size, precision)
+
     def reason_codes(
         self,
         X: Any,
@@ -553,6 +576,7 @@ class Explainer:
             _reasoner=reasoner,
             _adviser=Adviser(settings, reasoner),
             _measurer=measurer,
+            _thumb_rule_finder=ThumbRuleFinder(attributor, reader),
             _code_chooser=CodeChooser(reader, reasoner, measurer),
             _auditor=Auditor(reader, reasoner, measurer),
             _worked_tables=WorkedTables(attributor, reasoner),

@@ -26,6 +26,7 @@ from whyproof.results.axioms import Axioms, check_axioms
 from whyproof.results.comparison import Comparison
 from whyproof.results.game import Game
 from whyproof.results.recourse import Option, Options
+from whyproof.results.rule_of_thumb import RuleOfThumb
 from whyproof.results.strength import Strength
 
 __all__ = [
@@ -54,6 +55,7 @@ __all__ = [
     "Reason",
     "Relevance",
     "Rule",
+    "RuleOfThumb",
     "Strength",
     "Symmetric",
     "Tiers",

@@ -120,6 +120,18 @@ class Settings:
             return f"{own} when its probability exceeds {self.threshold}, else {other}"
         return f"the model's own choice among {listing(names)}"
 
+    def tolerance_for(self, purpose: str) -> float | None:
+        """How far two predictions may differ and be the same, or `None` if they are classes."""
+        model = self.model
+        if model.scoring.targets if isinstance(model, BlackBox) else model.classes:
+            return None
+        if self.tolerance is None:
+            raise WhyproofError(
+                f"{purpose} needs to know when two predictions are the same; give the Explainer a "
+                "tolerance, in the units of the prediction, or for a probability a threshold."
+            )
+        return self.tolerance
+
     def threshold_argument(self) -> Any:
         """The threshold as an Explainer takes it: a bare number, unless on the first class."""
         if self.threshold_class == 1 or self.model.classes is None:

@@ -29,6 +29,7 @@ from whyproof.reasons.rules.nearest_example import nearest_witness
 from whyproof.reasons.rules.widening import needing_provisos, widen
 from whyproof.results.answers import (
     Contrast,
+    CountedRule,
     Deferred,
     Movement,
     Reason,
@@ -93,7 +94,7 @@ class Subject:
     def reason(self, found: Sufficient, sought_optimal: bool = False) -> Reason:
         """The result for a sufficient set."""
         names = self._names(found.features)
-        rule = Deferred(partial(self._rule, found.features))
+        rule = Deferred(lambda: CountedRule(self._rule(found.features), self._settings.data))
         flags = found.minimal, found.optimal, sought_optimal
         return Reason(self._settings.statement, names, self.prediction, *flags, rule)
 
@@ -176,17 +177,17 @@ class Subject:
         model = self.scope.prover.model
         tested, names = self._values_of(model.is_tested | fixed), model.feature_names
         values = {at: tested[at] for at in fixed.nonzero()[0].tolist()}
-        provisos = {
-            names[at]: "infinite" if tested[at].is_numeric else "an unknown label"
+        provisos = [
+            tested[at].values.feature
             for at in needing_provisos(query, box, tested)
             if tested[at].is_numeric or not fixed[at]  # a condition on labels has its own wording
-        }
+        ]
         outcome = outcome_text(self._settings.class_name(self.prediction))
         if model.classes is None:
             outcome = f"within {outcome_text(self.scope.tolerance)} of {outcome}"
         conditions = {names[at]: condition(each, box.cells(at)) for at, each in values.items()}
         conditions |= {name: only(name, value) for name, value in held_offset(self._model).items()}
-        return Rule(conditions, outcome, widest, provisos)
+        return Rule(conditions, outcome, self._settings.model.layout, widest, provisos)
 
     def _nearest(self, query: RowQuery, point: Cells) -> Cells:
         deadline = query.deadline

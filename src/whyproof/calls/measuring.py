@@ -14,7 +14,7 @@ from whyproof.calls.attributing import Attributor
 from whyproof.calls.cases import class_positions
 from whyproof.calls.given_scores import from_own
 from whyproof.errors import WhyproofError
-from whyproof.measures.comparison_rows import ComparisonRows
+from whyproof.measures.comparison_rows import ComparisonRows, shuffled
 from whyproof.measures.routes import Routes
 from whyproof.measures.strength import RowStrength, agreeing_on_black_box
 from whyproof.measures.strongest import strongest
@@ -41,7 +41,7 @@ class Measurer:
         rows, fixed = model.layout.row(row), grouping.chosen(features, model.layout, "features")
         comparison = self.comparison
         if isinstance(model, BlackBox):
-            tolerance = self._tolerance(has_classes=bool(model.scoring.targets))
+            tolerance = self.settings.tolerance_for("strength")
             features = fixed[grouping.unit_of]
             agreeing = agreeing_on_black_box(model, comparison.rows, rows, features, tolerance)
         else:
@@ -61,7 +61,7 @@ class Measurer:
     def of_row(self, keys: NDArray[Any], grouping: Grouping) -> RowStrength:
         """The strengths for one row of a model that was read, by its `row_keys`."""
         model = self.settings.structure("a search for strong codes")
-        tolerance = self._tolerance(has_classes=model.classes is not None)
+        tolerance = self.settings.tolerance_for("strength")
         if model.terms is not None:
             own = model.terms.of_keys(model.features, keys)
             return TermStrength(model, self._terms, own, grouping.unit_of, tolerance)
@@ -126,17 +126,8 @@ class Measurer:
             model = model.at(np.zeros(len(model.layout.offset)))
         return Routes.of(model.graphs, model.encode(self.comparison.rows))
 
-    def _tolerance(self, has_classes: bool) -> float | None:
-        if not has_classes and self.settings.tolerance is None:
-            raise WhyproofError(
-                "strength needs to know when two predictions are the same; give the Explainer a "
-                "tolerance, in the units of the prediction, or for a probability a threshold."
-            )
-        return None if has_classes else self.settings.tolerance
-
 
 def _at_random(among: Bools, count: int, seed: int) -> Bools:
-    tickets = np.random.PCG64(seed).random_raw(len(among))
-    chosen = np.zeros_like(among)
-    chosen[np.flatnonzero(among)[np.argsort(tickets[among])[:count]]] = True
+    order, chosen = shuffled(len(among), seed), np.zeros_like(among)
+    chosen[order[among[order]][:count]] = True
     return chosen

@@ -35,10 +35,10 @@ KEPT_OFFSETS = 8
 
 
 class Reasoner:
-    """Reasons, contrasts and relevance for one model. It holds no training rows."""
+    """Reasons, contrasts and relevance for one model. Its pickle holds no training rows."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = replace(settings, data=None)
+        self.settings, self._with_data = replace(settings, data=None), settings
         self._grouped: dict[Grouping, Scope] = {}
         self._by_offset: dict[bytes, Reasoner] = {}
 
@@ -171,12 +171,14 @@ class Reasoner:
         rows = model.layout.row(row).copy()
         if not model.has_slopes:
             cells, own = model.encode(rows)[0], self.of_row(rows)
-            return Subject(self.settings, own.model, own.scope_for(grouping), grouping, rows, cells)
+            return Subject(
+                self._with_data, own.model, own.scope_for(grouping), grouping, rows, cells
+            )
         grids = self._grids
         if listed_for is not None:
             require_finite(model, grids.domain, listed_for)
             grids = Grids(model, grids.domain, grids.tolerance, MOST_LISTED)
-        return GridSubject(self.settings, Grid(grids, rows), grouping)
+        return GridSubject(self._with_data, Grid(grids, rows), grouping)
 
     def search_at(self, rows: Rows, cells: Cells, at: int, grouping: Grouping) -> RowSearch | None:
         """A search about one of the rows, or `None` if that is inside the rounding margin."""

@@ -4,10 +4,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from whyproof.model.arrays import Longs
 from whyproof.model.rows import Rows
 
 #: Strength is measured on at most so many rows, which gives a standard error below 0.016.
 MOST_ROWS = 1000
+#: Made-up data often comes from the seed 0, and a shuffle from that stream would sort its rows.
+_OWN_STREAM = 0x77687970
 
 
 class ComparisonRows(NamedTuple):
@@ -22,8 +25,12 @@ class ComparisonRows(NamedTuple):
         count = len(data)
         if count <= MOST_ROWS:
             return cls(data, f"all {count:,} rows of data" if count > 1 else "the one row of data")
-        # NumPy promises the stream of a bit generator, but not what `Generator.choice` makes of it.
-        tickets = np.random.PCG64(0).random_raw(count)
-        drawn = np.sort(np.argpartition(tickets, MOST_ROWS)[:MOST_ROWS])
+        drawn = np.sort(shuffled(count)[:MOST_ROWS])
         description = f"a fixed random draw of {MOST_ROWS:,} of the {count:,} rows of data"
         return cls(data.take(drawn), description)
+
+
+def shuffled(count: int, seed: int = 0) -> Longs:
+    """The numbers below `count` in a random order, which is the same in every version of NumPy."""
+    # NumPy promises the stream of a bit generator, but not what `Generator` makes of it.
+    return np.argsort(np.random.PCG64([_OWN_STREAM, seed]).random_raw(count))

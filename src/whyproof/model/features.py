@@ -160,7 +160,7 @@ class CategoricalFeature:
 
     def encode(self, column: Column) -> Cells:
         """The cell of each value."""
-        positions, labels = _factorize(self.name, column)
+        positions, labels = factorize(self.name, column)
         known = [*map(self.cell_of, labels), MISSING]
         if self.other in known:
             pairs = zip(labels, known, strict=False)
@@ -264,7 +264,7 @@ def locate(
     return -1
 
 
-def _factorize(name: str, column: Column) -> tuple[Any, Sequence[Hashable]]:
+def factorize(name: str, column: Column) -> tuple[Any, Sequence[Hashable]]:
     """Each value's position among some distinct labels, or -1 if missing, and those labels."""
     try:
         if len(column) == 1:  # much faster than factorizing

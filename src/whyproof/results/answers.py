@@ -1,7 +1,7 @@
 """Reasons, contrasts and relevance: immutable results that say what was proved, and over what."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -9,7 +9,10 @@ import numpy as np
 import pandas as pd
 
 from whyproof.errors import WhyproofError, unknown_name
+from whyproof.model.arrays import Bools
 from whyproof.model.domain import DomainStatement, unbounded_note
+from whyproof.model.features import Feature, NumericFeature
+from whyproof.model.rows import Column, Layout, Rows
 from whyproof.present.rules import answer_html, change_text, exact, feature_set, rule_text
 from whyproof.reasons.rules.conditions import Condition
 
@@ -35,8 +38,9 @@ class Deferred(Generic[Value]):
 
 
 class Rule(Mapping[str, Condition]):
-    """Conditions, one per feature, that together force a prediction over the domain.
+    """Conditions, one per feature, and the prediction that follows.
 
+    A reason's rule forces it over the domain, and a rule of thumb, which has a `hedge`, does not.
     `value in rule[name]` tests a condition exactly. In print, bounds are rounded inwards.
     """
 
@@ -44,11 +48,30 @@ class Rule(Mapping[str, Condition]):
         self,
         conditions: Mapping[str, Condition],
         outcome: str,
-        widest: bool,
-        provisos: Mapping[str, str],
+        layout: Layout,
+        widest: bool = False,
+        provisos: Sequence[Feature] = (),
+        hedge: str | None = None,
     ) -> None:
         self._conditions, self._outcome, self._widest = dict(conditions), outcome, widest
-        self._provisos = dict(provisos)
+        self._layout, self._provisos, self._hedge = layout, tuple(provisos), hedge
+
+    def matches(self, X: Any) -> Bools:
+        """For each row: whether it meets every condition and proviso."""
+        rows = self._layout.rows(X)
+        matches = np.ones(len(rows), dtype=np.bool_)
+
+        def column(name: str) -> Column:
+            return rows.columns[self._layout.position_of(name, "the rule")]
+
+        for name, condition in self.items():
+            matches &= condition.matches(name, column(name))
+        for feature in self._provisos:
+            if isinstance(feature, NumericFeature):
+                matches &= ~np.isinf(feature.numbers(column(feature.name)))
+            else:
+                matches &= feature.encode(column(feature.name)) != feature.other
+        return matches
 
     @property
     def provisos(self) -> dict[str, str]:
@@ -56,7 +79,10 @@ class Rule(Mapping[str, Condition]):
 
         The source accepts such values, but they are outside the domain.
         """
-        return dict(self._provisos)
+        return {
+            feature.name: "infinite" if isinstance(feature, NumericFeature) else "an unknown label"
+            for feature in self._provisos
+        }
 
     @property
     def widest(self) -> bool:
@@ -74,7 +100,18 @@ class Rule(Mapping[str, Condition]):
 
     def __repr__(self) -> str:
         conditions = {name: each.to_dict() for name, each in self.items()}
-        return rule_text(conditions, self._outcome, self._provisos)
+        text = rule_text(conditions, self._outcome, self.provisos)
+        if self._hedge is None:
+            return text
+        return f"{self._hedge}, {text}" if conditions else f"{self._hedge} {self._outcome}"
+
+
+class CountedRule:
+    """A rule, the `total` of rows in an explainer's data, and on demand the `matching` ones."""
+
+    def __init__(self, rule: Rule, data: Rows | None) -> None:
+        self.rule, self.total = rule, None if data is None else len(data)
+        self.matching = Deferred(lambda: 0 if data is None else int(rule.matches(data).sum()))
 
 
 @dataclass(frozen=True, repr=False)
@@ -118,22 +155,42 @@ class Reason(_FeatureSet):
         Whether it is proved that no sufficient set is smaller, or with `costs` cheaper.
     """
 
-    _rule: Deferred[Rule] = field(compare=False)
+    _counted_rule: Deferred[CountedRule] = field(compare=False)
 
     @property
     def rule(self) -> Rule:
         """The reason as widened conditions. Computed on first use, with its own time limit."""
-        return self._rule()
+        return self._counted_rule().rule
+
+    @property
+    def rows(self) -> int | None:
+        """How many rows of the explainer's `data` meet the rule, or `None` without data."""
+        counted = self._counted_rule()
+        return None if counted.total is None else counted.matching()
+
+    @property
+    def coverage(self) -> float | None:
+        """The same as a share of `data`."""
+        counted = self._counted_rule()
+        return None if counted.total is None else counted.matching() / counted.total
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain JSON data."""
         rule = self.rule
         conditions = {name: each.to_dict() for name, each in rule.items()}
-        return self._data(
-            rule=conditions, provisos=rule.provisos, widest=rule.widest, text=repr(rule)
-        )
+        details = {"provisos": rule.provisos, "widest": rule.widest, "text": repr(rule)}
+        return self._data(rule=conditions, **details, rows=self.rows, coverage=self.coverage)
+
+    @property
+    def coverage_text(self) -> str:
+        """How many rows of `data` meet the rule, as a sentence, or nothing without data."""
+        total = self._counted_rule().total
+        return "" if total is None else f"It covers {self.rows:,} of the {total:,} rows of data."
 
     def __repr__(self) -> str:
+        return "\n".join(filter(None, [str(self), self.coverage_text]))
+
+    def __str__(self) -> str:
         text = repr(self.rule) + self._caveat(self.rule.widest)
         unbounded = [name for name in self.domain.unbounded if name in self.rule]
         return f"{text}\n{unbounded_note(unbounded)}" if unbounded else text

@@ -14,7 +14,8 @@ import pandas as pd
 from whyproof.errors import BadValue
 from whyproof.model.arrays import Bools
 from whyproof.model.domain import Choices, plain
-from whyproof.model.features import MISSING, Feature, NumericFeature
+from whyproof.model.features import MISSING, Feature, NumericFeature, as_numbers, factorize
+from whyproof.model.rows import Column
 from whyproof.reasons.rules.cell_values import CellValues
 from whyproof.reasons.rules.decimals import short_end
 
@@ -39,14 +40,24 @@ class Interval:
     short_low: float
     short_high: float
     whole: bool
-    _options: CellValues = field(repr=False, compare=False)
+    _options: CellValues | None = field(default=None, repr=False, compare=False)
 
     def __contains__(self, value: object) -> bool:
         if pd.isna(value) is True:
             return self.missing
         if not isinstance(value, Real | Decimal | np.bool_):
             return False
-        return self.low <= float(value) <= self.high and self._options.holds(float(value))
+        is_inside = self.low <= float(value) <= self.high
+        return is_inside and (self._options is None or bool(self._options.holds(float(value))))
+
+    def matches(self, name: str, column: Column) -> Bools:
+        """Whether each value of the column with this name is in."""
+        numbers = as_numbers(name, column)
+        matches = (self.low <= numbers) & (numbers <= self.high)
+        if self._options is not None:
+            distinct, which = np.unique(numbers[matches], return_inverse=True)
+            matches[matches] = np.array([*map(self._options.holds, distinct.tolist())], bool)[which]
+        return matches | (np.isnan(numbers) & self.missing)
 
     def to_dict(self) -> dict[str, Any]:
         """The condition as JSON data: the short bounds, and `None` where there is none."""
@@ -74,16 +85,27 @@ class Categories:
     excluded: tuple[Hashable, ...]
     missing: bool
     rest: Literal["all", "known", "listed"]
-    _feature: Feature = field(repr=False, compare=False)
+    _feature: Feature | None = field(default=None, repr=False, compare=False)
 
     def __contains__(self, value: object) -> bool:
         if pd.isna(value) is not True:
             return value in self.values
+        if self._feature is None:
+            return self.missing
         # To a Pipeline's steps, None can be a label of its own, and pd.NA an error.
         with suppress(BadValue):
             if self._feature.encode(np.array([value], dtype=object))[0] == MISSING:
                 return self.missing
         return value is None and None in self.values
+
+    def matches(self, name: str, column: Column) -> Bools:
+        """Whether each value of the column with this name is in."""
+        positions, labels = factorize(name, column)
+        matches = np.array([*(label in self for label in labels), np.nan in self]).take(positions)
+        if column.dtype == object:  # where None and NaN can differ
+            gaps = np.flatnonzero(pd.isna(column))
+            matches[gaps] = [value in self for value in column[gaps]]
+        return matches
 
     def to_dict(self) -> dict[str, Any]:
         """The condition as data."""

@@ -33,11 +33,11 @@ def short_end(feature: NumericFeature, end: float, toward: float, single: bool =
     end, toward = sign * end, sign * toward
     slack = max(SLACK * min(abs(end), _spread(feature) or math.inf), LEAST_SLACK)
     limit = min(end + slack, toward, float(math.ceil(end)))
-    short = _shortest(end, limit)
+    short = shortest(end, limit)
     if single and abs(short) < FLOAT32_MAX and not end <= float(np.float32(short)) <= toward:
         first = -float(floor32([-end])[0])
         if first <= toward:
-            short = _shortest(first, max(first, float(floor32([limit])[0])))
+            short = shortest(first, max(first, float(floor32([limit])[0])))
     return sign * short + 0.0
 
 
@@ -56,7 +56,7 @@ def _spread(feature: NumericFeature) -> float:
     return float(cuts[-1] - cuts[0]) if len(cuts) else 0.0
 
 
-def _shortest(low: float, high: float) -> float:
+def shortest(low: float, high: float) -> float:
     """The least among the numbers from `low` to `high` that have the fewest digits."""
     if low <= 0 <= high:
         return 0.0

@@ -1,0 +1,152 @@
+"""The Explainer's rules of thumb: sought on one part of the data, and measured on the other."""
+
+from contextlib import suppress
+from functools import cached_property
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from whyproof.attribution.references.standard import Background
+from whyproof.calls.attributing import Attributor
+from whyproof.calls.cases import CaseReader
+from whyproof.errors import BadValue, WhyproofError, check_count
+from whyproof.measures.comparison_rows import shuffled
+from whyproof.measures.strength import is_same
+from whyproof.measures.thumb.beam_search import BeamSearch
+from whyproof.measures.thumb.candidates import LabelColumn, NumberColumn
+from whyproof.model.arrays import Bools
+from whyproof.model.blackbox import BlackBox
+from whyproof.model.domain import plain
+from whyproof.model.features import CategoricalFeature
+from whyproof.model.graphs import pack_cells
+from whyproof.model.rows import Rows
+from whyproof.reasons.rules.conditions import Condition
+from whyproof.results.answers import Rule, outcome_text
+from whyproof.results.rule_of_thumb import RuleOfThumb
+
+#: The search sees half of the data, but no more rows than this. All others measure its result.
+MOST_SEARCH_ROWS = 8192
+#: The search rows that stand in for unknown features when a black box's features are scored.
+BLACK_BOX_BACKGROUND = 32
+
+
+class _Part(NamedTuple):
+    """Rows of the data, and their predictions as `_outcomes` gives them."""
+
+    rows: Rows
+    outcomes: NDArray[Any]
+
+
+class ThumbRuleFinder:
+    """Rules of thumb for one model, on the explainer's data."""
+
+    def __init__(self, attributor: Attributor, reader: CaseReader) -> None:
+        self.settings, self._attributor, self._reader = attributor.settings, attributor, reader
+        self._columns: dict[int, NumberColumn | LabelColumn] = {}
+
+    def rule_of_thumb(self, row: Any, size: int, precision: float) -> RuleOfThumb:
+        """See `Explainer.rule_of_thumb`."""
+        check_count("size", size, 1)
+        if not isinstance(precision, Real) or not 0 < float(precision) <= 1:
+            raise WhyproofError(f"precision is {precision!r}; give a share above 0 and at most 1.")
+        settings, (searched, measured) = self.settings, self._parts
+        tolerance, rows = settings.tolerance_for("a rule of thumb"), settings.model.layout.row(row)
+        own = self._outcomes(rows)
+
+        def agreeing(part: _Part) -> Bools:
+            return np.asarray(is_same(part.outcomes, own, tolerance).all(axis=1))
+
+        conditions = self._conditions(rows, agreeing(searched), int(size), float(precision))
+        is_covered = np.ones(len(measured.rows), dtype=np.bool_)
+        for at, condition in conditions.items():
+            is_covered &= condition.matches(rows.names[at], measured.rows.columns[at])
+        covered, hits = int(is_covered.sum()), int(agreeing(measured)[is_covered].sum())
+        prediction = plain(settings.model.predict(rows)[0])
+        prediction = (
+            tuple(prediction.tolist()) if isinstance(prediction, np.ndarray) else prediction
+        )
+        outcome = outcome_text(settings.class_name(prediction))
+        if tolerance is not None:
+            outcome = f"within {outcome_text(tolerance)} of {outcome}"
+        named = {rows.names[at]: condition for at, condition in conditions.items()}
+        hedge = "USUALLY" if 2 * hits > covered else "UNCONFIRMED"
+        rule = Rule(named, outcome, settings.model.layout, hedge=hedge)
+        return RuleOfThumb(rule, prediction, covered, hits, len(measured.rows), float(precision))
+
+    def _conditions(
+        self, row: Rows, agrees: Bools, size: int, precision: float
+    ) -> dict[int, Condition]:
+        """The conditions of the best rule, by the positions of their features."""
+        favouring = np.flatnonzero(self._favouring(row)).tolist()
+        offers = {at: self._column(at).offer(row.columns[at], agrees) for at in favouring}
+        tests = [(at, test) for at, offer in offers.items() for test in offer.tests]
+        if not tests:
+            return {}
+        meeting = np.vstack([offer.rows for offer in offers.values()])
+        features = np.array([at for at, _ in tests])
+        everyone, hits = pack_cells(np.ones_like(agrees)), pack_cells(agrees)
+        chosen: dict[int, list[Any]] = {}
+        for number in BeamSearch(meeting, features, everyone, hits, size, precision).best():
+            chosen.setdefault(tests[number][0], []).append(tests[number][1])
+        return {at: self._column(at).condition(own, row.columns[at]) for at, own in chosen.items()}
+
+    def _favouring(self, row: Rows) -> Bools:
+        """The features that score in favour of the row's prediction."""
+        box = self.settings.model
+        if not isinstance(box, BlackBox):
+            scores = self._reader.with_scores(row, None, None, None).scores_of(0)[1]
+            return scores.cited(len(row.names))[0]
+        background = Background(self._parts[0].rows.take(slice(BLACK_BOX_BACKGROUND)))
+        output = "label" if box.has_only_labels else "score"
+        attribution = self._attributor.attribute(row, background, output=output)
+        values = attribution.values[0].reshape(len(row.names), -1)
+        is_by_class = box.classes is not None and attribution.output_labels == box.classes
+        if is_by_class:
+            return values[:, box.decide(row)[0, 0]] > 0
+        if len(box.classes or ()) == 2:
+            return values[:, 0] * (2 * box.decide(row)[0, 0] - 1) > 0
+        # Any other output is favoured by what moves it the way that it went from its average.
+        return values @ np.sign(values.sum(axis=0)) > 0
+
+    def _column(self, at: int) -> NumberColumn | LabelColumn:
+        if at not in self._columns:
+            self._columns[at] = self._read_column(at)
+        return self._columns[at]
+
+    def _read_column(self, at: int) -> NumberColumn | LabelColumn:
+        model, column = self.settings.model, self._parts[0].rows.columns[at]
+        if isinstance(model, BlackBox):
+            has_labels = isinstance(column.dtype, pd.CategoricalDtype)
+        else:
+            has_labels = isinstance(model.features[at], CategoricalFeature)
+        if not has_labels and column.dtype.kind != "b":
+            with suppress(BadValue):  # a black box's column of text
+                return NumberColumn(model.feature_names[at], column)
+        return LabelColumn(column)
+
+    @cached_property
+    def _parts(self) -> tuple[_Part, _Part]:
+        """The rows for the search, in random order, and those for the measurement."""
+        data = self.settings.data
+        if data is None or len(data) < 2:
+            raise WhyproofError(
+                "a rule of thumb is found on some rows and measured on others; give the Explainer "
+                "training rows as data (on the command line, --train)."
+            )
+        order, outcomes = shuffled(len(data)), self._outcomes(data)
+        searched, measured = np.split(order, [min(len(data) // 2, MOST_SEARCH_ROWS)])
+        first, second = (_Part(data.take(part), outcomes[part]) for part in (searched, measured))
+        return first, second
+
+    def _outcomes(self, rows: Rows) -> NDArray[Any]:
+        """Shape (rows, targets): classes by their positions, or predicted numbers."""
+        model = self.settings.model
+        if isinstance(model, BlackBox):
+            return model.decide(rows) if model.scoring.targets else model.scores(rows)
+        sums = model.sums_of(rows)
+        return (
+            model.decision.decide(sums)[:, None] if model.classes else model.decision.linked(sums)
+        )
