@@ -11,14 +11,7 @@ from whyproof.batch import Batch
 from whyproof.batch.parts import Parts
 
 COMMAND = "recourse model.json data.csv --train train.csv"
-WORDS = "--keep age --down income --limits income=900 --costs region=2 --distance range"
-ARGUMENTS = {
-    "keep": ["age"],
-    "down": ["income"],
-    "limits": {"income": 900},
-    "costs": {"region": 2},
-    "distance": "range",
-}
+ARGUMENTS = {"keep": ["region"], "down": ["income"], "limits": {"age": 40}}
 
 
 def options_of_each_row(**arguments):
@@ -26,11 +19,22 @@ def options_of_each_row(**arguments):
     return [explainer.recourse(rows.iloc[[at]], **arguments) for at in range(len(rows))]
 
 
-def test_every_row_gets_a_line_for_each_option(run):
-    summary = run(f"{COMMAND} {WORDS} --count 2 --out options.jsonl").out
+@pytest.mark.parametrize(
+    ("words", "arguments", "lengths"),
+    [
+        ("--keep region --down income --limits age=40", ARGUMENTS, {0, 1}),
+        (
+            "--up age --costs region=2 --distance range --within 1",
+            {"up": "age", "costs": {"region": 2}, "distance": "range", "within": 1},
+            {1, 2},
+        ),
+    ],
+)
+def test_every_row_gets_a_line_for_each_option(run, words, arguments, lengths):
+    summary = run(f"{COMMAND} {words} --count 2 --out options.jsonl").out
     table = pd.read_json("options.jsonl", lines=True, dtype={"id": str}, precise_float=True)
-    expected = options_of_each_row(**ARGUMENTS, count=2)
-    assert {len(each) for each in expected} == {0, 1, 2}
+    expected = options_of_each_row(**arguments, count=2)
+    assert {len(each) for each in expected} == lengths
     for (row, lines), options in zip(table.groupby("row"), expected, strict=True):
         assert set(lines["id"]) == {f"{row:04}"}
         assert list(lines["status"]) == (["found"] * len(options) or ["none"])
@@ -40,7 +44,7 @@ def test_every_row_gets_a_line_for_each_option(run):
             assert json.loads(line.new_values) == {n: new for n, (_, new) in option.changes.items()}
     total, none = sum(map(len, expected)), expected.count([])
     assert f"{total} of {total} options are proved nearest." in summary
-    assert f"For {none} of 12 rows, it is proved that no allowed change will do." in summary
+    assert (f"For {none} of 12 rows, it is proved that no allowed" in summary) == bool(none)
 
 
 def test_one_row_as_text_and_as_json(run):
