@@ -11,8 +11,12 @@ import pandas as pd
 import pytest
 import xgboost as xgb
 from sklearn import ensemble, tree
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
 
+import combined_zoo
 import pipeline_zoo
 import whyproof as wp
 from whyproof.model.decision.margin import has_one_class
@@ -88,6 +92,9 @@ def scikit_specs():
     yield "forest regressor", Spec(ensemble.RandomForestRegressor(**forest), "real", nan=True)
     yield "extra trees", Spec(ensemble.ExtraTreesClassifier(**forest), "three", nan=True)
     yield "extra trees regressor", Spec(ensemble.ExtraTreesRegressor(**forest), "real")
+    drawn = {"n_estimators": 3, "max_features": 3, "bootstrap_features": True, "random_state": 0}
+    yield "bagging", Spec(ensemble.BaggingClassifier(**drawn), "three names", nan=True)
+    yield "bagging regressor", Spec(ensemble.BaggingRegressor(**drawn), "real")
     if HAS_CATEGORICAL_TREES:
         listed = {"categorical_features": ["city", "code"], "max_depth": 5, "random_state": 0}
         for name, source, task in [
@@ -428,3 +435,64 @@ def test_reasons_and_examples_hold_for_the_source(name):
         assert not changed(rows, row).any()
         assert (contrast is None) == (not reason.features)
         assert contrast is None or changed(contrast.example, row).all()
+
+
+MEMBERS = [
+    *("sklearn forest", "sklearn boosting exponential", "sklearn adaboost", "sklearn histogram"),
+    *("xgboost", "xgboost one-hot", "lightgbm sigmoid", "lightgbm zero_as_missing", "catboost"),
+]
+
+
+def assert_same_outputs(source, rows):
+    model = wp.load(source)
+    slack = {"rtol": 1e-6 * model.decision.has_margin}
+    check = np.testing.assert_array_equal if model.classes else np.testing.assert_allclose
+    check(model.predict(rows), source.predict(rows), **{} if model.classes else slack)
+    if hasattr(source, "predict_proba"):
+        ours = model.decision.linked(model.sums_of(rows))[:, 0]
+        np.testing.assert_allclose(ours, source.predict_proba(rows)[:, 1], **slack)
+
+
+@pytest.mark.parametrize("method", combined_zoo.METHODS)
+@pytest.mark.parametrize("name", MEMBERS)
+def test_calibrated_probabilities_are_the_sources_bit_for_bit(name, method):
+    member, X = fitted(name)
+    y = np.where(np.arange(ROWS) % 4, target(SPECS[name].task), target(SPECS[name].task)[::-1])
+    source = CalibratedClassifierCV(FrozenEstimator(member), method=method, cv=2).fit(X, y)
+    assert_same_outputs(source, hard_rows(name))
+
+
+@pytest.mark.parametrize(
+    ("combine", "task"),
+    [
+        (lambda members: ensemble.VotingClassifier(members, voting="soft"), "two"),
+        (lambda members: ensemble.VotingClassifier(members, weights=[0.1, 0.2, 0.1, 0.2]), "two"),
+        (lambda members: ensemble.StackingClassifier(members, cv="prefit"), "two"),
+        (ensemble.VotingRegressor, "real"),
+        (
+            lambda m: TransformedTargetRegressor(m[0][1], func=np.arcsinh, inverse_func=np.sinh),
+            "real",
+        ),
+    ],
+)
+def test_combinations_agree_at_the_thresholds_of_every_member(combine, task):
+    names = ["xgboost", "lightgbm dart", "catboost lossguide", "sklearn extra tree"]
+    names = (
+        names if task == "two" else ["xgboost pruned", "lightgbm sqrt", "sklearn tree best first"]
+    )
+    members = [(name, FrozenEstimator(fitted(name)[0])) for name in names]
+    source = combine(members).fit(fitted(names[0])[1], target(task))
+    assert_same_outputs(source, pd.concat(map(hard_rows, names)).clip(-3e38, 3e38))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"max_features": 2, "contamination": 0.2}, {"max_samples": 9}]
+)
+def test_an_isolation_forest_agrees_at_every_threshold(options):
+    X = fitted("sklearn forest")[1]
+    source = ensemble.IsolationForest(n_estimators=4, random_state=0, **options).fit(X)
+    values = [*around(thresholds(source)), np.nan]
+    rows = pd.concat(
+        [X.sample(len(values), replace=True, random_state=0).assign(**{name: values}) for name in X]
+    )
+    assert_same_outputs(source, pd.concat([X, rows]))

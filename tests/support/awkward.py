@@ -10,7 +10,16 @@ from feature_engine.encoding import RareLabelEncoder
 from feature_engine.imputation import MeanMedianImputer
 from feature_engine.outliers import Winsorizer
 from optbinning import BinningProcess, Scorecard
-from sklearn.compose import make_column_transformer
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.ensemble import (
+    BaggingClassifier,
+    IsolationForest,
+    StackingClassifier,
+    VotingClassifier,
+)
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
@@ -40,6 +49,8 @@ BARE = [f"{kind}-{classes}" for kind in zoo.KINDS for classes in (0, 2, 3)] + [
 PIPELINES = [f"{steps}-{kind}" for steps in ("imputed", "nulls") for kind in pipeline_zoo.FINALS]
 LINEAR = ["linear-0", "scorecard-2"]
 NAMES = BARE + PIPELINES + LINEAR + ["nulls-logistic", "libraries-lightgbm"]
+COMBINED = ["calibrated-2", "folds-2", "vote-2", "bag-3", "target-0", "isolation-2"]
+NAMES += COMBINED
 
 
 @dataclass(eq=False)
@@ -91,6 +102,8 @@ def case(name):
     first, second = name.split("-")
     if first == "libraries":
         return _other_libraries(second)
+    if name in COMBINED:
+        return _combined(first, int(second))
     if name in LINEAR:
         return _linear(first, int(second))
     return _bare(first, int(second)) if name in BARE else _pipeline(first, second)
@@ -125,6 +138,40 @@ def _bare(kind, classes):
         X["Städte"] = X["Städte"].isin(TOWNS[:2])
     source = zoo.estimator(kind, bool(classes), trees=6, depth=4).set_params(random_state=0)
     return Case(source.fit(X, y), X, unseen, None if classes else 0.5)
+
+
+def _combined(kind, classes):
+    """Estimators of the other cases as members: with categories, and in or behind a Pipeline."""
+    if kind == "calibrated":
+        inner = case("lightgbm-2")
+        source = CalibratedClassifierCV(FrozenEstimator(inner.source), method="isotonic")
+    elif kind == "folds":
+        inner = case("nulls-xgboost")
+        source = CalibratedClassifierCV(clone(inner.source), cv=2)
+    elif kind == "vote":
+        inner = case("imputed-forest")
+        voters = [(name, pipeline_zoo.final(name)) for name in ("xgboost", "forest")]
+        source = make_pipeline(clone(inner.source[0]), VotingClassifier(voters, voting="soft"))
+    elif kind == "stack":
+        inner = case("lightgbm-2")
+        stacked = [
+            (name, clone(case(f"{name}-2").source)) for name in ("lightgbm", "hist_boosting")
+        ]
+        source = StackingClassifier(stacked, cv=2)
+    elif kind == "target":
+        inner = case("xgboost-0")
+        source = TransformedTargetRegressor(
+            clone(inner.source), func=np.arcsinh, inverse_func=np.sinh, check_inverse=False
+        )
+    else:
+        inner = case(f"forest-{classes}")
+        drawn = {"n_estimators": 6, "max_features": 5, "random_state": 0}
+        source = (BaggingClassifier if kind == "bag" else IsolationForest)(**drawn)
+    X = inner.X.astype({"loans": float}) if kind in ("bag", "isolation") else inner.X
+    y = inner.source.predict(inner.X)
+    y[::7] = y[::-7][: len(y[::7])]  # noise, for a calibrator to have something to fit
+    source.fit(X, y)
+    return Case(source, X, inner.unseen, inner.tolerance)
 
 
 def _linear(kind, classes):

@@ -4,7 +4,7 @@ import warnings
 from functools import cache
 
 import numpy as np
-from sklearn import ensemble, preprocessing
+from sklearn import calibration, ensemble, preprocessing
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
@@ -16,9 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 import pipeline_zoo
 import zoo
 
-METHODS = ["sigmoid", "isotonic"] + ["temperature"] * hasattr(
-    __import__("sklearn.calibration").calibration, "_TemperatureScaling"
-)
+METHODS = ["sigmoid", "isotonic"] + ["temperature"] * hasattr(calibration, "_TemperatureScaling")
 
 
 def member(kind, classify=True):
@@ -149,3 +147,8 @@ def case(name, seed=0):
     with warnings.catch_warnings(action="ignore"):
         source.fit(X, y)
     return zoo.Case(name, source, X, {column: [0.0, 1.0, 2.0, 3.0] for column in X})
+
+
+def sets_of(space, answers):
+    """The features of reasons or contrasts, as `brute` gives them."""
+    return {frozenset(map(space.names.index, each.features)) for each in answers}

@@ -7,12 +7,15 @@ import pandas as pd
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from sklearn.base import is_classifier
-from sklearn.compose import make_column_transformer
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import (
     GradientBoostingClassifier,
     HistGradientBoostingClassifier,
+    IsolationForest,
     RandomForestClassifier,
 )
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from xgboost import XGBClassifier
 
@@ -120,6 +123,8 @@ def source_scores(source, X):
     last = source
     while hasattr(last, "steps"):
         last = last[-1]
+    if (scores := _combined_scores(source, last, X)) is not None:
+        return scores
     if isinstance(last, XGBClassifier):
         return source.predict(X, output_margin=True)
     if isinstance(last, LGBMClassifier):
@@ -132,6 +137,22 @@ def source_scores(source, X):
         return source.predict(X)
     shares = source.predict_proba(X)
     return shares[:, 1] if shares.shape[1] == 2 else shares
+
+
+def _combined_scores(source, last, X):
+    """The scores that the manual defines for combinations, where they are not a method's."""
+    if isinstance(last, FrozenEstimator):
+        return source_scores(last.estimator, X)
+    if isinstance(last, CalibratedClassifierCV):
+        X = X if source is last else source[:-1].transform(X)
+        scores = [source_scores(each.estimator, X) for each in last.calibrated_classifiers_]
+        return np.mean(scores, axis=0, dtype=float)
+    if isinstance(last, TransformedTargetRegressor):
+        return last.regressor_.predict(X)
+    if isinstance(last, IsolationForest):
+        usual = 2 * (np.log(last.max_samples_ - 1) + np.euler_gamma - 1 + 1 / last.max_samples_)
+        return -np.log2(-source.score_samples(X)) * usual
+    return None
 
 
 def conforming(source, X, hint=True):

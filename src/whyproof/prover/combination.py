@@ -13,7 +13,7 @@ no point with member scores up to its own can do better, those become a ceiling,
 begins again. Otherwise the box is split.
 """
 
-from typing import cast
+from typing import Self, cast
 
 import numpy as np
 
@@ -46,6 +46,15 @@ class CombinedReplay(Replay):
         super().__init__(space, model.decision.arrays, Goal(0.0, 0.0, inside=True))
         self.goal, self._surely = goal, surely
         self._model, self._rule = model, cast(CombinedRule, model.decision)
+
+    def measured_from(self, own: Cells) -> Self:
+        """Allow for the error of the prediction at `own`, from which a tolerance is measured."""
+        if self._rule.verdict is None and self._rule.has_margin and not self.goal.inside:
+            sums = self.sums(own)[None]
+            low, high = self._rule.value.bounds(sums, sums)
+            growth = float(high[0] - low[0]) * (1 if self._surely else -1)
+            self.goal = Goal(self.goal.low - growth, self.goal.high + growth, inside=False)
+        return self
 
     def decision_value(self, point: Cells) -> float:
         """The point's decision value."""

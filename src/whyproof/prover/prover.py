@@ -36,7 +36,7 @@ class Prover:
         """
         start = np.array([1] * len(self.model.features) if near is None else near, np.int32)
         goal = Goal(float(goal.low), float(goal.high), bool(goal.inside))
-        strategy, (rule, replay) = self._strategy, self._replay(goal, surely)
+        strategy, (rule, replay) = self._strategy, self._replay(goal, surely, start)
         if rule is not self.model.decision:
             if (goal, surely) not in self._handicapped:
                 model = replace(self.model, decision=rule)
@@ -49,7 +49,7 @@ class Prover:
         if not self.model.decision.has_margin:
             return True
         against = self.goal_against(self.decision_value(point), tolerance)
-        return not self._replay(against, surely=False)[1].is_witness(point)
+        return not self._replay(against, False, point)[1].is_witness(point)
 
     def decision_value(self, point: Cells) -> float:
         """A point's decision value."""
@@ -64,10 +64,11 @@ class Prover:
             return rule.tolerance_goal(value, tolerance or 0.0)
         return rule.class_goal(rule.class_at(value), inside=False)
 
-    def _replay(self, goal: Goal, surely: bool) -> tuple[DecisionRule, Replay]:
-        """The rule under any margin, and what tells its witnesses."""
+    def _replay(self, goal: Goal, surely: bool, own: Cells) -> tuple[DecisionRule, Replay]:
+        """The rule under any margin, and what tells the witnesses for the row `own`."""
         if is_general(self.model.decision):
-            return self.model.decision, CombinedReplay(self.space, self.model, goal, surely)
+            replay = CombinedReplay(self.space, self.model, goal, surely)
+            return self.model.decision, replay.measured_from(own)
         rule, goal = with_margin(self.model.decision, goal, surely)
         return rule, Replay(self.space, rule.arrays, goal)
 

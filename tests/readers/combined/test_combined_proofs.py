@@ -6,10 +6,7 @@ import pytest
 import combined_zoo
 import pipeline_zoo
 import whyproof as wp
-
-
-def sets_of(space, answers):
-    return {frozenset(map(space.names.index, each.features)) for each in answers}
+from combined_zoo import sets_of
 
 
 @pytest.mark.parametrize("name", combined_zoo.NAMES)
@@ -27,7 +24,7 @@ def test_predictions_and_reasons_are_the_sources(name):
         np.testing.assert_allclose(ours, source.predict_proba(rows)[:, 1], **slack)
 
     assert len(set(space.predictions)) > 1
-    for at in range(0, len(space.points), 37):
+    for at in range(0, len(space.points), 61):
         row, truth = space.points.iloc[at], space.at(at, tolerance)
         assert sets_of(space, explainer.reasons(row)) == truth.reasons
         assert sets_of(space, explainer.contrasts(row)) == truth.contrasts

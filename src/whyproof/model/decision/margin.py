@@ -31,7 +31,7 @@ def margin_of(rule: DecisionRule, sum_error: float | Floats) -> float | Floats:
         return sum_error + rule.link_error * flatness
     if rule.criterion is Criterion.REGRESSION:  # the row's own prediction can err too
         return 2 * (sum_error + rule.link_error)
-    return 2 * sum_error * rule.scale / rule.divisor
+    return 2 * sum_error * rule.scale / rule.divisor + rule.link_error
 
 
 def with_margin(rule: DecisionRule, goal: Goal, surely: bool) -> tuple[DecisionRule, Goal]:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 
 from whyproof.errors import UnsupportedModel
 from whyproof.model.arrays import Bools
@@ -26,9 +27,12 @@ from whyproof.readers.combined.members import (
     Member,
     Members,
     Outputs,
+    behind,
 )
+from whyproof.readers.combined.several_classes import is_tempered, tempered
 from whyproof.readers.combined.shared_columns import SharedLayout, shared_feature, shared_layout
 from whyproof.readers.node_arrays import Damaged
+from whyproof.readers.pipelines.folded_model import FoldedModel
 from whyproof.readers.pipelines.restating import restate
 from whyproof.readers.pipelines.transformers import input_layout
 from whyproof.readers.sklearn.wrappers import unwrap
@@ -53,6 +57,11 @@ def read_combination(source: Any, read: Callable[[Any, bool], Model]) -> Model:
     """
     members, parts = Members(read), unwrap(source)
     try:
+        if is_tempered(parts.final):
+            [pair] = parts.final.calibrated_classifiers_
+            model = tempered(read(behind(parts.steps, pair.estimator), True), parts.final)
+            name = f"{type(parts.final).__name__} of {type(unwrap(pair.estimator).final).__name__}"
+            return replace(model, kind="Pipeline with " * bool(parts.steps) + name)
         outputs = read_outputs(members, source)
     except (Damaged, AttributeError, LookupError) as error:
         raise UnsupportedModel(
@@ -120,6 +129,12 @@ def _joined(members: Sequence[Member], source: Any, outputs: Outputs) -> Model:
         raise _sloped(sloped[0])
     if sum(len(each.graphs.feature) for each in models) > MOST_NODES:
         raise UnsupportedModel(f"the members have more than {MOST_NODES:,} nodes; use fewer.")
+    folds = (each.layout.fold for each in models if isinstance(each, FoldedModel))
+    if any(isinstance(each.dtype, pd.SparseDtype) for fold in folds for each in fold.types):
+        raise UnsupportedModel(
+            "the members' steps compute in another way for data's sparse columns than for dense "
+            "ones, which is followed for one member only; make those columns dense."
+        )
     layout = _layout(members, source)
     origins = [np.arange(len(layout.names)) if at is None else at for _, at, _ in members]
     readers: list[list[tuple[int, int]]] = [[] for _ in layout.names]

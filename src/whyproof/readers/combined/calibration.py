@@ -55,7 +55,9 @@ def calibrated(members: Members, pair: Any, model: Outputs) -> Outputs:
     value: Quantity = Mapped(Mapped(response, curve), WIDENING)
     # An interpolation in float32 can pass 1, and the first probability is taken before that is cut.
     both = with_complement(value, single)._replace(second=Mapped(value, AT_MOST_ONE))
-    both = both._replace(slack=curves.INTERPOLATION_WOBBLE * roundoff(single))
+    both = both._replace(
+        slack=curves.INTERPOLATION_WOBBLE * roundoff(single) + curve.relative_wobble
+    )
     outputs = replace(model, prediction=Exceeds(value, 0.5), probabilities=both, margin=None)
     if curve.rises:
         return outputs

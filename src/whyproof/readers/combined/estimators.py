@@ -60,10 +60,12 @@ def _classes(source: Any) -> tuple[Any, ...] | None:
         return None
     is_multilabel = isinstance(getattr(source, "_label_encoder", None), list)
     if is_multilabel or len(source.classes_) != 2:
+        is_calibrated = hasattr(source, "calibrated_classifiers_")
+        other = 'it with method="temperature" and ensemble=False' if is_calibrated else "one member"
         raise UnsupportedModel(
-            f"{type(source).__name__} is read for one target of two classes, and this one has "
-            f"{len(source.classes_)}; fit it on one class against the rest, or pass one of its "
-            "members."
+            f"this {type(source).__name__} has {len(source.classes_)} "
+            f"{'targets' if is_multilabel else 'classes'}, and is read for one target of two "
+            f"classes; fit it on one class against the rest, or fit {other}."
         )
     return tuple(source.classes_.tolist())
 
@@ -123,12 +125,14 @@ def _bagging(members: Members, source: Any, steps: Steps) -> Outputs:
         members.notes.append(ADDS_IN_GROUPS)
     if not hasattr(source, "classes_"):
         return _regressor(bag, _mean(members, [each.prediction for each in bag], None))
+    margins = [each.margin for each in bag if each.margin is not None]
+    margin = _mean(members, margins, None) if margins else None
     if hasattr(source.estimators_[0], "predict_proba"):
-        return _averaged(members, bag, None, np.float64)
+        return replace(_averaged(members, bag, None, np.float64), margin=margin)
     votes = [replace(each, probabilities=with_complement(_vote(each), False)) for each in bag]
     count = Total(tuple(each.prediction for each in bag), (1.0,) * len(bag))
     verdict = Exceeds(count, len(bag) / 2)
-    return replace(_averaged(members, votes, None, np.float64), prediction=verdict)
+    return replace(_averaged(members, votes, None, np.float64), prediction=verdict, margin=margin)
 
 
 def _stacking(members: Members, source: Any, steps: Steps) -> Outputs:

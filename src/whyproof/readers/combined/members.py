@@ -91,13 +91,17 @@ class Members:
 
     def add(self, source: Any, steps: Steps, columns: Longs | None = None) -> Outputs:
         """Read an estimator that combines no others, behind the `steps` of Pipelines around it."""
-        from sklearn.pipeline import Pipeline
-
-        whole = Pipeline([*steps, ("member", source)]) if steps else source
-        model, first = self.read(whole, columns is None), self.width
-        outputs = _outputs(model, unwrap(source).final, first)
+        model, first = self.read(behind(steps, source), columns is None), self.width
+        outputs = _outputs(model, source, first)
         self.found.append(Member(model, columns, outputs.score))
         return outputs
+
+
+def behind(steps: Steps, member: Any) -> Any:
+    """A member with the steps before its combination, which hands their output on unchanged."""
+    from sklearn.pipeline import Pipeline
+
+    return Pipeline([*steps, ("member", member)]) if steps else member
 
 
 def link_of(rule: DecisionRule) -> Curve:
@@ -113,7 +117,8 @@ def with_complement(second: Quantity, single: bool) -> Probabilities:
     return Probabilities(Mapped(second, COMPLEMENT), second, 2 * roundoff(single))
 
 
-def _outputs(model: Model, estimator: Any, first: int) -> Outputs:
+def _outputs(model: Model, source: Any, first: int) -> Outputs:
+    estimator = unwrap(source).final
     rule, kind = model.decision, type(estimator).__name__
     is_forest = len(rule.start) == 2 and rule.is_linear and rule.has_probability
     if type(rule) is not DecisionRule or not (len(rule.start) == 1 or is_forest):
@@ -134,10 +139,10 @@ def _outputs(model: Model, estimator: Any, first: int) -> Outputs:
         error = float(margin_of(rule, rule.sum_error))
         vote = Exceeds(replace(total, error=error), float(rule.boundary))
     margin = probabilities = None
-    if hasattr(estimator, "decision_function"):
-        scores = partial(library_of(estimator).raw_scores_from_sums, _of_one_sum(rule))
-        slope = float(np.ptp(scores(np.array([0.0, 1.0]))))
-        margin = raw if np.isclose(slope, _line(rule)[0]) else total
+    if hasattr(source, "decision_function"):
+        one, ends = _of_one_sum(rule), np.array([0.0, 1.0])
+        is_raw = (library_of(estimator).raw_scores_from_sums(one, ends) == one.raw(ends)).all()
+        margin = raw if is_raw else total  # LightGBM does not divide a forest's by its trees
     if is_forest:
         leaves = model.graphs.value[model.graphs.feature == LEAF]
         slack = abs(leaves.sum(axis=1) - 1).max() + 4 * (rule.divisor + 2) * roundoff(False)
