@@ -269,6 +269,18 @@ def test_bad_rows():
         explainer.why_not(X.iloc[0], keep=["exposure"])
 
 
+@pytest.mark.filterwarnings("ignore:.*booster=dart")
+def test_dart_is_exact_or_refused():
+    X, y, offset = table(2)
+    source = Production(estimator("xgboost", 2, booster="dart", rate_drop=0.5), offset).fit(X, y)
+    if b'"name":"dart"' in source.estimator.get_booster().save_raw("json"):
+        with pytest.raises(wp.WhyproofError, match="without dart"):
+            wp.Explainer(source.estimator, offset=offset)
+    else:
+        model = wp.Explainer(source.estimator, offset=offset).model
+        assert_array_equal(model.score(X), source.score(X))
+
+
 def test_models_that_take_no_offset():
     X, y, _ = table(2)
     features = X[[*VALUES]]

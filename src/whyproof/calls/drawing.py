@@ -10,6 +10,7 @@ from whyproof.model.arrays import Bools, Cells
 from whyproof.model.features import MISSING, CategoricalFeature, Feature
 from whyproof.model.graphs import LEAF, goes_left
 from whyproof.model.model import Model
+from whyproof.model.offsets import awaits_offset
 from whyproof.present import diagram_plot
 from whyproof.present.text import number, shown
 from whyproof.readers.load import load
@@ -88,7 +89,7 @@ def _of_tree(model: Model, tree: int, cells: Cells | None) -> Drawing:
 
 def _leaf_label(model: Model, leaf: int) -> str:
     values = model.graphs.value[leaf]
-    if model.classes is not None and len(model.graphs.output) == 1:
+    if model.classes is not None and len(model.graphs.output) == 1 and not awaits_offset(model):
         return shown(model.classes[model.decision.decide(model.decision.start + values[None])[0]])
     return " ".join(map(number, values))
 

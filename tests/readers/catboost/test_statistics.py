@@ -6,7 +6,7 @@ import catboost as cb
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -80,6 +80,21 @@ def test_files(kind, tmp_path):
     source, path = fitted(), tmp_path / f"model.{kind}"
     source.save_model(str(path), format=kind)
     assert_same(wp.load(path, data=X), source)
+
+
+@pytest.mark.parametrize(
+    ("trained", "on_gpu"),
+    [("Counter", "FeatureFreq"), ("BinarizedTargetMeanValue", "FloatTargetMeanValue")],
+)
+def test_statistics_that_only_a_gpu_trains(trained, on_gpu, tmp_path):
+    stored, path = document(fitted(0, **both(trained))), tmp_path / "model.json"
+    info = stored.pop("model_info")
+    assert trained in json.dumps(stored)
+    renamed = json.loads(json.dumps(stored).replace(trained, on_gpu))
+    path.write_text(json.dumps({**renamed, "model_info": info}))
+    source, rows = cb.CatBoost().load_model(str(path), format="json"), every_row()
+    # CatBoost's own JSON parser moves the last bits of the leaves.
+    assert_allclose(wp.load(path, data=X).score(rows), score(source, rows), rtol=0, atol=1e-12)
 
 
 def test_models_that_are_shortened_continued_or_summed(tmp_path):
