@@ -26,7 +26,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScaler
 from xgboost import XGBClassifier
 
 import whyproof as wp
@@ -90,6 +90,22 @@ def logistic(X: pd.DataFrame) -> Any:
     return make_pipeline(columns, LogisticRegression(max_iter=1000))
 
 
+def boosting_machine(X: pd.DataFrame) -> Any:
+    """With 4 outer bags for 14. They are averaged into the same terms, of the same size."""
+    from interpret.glassbox import ExplainableBoostingClassifier
+
+    return ExplainableBoostingClassifier(outer_bags=4, n_jobs=1, random_state=0)
+
+
+def behind_steps(X: pd.DataFrame) -> Any:
+    """Tuned XGBoost on power-transformed numbers and category_encoders' target encoding."""
+    from category_encoders import TargetEncoder
+
+    numbers = list(X.select_dtypes("number"))
+    columns = make_column_transformer((PowerTransformer(), numbers), remainder=TargetEncoder())
+    return make_pipeline(columns, xgboost(**TUNED))
+
+
 def three_members() -> list[tuple[str, Any]]:
     """Boosters of three libraries."""
     histogram = ensemble.HistGradientBoostingClassifier(random_state=0)
@@ -115,6 +131,8 @@ KINDS = {
     "scorecard": Kind(scorecard, 3, "text"),
     "logistic": Kind(logistic, 3, "text", domain="data"),
     "logistic-unbounded": Kind(logistic, 3, "text"),
+    "ebm": Kind(boosting_machine, 3),
+    "power-and-encoder-xgboost": Kind(behind_steps, labels="text"),
     "soft-voting": Kind(lambda X: ensemble.VotingClassifier(three_members(), voting="soft")),
     "hard-voting": Kind(lambda X: ensemble.VotingClassifier(three_members())),
     "stacking": Kind(lambda X: ensemble.StackingClassifier(three_members())),

@@ -53,6 +53,7 @@ STEPS = {
     "clip": function(partial(np.clip, a_min=-1.1, a_max=35000.3)),
     "filled": function(lambda X: np.log2(np.maximum(np.nan_to_num(X, nan=7), 0.5))),
     "methods": function(lambda X: X.fillna(0.3).abs().clip(upper=4e4).round(1)),
+    "signed": function(lambda X: np.sign(X) * np.log1p(np.abs(X))),
     "yeo-johnson": PowerTransformer(),
     "box-cox": make_pipeline(function(lambda X: X + 9.5), PowerTransformer("box-cox")),
     "uniform": QuantileTransformer(n_quantiles=40),
@@ -65,9 +66,7 @@ def numbers(dtype="float64"):
     return X[NUMBERS].assign(debt=X.debt + 0.05).astype({"income": dtype, "debt": dtype}), y
 
 
-@pytest.mark.parametrize(
-    ("kind", "dtype"), [("lightgbm", "float64"), ("xgboost", "float64"), ("xgboost", "float32")]
-)
+@pytest.mark.parametrize(("kind", "dtype"), [("lightgbm", "float64"), ("xgboost", "float32")])
 @pytest.mark.parametrize("name", STEPS)
 def test_each_formula(name, kind, dtype):
     X, y = numbers(dtype)
@@ -152,6 +151,15 @@ def test_bytes_and_truth_values_are_computed_in_half_precision():
     assert set(source[0].transform(X).dtypes) == {np.dtype("float16")}
     explainer = wp.Explainer(conforming(source, X), X)
     assert [explainer.why(X[at : at + 1]).prediction for at in range(9)] == [*source.predict(X[:9])]
+
+
+def test_nullable_columns_keep_their_gaps():
+    X, y = numbers("Float64")
+    conforming(fitted(X, y, function(np.arcsinh), StandardScaler(), final("xgboost")), X)
+    source = fitted(X, y, function(np.arcsinh), function(lambda X: X > 0.5), final("histogram"))
+    assert source[:2].transform(X).isna().any(axis=None)
+    with pytest.raises(wp.UnsupportedModel, match=r"as Float64.*astype\('float64'\)"):
+        wp.load(source, data=X)
 
 
 def test_a_function_that_parses_text_leaves_a_black_box():

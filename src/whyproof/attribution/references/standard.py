@@ -81,8 +81,8 @@ class TreePath(Reference):
             )
         if not output.settings.structure("TreePath").has_tree_paths:
             raise WhyproofError(
-                "TreePath is not defined where CatBoost's splits of several columns are among "
-                "other trees; use wp.Background()."
+                "TreePath is not defined for a model that has kept no training weights, nor where "
+                "CatBoost's splits of several columns are among other trees; use wp.Background()."
             )
         return self
 

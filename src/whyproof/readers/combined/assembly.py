@@ -33,8 +33,8 @@ from whyproof.readers.combined.several_classes import is_tempered, tempered
 from whyproof.readers.combined.shared_columns import SharedLayout, shared_feature, shared_layout
 from whyproof.readers.node_arrays import Damaged
 from whyproof.readers.pipelines.folded_model import FoldedModel
+from whyproof.readers.pipelines.input_layout import input_layout
 from whyproof.readers.pipelines.restating import restate
-from whyproof.readers.pipelines.transformers import input_layout
 from whyproof.readers.sklearn.wrappers import unwrap
 
 

@@ -27,12 +27,13 @@ from whyproof.readers.pipelines.folded_model import (
     typed_rows,
 )
 from whyproof.readers.pipelines.formulas.formula_stages import Formula
+from whyproof.readers.pipelines.input_layout import input_layout
 from whyproof.readers.pipelines.label_stages import Impute
 from whyproof.readers.pipelines.number_stages import Validate, Weight
 from whyproof.readers.pipelines.raw_cells import RawColumn, cut_columns
 from whyproof.readers.pipelines.restating import restate
 from whyproof.readers.pipelines.stages import Mode
-from whyproof.readers.pipelines.transformers import input_layout, trace
+from whyproof.readers.pipelines.transformers import trace
 from whyproof.readers.registry import library_of, read_final
 from whyproof.readers.sklearn.wrappers import Unwrapped
 

@@ -111,7 +111,7 @@ def cut_columns(
     for at in np.flatnonzero(final.inner.is_tested).tolist():
         derived[int(origins[final_inputs[at]])].append(at)
     is_read = _read_columns(flow, origins)
-    computed = set(origins[flow.downstream(lambda stage: isinstance(stage, Formula))].tolist())
+    computed, looked_up = (_origins_through(flow, origins, kind) for kind in (Formula, Lookup))
     features: list[Feature] = []
     maps: dict[int, Cells] = {}
     for at, column in enumerate(columns):
@@ -123,11 +123,16 @@ def cut_columns(
         else:
             if at in computed:
                 _refuse_text_as_numbers(column)
+            if at in computed and at not in looked_up:  # an encoder's holes are no poles
                 _keep_one_side_of_poles(column, cuts[at], outcomes, refused[at])
             folded = _number_feature(column, cuts[at], outcomes, refused[at])
         features.append(folded[0])
         maps.update(zip(derived.get(at, ()), folded[1], strict=True))
     return tuple(features), maps
+
+
+def _origins_through(flow: Dataflow, origins: Longs, kind: type[Stage]) -> set[int]:
+    return set(origins[flow.downstream(lambda stage: isinstance(stage, kind))].tolist())
 
 
 def _read_columns(flow: Dataflow, origins: Longs) -> Bools:

@@ -21,6 +21,7 @@ more for each kind of value that the step refuses.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,7 +90,9 @@ class _Samples:
             self.other_ends = np.concatenate([[-np.inf], np.nextafter(cuts, np.inf), [np.nan]])
             self.usual, self.special, reserved = int(cuts.searchsorted(cases.usual)), 1, range(0)
         else:
-            known = _distinct(cases.known)
+            known: list[Any] = _distinct(cases.known)
+            with suppress(TypeError):  # labels of mixed kinds keep the step's order
+                known = sorted(known)
             labels = _distinct([*known, *cases.reserved])
             values = [*labels, *MISSING_SPELLINGS, unknown_label(labels)]
             self.values = self.other_ends = np.fromiter(values, dtype=object, count=len(values))

@@ -11,7 +11,6 @@ import pandas as pd
 
 from whyproof.errors import WhyproofError
 from whyproof.model.arrays import Longs
-from whyproof.model.rows import Layout, unnamed
 from whyproof.readers.library import without_warnings
 from whyproof.readers.pipelines.column_types import Container
 from whyproof.readers.pipelines.dataflow import Dataflow
@@ -74,32 +73,6 @@ def trace(flow: Dataflow, step: Any, name: str, columns: Longs) -> Longs:
         with suppress(AttributeError, ValueError):  # not every step can name its outputs
             flow.names.update(zip(outputs.tolist(), step.get_feature_names_out(), strict=True))
     return outputs
-
-
-def input_layout(steps: Sequence[Any]) -> Layout:
-    """The input columns of the first of these steps, or of those inside them, that knows them."""
-    for step in steps:
-        kind = sklearn_name(step)
-        if kind == "Pipeline":
-            layout = input_layout([each for _, each in transformers_of(step, with_last=True)])
-        elif kind == "FeatureUnion":
-            layout = input_layout([each for _, each in step.transformer_list])
-        else:
-            layout = _own_layout(step)
-        if layout.names:
-            return layout
-    return Layout((), named=False)
-
-
-def _own_layout(step: Any) -> Layout:
-    names, count = getattr(step, "feature_names_in_", None), getattr(step, "n_features_in_", 0)
-    if foreign := library_step(step):
-        with suppress(UnreadableStep, AttributeError):  # which tracing the step then reports
-            names = foreign.input_names()
-            count = len(names or ())
-    if names is not None and all(isinstance(name, str) for name in names):
-        return Layout(tuple(map(str, names)))
-    return Layout(unnamed(count or 0), named=False)
 
 
 def _read_step(flow: Dataflow, step: Any, kind: str | None, name: str, columns: Longs) -> Longs:

@@ -6,6 +6,7 @@ from operator import methodcaller
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from whyproof.errors import UnsupportedModel
 from whyproof.model.arrays import Bools, Floats, Longs
@@ -56,27 +57,26 @@ class Formula(Stage):
     lowest_sparse: float = -np.inf
 
     def mode_for(self, types: Sequence[ColumnType]) -> tuple[Mode, Sequence[ColumnType]]:
-        given = numpy_type(types[0].dtype)
-        are_objects = given.kind not in "fiub"
-        dtype = given = FLOAT64 if are_objects else given
+        container, own = types[0]
+        is_nullable = not isinstance(own, np.dtype | pd.SparseDtype)
+        are_objects = numpy_type(own).kind not in "fiub"
+        dtype = given = FLOAT64 if are_objects else numpy_type(own)
         dtypes = []
         for operation in self._chain(given):
-            _refuse_unsure_arithmetic(
-                operation, OBJECT if are_objects else dtype, types[0].container
-            )
-            are_objects &= not isinstance(operation.function, methodcaller)  # a cast
-            try:
-                with np.errstate(all="ignore"):
-                    result = operation.function(np.ones(1, dtype)).dtype
-            except (TypeError, ValueError, OverflowError) as error:
-                raise _needs_float64(dtype, f"fails on it ({error})") from None
+            if is_nullable and "N" in operation.unsure_for:
+                raise _needs_float64(own, "treats its gaps otherwise than NaN")
+            _refuse_unsure_arithmetic(operation, OBJECT if are_objects else dtype, container)
+            if isinstance(operation.function, methodcaller):  # a cast
+                are_objects = is_nullable = False
+            result = _result_dtype(operation, dtype)
             held = next(each for each in (dtype, result, FLOAT64) if each.kind == "f")
             dtypes.append((held, result))
             dtype = result
-        first_float = next((held for held, result in dtypes if result.kind == "f"), dtypes[0][0])
-        first_float = given if given.kind == "f" else first_float
-        mode = Mode(first_float, is_sparse(types), tuple(dtypes))
-        return mode, [ColumnType(types[0].container, sparse_like(dtype, types[0]))]
+        floats = [held for held, result in dtypes if result.kind == "f" or given.kind == "f"]
+        mode = Mode(floats[0] if floats else FLOAT64, is_sparse(types), tuple(dtypes))
+        if is_nullable:  # pandas has no nullable float16
+            dtype = pd.array(np.ones(1, np.float32 if dtype == np.float16 else dtype)).dtype
+        return mode, [ColumnType(container, sparse_like(dtype, types[0]))]
 
     def apply(self, values: FlatValues, at: Longs, mode: Mode) -> FlatValues:
         results = self._run(values, mode)[0]
@@ -125,12 +125,20 @@ def add_formulas(flow: Dataflow, columns: Longs, formulas: Sequence[Formula]) ->
     return np.array([flow.add_named(*pair)[0] for pair in pairs], dtype=np.int64)
 
 
+@np.errstate(all="ignore")
+def _result_dtype(operation: Operation, dtype: Any) -> Any:
+    try:
+        return operation.function(np.ones(1, dtype)).dtype
+    except (TypeError, ValueError, OverflowError) as error:
+        raise _needs_float64(dtype, f"fails on it ({error})") from None
+
+
 def _integer_ends(dtype: Any) -> list[float]:
-    """Cuts outside which integers wrap around, or are no longer those that float64 computes."""
+    """Cuts outside which integers may wrap around, or are not those that float64 computes."""
     if dtype.kind not in "iu":
         return []
     limits = np.iinfo(dtype)
-    return [max(limits.min - 1, -WHOLE_FLOATS), min(limits.max, WHOLE_FLOATS - 1)]
+    return [max(limits.min or -1, -WHOLE_FLOATS), min(limits.max, WHOLE_FLOATS - 1)]
 
 
 def _refuse_unsure_arithmetic(operation: Operation, dtype: Any, container: Container) -> None:

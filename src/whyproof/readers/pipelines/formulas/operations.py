@@ -57,7 +57,7 @@ class Operation(NamedTuple):
         The inputs that the step accepts. Zero is left out at a pole, where its sign would matter.
     unsure_for
         The columns on which the step may compute otherwise: narrow floats ("f"), narrow integers
-        ("i") and objects ("O").
+        ("i"), objects ("O"), and pandas's nullable types ("N"), in which a gap always stays one.
     """
 
     function: Callable[[Any], Any]
@@ -98,25 +98,22 @@ UNARY: dict[Any, Operation] = {
         _approximate(np.log1p, -1),
         _approximate(np.arcsin, -1, 1),
         _approximate(np.arctanh, -1, 1),
-        Operation(np.isnan),
+        Operation(np.isnan, unsure_for="N"),
     )
 }
 
 _BOUNDS = (np.maximum, np.minimum, np.fmax, np.fmin)
 _POWERS = (np.power, operator.pow)
+_TESTS = (np.less, np.less_equal, np.greater, np.greater_equal)
 #: The functions of two arguments, of which one must be a constant.
-BINARY = frozenset(
-    (
-        *(np.add, np.subtract, np.multiply, np.divide, *_BOUNDS, *_POWERS),
-        *(np.less, np.less_equal, np.greater, np.greater_equal),
-    )
-)
+BINARY = frozenset((np.add, np.subtract, np.multiply, np.divide, *_BOUNDS, *_POWERS, *_TESTS))
 
 
 def with_constant(function: Any, constant: Any, comes_first: bool = False) -> Operation:
     """`function(x, constant)` or `function(constant, x)`, for one of `BINARY`."""
     bound = partial(function, constant) if comes_first else partial(_then, function, constant)
-    operation = Operation(bound, unsure_for="O" * (function in _POWERS))
+    fills_gaps = function in (*_TESTS, np.fmax, np.fmin)
+    operation = Operation(bound, unsure_for="O" * (function in _POWERS) + "N" * fills_gaps)
     if function in _POWERS and comes_first:
         return operation._replace(error=ELEMENTARY_ERROR)
     if function in _POWERS:
@@ -136,6 +133,11 @@ def linear_in(function: Any, constant: float) -> Sensitivity:
     if function in (np.multiply, np.divide):
         return UNCHANGED._replace(slope=constant if function is np.multiply else 1 / constant)
     return UNCHANGED if function in _BOUNDS else Sensitivity()
+
+
+def with_sign(operation: Operation) -> Operation:
+    """sign(x) * f(|x|), for an f that rises from f(0) = 0."""
+    return Operation(partial(_signed, operation.function), (), operation.error)
 
 
 def cast(dtype: Any) -> Operation:
@@ -158,6 +160,10 @@ def clipping(low: Any, high: Any) -> list[Operation]:
         for function, bound in bounds
         if bound is not None
     ]
+
+
+def _signed(function: Any, values: Any) -> Any:
+    return np.sign(values) * function(np.abs(values))
 
 
 def _then(function: Any, constant: Any, values: Any) -> Any:

@@ -11,9 +11,11 @@ from whyproof.readers.pipelines.formulas.operations import (
     EXPONENTIAL,
     PROPORTIONAL,
     TINY,
+    UNARY,
     Operation,
     cast,
     with_constant,
+    with_sign,
 )
 from whyproof.readers.pipelines.stages import UnreadableStep
 
@@ -51,7 +53,7 @@ def yeo_johnson(power: Any) -> list[Operation]:
 def _yeo_johnson(power: Any) -> list[Operation]:
     powers = power, 2 - power
     return [
-        Operation(_signed_log1p, (), ELEMENTARY_ERROR),
+        with_sign(UNARY[np.log1p]),
         Operation(partial(_by_sign, _scaled, powers), sensitivity=PROPORTIONAL),
         Operation(partial(_by_sign, _grown, powers), (), ELEMENTARY_ERROR, sensitivity=EXPONENTIAL),
         Operation(partial(_by_sign, _unscaled, powers), sensitivity=PROPORTIONAL),
@@ -86,10 +88,6 @@ def _c_expm1(values: Any) -> Any:
     from scipy import special
 
     return special.inv_boxcox1p(values, 0.0)
-
-
-def _signed_log1p(values: Any) -> Any:
-    return np.copysign(np.log1p(np.abs(values)), values)
 
 
 def _by_sign(function: Any, powers: tuple[Any, Any], values: Any) -> Any:

@@ -31,6 +31,7 @@ from whyproof.readers.pipelines.formulas.operations import (
     cast,
     clipping,
     with_constant,
+    with_sign,
 )
 from whyproof.readers.pipelines.stages import UnreadableStep
 
@@ -121,7 +122,7 @@ class Traced:
     def fillna(self, value: Any) -> "Traced":
         """Pandas widens a narrow column if it cannot hold the value, and has a gap."""
         fill = partial(np.nan_to_num, nan=_constant(value), posinf=np.inf, neginf=-np.inf)
-        return self.then(Operation(fill, unsure_for="f" * isinstance(value, np.generic)))
+        return self.then(Operation(fill, unsure_for="O" + "f" * isinstance(value, np.generic)))
 
     def astype(self, dtype: Any) -> "Traced":
         """A cast to a NumPy type of numbers."""
@@ -161,6 +162,9 @@ def _applied(function: Any, *inputs: Any) -> Traced:
         return inputs[0].then(UNARY[function])
     if len(inputs) != 2 or function not in BINARY:
         _refuse(f"calls {function.__name__}")
+    for factors in (inputs, inputs[::-1]) if function is np.multiply else ():
+        if (signed := _signed(*factors)) is not None:
+            return signed
     comes_first = not isinstance(inputs[0], Traced)
     table, constant = inputs[::-1] if comes_first else inputs
     constant = _constant(constant)
@@ -178,6 +182,20 @@ def _applied(function: Any, *inputs: Any) -> Traced:
             unsure_for=operation.unsure_for + "fi" * (not table.is_array)
         )
     return table.then(operation)
+
+
+def _signed(sign: Any, size: Any) -> "Traced | None":
+    """The product, if the factors are sign(x) and log1p(|x|) or sqrt(|x|) of the same x."""
+    if not (isinstance(sign, Traced) and isinstance(size, Traced)):
+        return None
+    before = sign.operations[:-1]
+    for function in (np.log1p, np.sqrt):
+        wanted = (*before, UNARY[np.sign]), (*before, UNARY[np.absolute], UNARY[function])
+        if (sign.operations, size.operations) == wanted and sign.is_array == size.is_array:
+            # An operation with a whole result refuses the least integer, whose `abs` wraps around.
+            chain = *before, UNARY[np.positive], with_sign(UNARY[function])
+            return Traced(chain, sign.is_array)
+    return None
 
 
 def _constant(value: Any) -> Any:
