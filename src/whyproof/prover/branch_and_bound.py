@@ -9,11 +9,13 @@ rarely make it so. The search is depth first, over a stack of parts of the box:
 - Otherwise `branching` divides the cells of one feature between two parts.
 
 Every point of the box is always in some part on the stack, or in one that was refuted, so an empty
-stack is the proof. With costs, a point counts only below a limit (`cell_costs`). All state is in
-arrays, so the kernel can stop at any part and go on later, also with a lower limit.
+stack is the proof. With costs, a point counts only below a limit (`cell_costs`). Where several
+features share that limit, `pricing` adds a bound, and `priced_search` does the climbing and the
+dividing. All state is in arrays, so the kernel can stop at any part and go on later, also with a
+lower limit.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +33,8 @@ from whyproof.prover.cell_costs import (
 from whyproof.prover.hill_climbing import HillClimber, climb, place
 from whyproof.prover.leaf_masks import LeafMasks
 from whyproof.prover.member_bounds import MemberArrays, climber_reaches, tighten_members
+from whyproof.prover.priced_search import choose_priced_split, climb_cheaply, tighten_prices
+from whyproof.prover.pricing import Pricing, make_pricing
 from whyproof.prover.workspace import Workspace, make_workspace, narrow, open_box
 from whyproof.runtime.jit import Records, entry_point, int64, record, subroutine
 
@@ -38,6 +42,8 @@ from whyproof.runtime.jit import Records, entry_point, int64, record, subroutine
 FOUND, REFUTED, UNSETTLED = range(3)
 #: In place of the depth of the stack, before the box is on it.
 NEW = -1
+#: In place of the feature at which to split a part.
+_HOPELESS = -2
 #: Parts examined before the second climb. The interval doubles after each.
 FIRST_INTERVAL = 16
 #: In choosing a split, so many tied leaves that give way count as the whole range of a tree.
@@ -48,12 +54,13 @@ PROGRESS = record(longs="threshold enough depth visits next_climb tie_weight")
 
 
 class BranchAndBound(NamedTuple):
-    """All that one search works on."""
+    """All that one search works on. `pricing` is a `Pricing`, or `None`."""
 
     climber: HillClimber
     masks: LeafMasks
     work: Workspace
     progress: Records
+    pricing: Any = None
 
     @classmethod
     def of(cls, space: Space, climber: HillClimber, masks: LeafMasks) -> "BranchAndBound":
@@ -63,6 +70,10 @@ class BranchAndBound(NamedTuple):
     def restart(self, threshold: int, enough: int) -> None:
         """Begin anew, in the box where the climber has been placed."""
         self.progress[0] = threshold, enough, NEW, 0, 0, 0
+
+    def priced(self) -> "BranchAndBound":
+        """The same search with the bound of `pricing`. Kernels are compiled apart for it."""
+        return self._replace(pricing=make_pricing(self.masks, len(self.climber.point)))
 
     def with_room(self) -> "BranchAndBound":
         """The same search, with a larger stack if this one is full."""
@@ -81,7 +92,9 @@ def advance(
     Unless it is `NONE`, a climb from the feature `first` comes before that.
     """
     climber, masks, work, progress = search.climber, search.masks, search.work, search.progress[0]
-    if first != NONE and _climbs_to_goal(traced, search, costs, first, masks.tables):
+    if first != NONE and _climbs_to_goal(
+        traced, search, costs, first, masks.tables, search.pricing
+    ):
         return FOUND
     if progress.depth == NEW and visits > 0:
         open_box(masks, work, traced.axes, climber.box, costs.costed)
@@ -93,7 +106,10 @@ def advance(
         if not (is_affordable and _tighten(search, part, masks.tables)):
             progress.depth -= 1
             continue
-        feature, low, high = choose_split(masks, work, part, progress.tie_weight)
+        feature, low, high = _split(traced, search, part, costs, search.pricing)
+        if feature == _HOPELESS:
+            progress.depth -= 1
+            continue
         if feature != NONE:
             _divide(masks, part, work.parts[progress.depth + 1], feature, low, high)
             progress.depth += 1
@@ -108,7 +124,10 @@ def advance(
         place(traced, climber, climber.box, climber.point)
         if feature == NONE and _has_tables(masks.tables):  # a climb could lose what they give
             return FOUND
-        if _climbs_to_goal(traced, search, costs, 0, masks.tables) or feature == NONE:
+        if (
+            _climbs_to_goal(traced, search, costs, 0, masks.tables, search.pricing)
+            or feature == NONE
+        ):
             return FOUND
     return REFUTED if progress.depth == 0 else UNSETTLED
 
@@ -127,12 +146,30 @@ def _tighten(search: BranchAndBound, part: Longs, tables: MemberArrays | None) -
 
 
 @subroutine
+def _split(
+    traced: TracedGraphs,
+    search: BranchAndBound,
+    part: Longs,
+    costs: CostArrays,
+    pricing: Pricing | None,
+) -> tuple[int, int, int]:
+    masks, work, progress = search.masks, search.work, search.progress[0]
+    if pricing is None:
+        return choose_split(masks, work, part, progress.tie_weight)
+    spare = tighten_prices(masks, work, traced.axes, part, costs, pricing, progress)
+    if spare < 0:
+        return _HOPELESS, 0, 0
+    return choose_priced_split(masks, work, part, pricing, spare)
+
+
+@subroutine
 def _climbs_to_goal(
     traced: TracedGraphs,
     search: BranchAndBound,
     costs: CostArrays,
     first: int,
     tables: MemberArrays | None,
+    pricing: Pricing | None,
 ) -> bool:
     climber, progress = search.climber, search.progress[0]
     if tables is not None:  # the total score only steers: up to a likely one, and then to the top
@@ -142,6 +179,8 @@ def _climbs_to_goal(
             if cost < costs.limit and climber_reaches(tables, climber):
                 return True
         return False
+    if pricing is not None:
+        return climb_cheaply(traced, climber, costs, pricing, progress.threshold)
     # With costs, a point that reaches the threshold must not climb on into dearer cells.
     enough = progress.threshold if len(costs.cells) else progress.enough
     climb(traced, climber, first, enough)

@@ -3,6 +3,8 @@
 A point costs the sum over its cells. Every point of a box costs at least the sum of each feature's
 cheapest cell, so a cell is out of reach if its excess over that cheapest one is more than the limit
 leaves. The branch and bound drops such cells from each part before it bounds the score.
+
+A cell with a cost above zero is a *change*, and the number of those can be limited in the same way.
 """
 
 from collections.abc import Mapping
@@ -11,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from whyproof.model.arrays import Bools, Cells, Longs
-from whyproof.prover.box import NONE, Box, Space, TracedGraphs, has
+from whyproof.prover.box import NONE, Box, Space, TracedGraphs, bit, has
 from whyproof.prover.hill_climbing import HillClimber, move, tally_gains
 from whyproof.prover.leaf_masks import LeafMasks
 from whyproof.prover.workspace import Workspace, narrow
-from whyproof.runtime.jit import Records, subroutine
+from whyproof.runtime.jit import Records, entry_point, subroutine
 
 #: More than any point may cost.
 UNAFFORDABLE = 1 << 52
@@ -27,17 +29,18 @@ class CostArrays(NamedTuple):
     costed: Bools
     cells: Longs
     limit: int
+    most_changes: int
 
 
 class CellCosts:
     """The costs of one search. Its caller may lower `limit`, or `forbid` cells, at any time.
 
-    A search may skip the points that have more than `most_changes` cells with a cost above zero.
-    It need not, so the caller still has to count them.
+    A search may skip the points that have more than `most_changes` changes. It need not,
+    so the caller still has to count them.
     """
 
     def __init__(self, space: Space, costs: Mapping[int, Longs]) -> None:
-        self.limit, self.most_changes = UNAFFORDABLE, len(costs)
+        self.limit, self.most_changes = UNAFFORDABLE, len(space.cell_counts)
         self._costed = np.zeros(len(space.cell_counts), dtype=np.bool_)
         self._cells = np.zeros(64 * len(space.owners) if costs else 0, dtype=np.int64)
         self._by_feature = {}
@@ -48,7 +51,12 @@ class CellCosts:
     @property
     def arrays(self) -> CostArrays:
         """The costs and the present limit."""
-        return CostArrays(self._costed, self._cells, int(self.limit))
+        return CostArrays(self._costed, self._cells, int(self.limit), int(self.most_changes))
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether several features share the limit."""
+        return len(self._by_feature) > 1
 
     def of(self, point: Cells) -> int:
         """What a point costs."""
@@ -60,20 +68,33 @@ class CellCosts:
 
     def affordable(self, box: Box) -> Box | None:
         """The box without the cells that are out of reach, or `None` if all of it is."""
-        inside = {feature: box.cells(feature) for feature in self._by_feature}
-        least = {at: int(own[inside[at]].min()) for at, own in self._by_feature.items()}
-        spare = self.limit - 1 - sum(least.values())
-        if spare < 0:
-            return None
-        for at, own in self._by_feature.items():
-            box = box.where(at, inside[at] & (own <= least[at] + spare))
-        return box
+        space, words = box.space, box.words.copy()
+        is_affordable = space.direct(_keep_affordable)(space.traced.axes, self.arrays, words)
+        return Box(space, words) if is_affordable else None
+
+
+@entry_point
+def _keep_affordable(axes: Records, costs: CostArrays, box: Longs) -> bool:
+    spare = costs.limit - 1
+    for turn in range(2):  # the first finds what is to spare, and the second drops cells
+        for feature in range(len(axes)):
+            axis, least = axes[feature], UNAFFORDABLE
+            prices, cells = costs.cells[64 * axis.word :], axis.cells * costs.costed[feature]
+            for cell in range(cells):
+                least = min(least, prices[cell]) if has(box, axis.word, cell) else least
+            spare -= least if cells > 0 and turn == 0 else 0
+            if spare < 0:
+                return False
+            for cell in range(cells * turn):
+                if prices[cell] > least + spare:
+                    box[axis.word + (cell >> 6)] &= ~bit(cell)
+    return True
 
 
 @subroutine
 def cheapen(traced: TracedGraphs, climber: HillClimber, costs: CostArrays, enough: int) -> int:
     """Move each costed feature to its cheapest cell that still scores `enough`. Return the cost."""
-    total = 0
+    total = changes = 0
     for feature in range(len(costs.costed) if len(costs.cells) else 0):
         if costs.costed[feature]:
             axis, best, score = traced.axes[feature], climber.point[feature], climber.total[0]
@@ -84,34 +105,39 @@ def cheapen(traced: TracedGraphs, climber: HillClimber, costs: CostArrays, enoug
                 is_cheaper = prices[cell] < prices[best] and has(climber.box, axis.word, cell)
                 best = cell if is_cheaper and score >= enough else best
             move(traced, climber, feature, best)
-            total += prices[best]
-    return total
+            total, changes = total + prices[best], changes + min(prices[best], 1)
+    return total if changes <= costs.most_changes else UNAFFORDABLE
 
 
 @subroutine
 def drop_dear_cells(masks: LeafMasks, axes: Records, part: Longs, costs: CostArrays) -> bool:
     """Drop the cells of a part that are out of reach. False if all of it is."""
-    spare = costs.limit - 1
+    spare, changes_left = costs.limit - 1, costs.most_changes
     for feature in range(len(axes)):
-        if costs.costed[feature] and spare >= 0:
-            prices = costs.cells[64 * axes[feature].word :]
-            spare -= _least_cost(masks.columns[feature], masks.cells, part, prices)
-    for feature in range(len(axes) if spare >= 0 else 0):
         if costs.costed[feature]:
             prices = costs.cells[64 * axes[feature].word :]
-            most = _least_cost(masks.columns[feature], masks.cells, part, prices) + spare
+            least = _least_cost(masks.columns[feature], masks.cells, part, prices)
+            spare, changes_left = spare - least, changes_left - min(least, 1)
+        if spare < 0 or changes_left < 0:
+            return False
+    for feature in range(len(axes)):
+        if costs.costed[feature]:
+            prices = costs.cells[64 * axes[feature].word :]
+            least = _least_cost(masks.columns[feature], masks.cells, part, prices)
+            most = least + spare if least > 0 or changes_left > 0 else 0
             _keep_costs(masks, axes, part, costs, feature, 0, most)
-    return spare >= 0
+    return True
 
 
 @subroutine
 def cost_of_choices(masks: LeafMasks, work: Workspace, axes: Records, costs: CostArrays) -> int:
     """What the point of the workspace's choices costs."""
-    total = 0
+    total = changes = 0
     for feature in range(len(axes)):
         if costs.costed[feature]:
-            total += costs.cells[64 * axes[feature].word + masks.cells[work.choices[feature].cell]]
-    return total
+            cost = costs.cells[64 * axes[feature].word + masks.cells[work.choices[feature].cell]]
+            total, changes = total + cost, changes + min(cost, 1)
+    return total if changes <= costs.most_changes else UNAFFORDABLE
 
 
 @subroutine

@@ -23,6 +23,7 @@ from whyproof.prover.leaf_masks import NO_MASKS, LeafMasks, build_masks
 from whyproof.prover.pruning import PrunedTrees
 from whyproof.prover.rounding import LeafScores, Objective
 from whyproof.runtime.deadline import Deadline
+from whyproof.runtime.jit import Shortcuts
 
 #: About the most words in the masks of the whole space.
 SHARED_WORDS = 16_000
@@ -34,8 +35,12 @@ FEW_FEATURES = 4
 LARGEST_MASKS, WORDS_PER_NODE = 4_000_000, 8
 #: Words of masks to pass over between two looks at the clock: a few milliseconds.
 WORDS_PER_SLICE = 1_000_000
+#: With the bound of `pricing`, a part takes about so many times as long.
+PRICED_WORK = 16
 #: Words of masks, and nodes to prune, that a `Budget` counts as one.
 WORDS_PER_WORK, NODES_PER_WORK = 200, 10
+#: Priced searches are given other types than the rest, but the same for every model.
+_PRICED = Shortcuts()
 
 
 class TooLarge(Exception):
@@ -88,6 +93,11 @@ class ScoredTrees:
         first, visits = (NONE, 0) if is_hard else (0, self.shared_visits)
         if costs is not None and np.count_nonzero(climber.movable) > FEW_FEATURES:
             visits = 0
+        is_priced = costs is not None and costs.is_shared and objective.tables is None
+        go_on = _PRICED.of(advance) if is_priced else self.space.direct(advance)
+        if is_priced:
+            search, visits = search.priced(), 0
+        first_search = search
         try:
             while True:
                 prices = self.no_costs if costs is None else costs.arrays
@@ -96,7 +106,7 @@ class ScoredTrees:
                     len(search.masks.bits) + len(search.masks.cells),
                 )
                 before = counter.item()
-                outcome = self.space.direct(advance)(traced, search, prices, first, visits)
+                outcome = go_on(traced, search, prices, first, visits)
                 deadline.spend((counter.item() - before) * words // WORDS_PER_WORK)
                 first = NONE
                 if outcome == REFUTED:
@@ -107,14 +117,15 @@ class ScoredTrees:
                         return
                     box, first = narrower, 0
                     self.space.direct(place)(traced, climber, box.words, climber.point)
-                elif search is borrowed:
+                elif search is first_search:
                     if (masks := self._masks_of(box, objective, prices.costed, deadline)) is None:
                         return
                     search, visits = BranchAndBound.of(self.space, climber, masks), 0
+                    search = search.priced() if is_priced else search
                     search.restart(objective.threshold, objective.enough)
                 else:
                     search = search.with_room()
-                    visits += WORDS_PER_SLICE // words + 1
+                    visits += WORDS_PER_SLICE // (words * (PRICED_WORK if is_priced else 1)) + 1
                 deadline.check()
         finally:
             self.give_back(borrowed)
