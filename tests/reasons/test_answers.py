@@ -289,7 +289,7 @@ def test_a_model_that_is_constant_on_the_domain_has_the_empty_reason_only(loans)
         (lambda e: e.relevance(ROW | {"income": 50000}).witness("defaults"), "is irrelevant"),
         (lambda e: e.reasons({"income": 1}), "lacks the column"),
         (lambda e: wp.Explainer(e.model, domain={"income": (5, 1)}), "holds no value"),
-        (lambda e: wp.Explainer(e.model, domain={"income": [(1, 2)]}), "single values"),
+        (lambda e: wp.Explainer(e.model, domain={"income": [[1, 2]]}), "single values"),
         (lambda e: wp.Explainer(e.model, domain={"income": ["x"]}), "not a number"),
         (lambda e: wp.Explainer(zoo.case("tree", 3, classes=0).source).why([0] * 4), "tolerance"),
     ],

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
+from itertools import compress, product
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -54,6 +54,11 @@ class Range:
         """Per cell from 1 on: its least and greatest value here. They cross where it has none."""
         return self._ends_of(self.pieces) if self.pieces else self._ends_in(self.low, self.high)
 
+    @cached_property
+    def amount_ends(self) -> tuple[Floats, Floats]:
+        """As `ends`, without the codes."""
+        return self._ends_of(self.ranges) if self.codes else self.ends
+
     @property
     def ranges(self) -> list[tuple[float, float]]:
         """The closed intervals that hold its numbers, apart from the codes."""
@@ -66,6 +71,17 @@ class Range:
         least, greatest = np.hstack([self._ends_in(*piece) for piece in pieces])
         (held,) = np.nonzero(least <= greatest)
         return least[held], greatest[held], 1 + held % (self.feature.cell_count - 1)
+
+    def holds(self, numbers: Any) -> Any:
+        """Whether it has a number, or each of an array."""
+        lows, highs = np.array(self.pieces or [(self.low, self.high)], dtype=np.float64).T
+        is_inside = np.append(lows, np.nan)[highs.searchsorted(numbers)] <= numbers
+        return is_inside & ((numbers == np.floor(numbers)) | (not self.whole))
+
+    def piece_of(self, number: float) -> tuple[float, float]:
+        """The ends of the piece that holds a number."""
+        pieces = (piece for piece in self.pieces if piece[0] <= number <= piece[1])
+        return next(pieces, (self.low, self.high))
 
     def _ends_in(self, low: float, high: float) -> tuple[Floats, Floats]:
         cuts = self.feature.cuts
@@ -92,36 +108,36 @@ class Range:
         """Per cell: how many values it holds. `None` unless the range is whole and has limits."""
         if not self.whole or max(-self.low, self.high) >= 2**31 - 1:
             return None
-        least, greatest = self.ends
-        return [int(self.missing), *map(int, np.maximum(greatest - least + 1, 0))]
+        least, greatest, cells = self.spans()
+        counts = np.bincount(cells, greatest - least + 1, minlength=self.feature.cell_count)
+        return [int(self.missing), *map(int, counts[1:])]
 
     def is_within(self, most: int) -> bool:
         """Whether it has at most so many numbers."""
-        return self.high - self.low < most if self.whole else self.low == self.high
+        widths = [high - low for low, high in self.pieces or [(self.low, self.high)]]
+        return sum(widths) + len(widths) - 1 < most if self.whole else not any(widths)
 
     def numbers(self) -> Floats:
         """All its numbers, which must be few."""
+        pieces = self.pieces or [(self.low, self.high)]
         if not self.whole:
-            return np.array([self.low])
-        return np.arange(np.ceil(self.low), np.floor(self.high) + 1)
+            return np.array([low for low, _ in pieces])
+        return np.concatenate([np.arange(np.ceil(low), np.floor(high) + 1) for low, high in pieces])
 
     def __str__(self) -> str:
         text = "any whole number" if self.whole else "any number"
-        for word, end in (("from", self.low), ("up to", self.high)):
-            if abs(end) < FLOAT32_MAX and end not in _TYPE_ENDS:
-                text += f" {word} {repr(float(end)).removesuffix('.0')}"
-        return text + " or missing" * self.missing
+        text += " or".join(_bounds_text(*each) for each in self.ranges)
+        return text + _codes_text(self.codes) + " or missing" * self.missing
 
 
 @dataclass(frozen=True, eq=False)
 class Choices:
-    """The given values, and perhaps missing."""
+    """The given values, and perhaps missing. Some of them may be `codes`, as in a `Range`."""
 
     feature: Feature
     values: tuple[Any, ...]
     missing: bool
-    #: A list without a range tells no codes from amounts.
-    codes: ClassVar[tuple[float, ...]] = ()
+    codes: tuple[Any, ...] = ()
 
     @cached_property
     def value_cells(self) -> list[int]:
@@ -203,6 +219,21 @@ class DomainStatement(Mapping[str, str]):
         if left_out := sum(map(len, list(names.values())[self.MOST_LINES :])):
             lines[self.MOST_LINES :] = [f"and {left_out} more: look them up as domain[name]"]
         return "\n".join(lines)
+
+
+def _bounds_text(low: float, high: float) -> str:
+    ends = ("from", low), ("up to", high)
+    limits = [(word, end) for word, end in ends if abs(end) < FLOAT32_MAX and end not in _TYPE_ENDS]
+    return "".join(f" {word} {_number_text(end)}" for word, end in limits)
+
+
+def _codes_text(codes: tuple[float, ...]) -> str:
+    words = " or the special code" + "s" * (len(codes) > 1)
+    return f"{words} {', '.join(map(_number_text, codes))}" if codes else ""
+
+
+def _number_text(number: float) -> str:
+    return repr(float(number)).removesuffix(".0")
 
 
 def unbounded_note(names: Sequence[str]) -> str:
@@ -306,6 +337,33 @@ def _observed(values: Values, column: Column) -> Values:
     return narrowed if narrowed.cells.any() else values
 
 
+def _mixed(values: Values, codes: Choices, limits: list[tuple[Any, ...]]) -> Values:
+    """Some ranges of the values, and single values beside them, which are special codes."""
+    name, parts = values.feature.name, [_limited(values, limit) for limit in limits]
+    for code, (low, high) in product(codes.values, limits):
+        if not isinstance(code, Real) or low <= code <= high:
+            raise WhyproofError(
+                f"domain of {name!r} has {code!r} beside the range {(low, high)}, which makes it a "
+                "special code; give a number outside the range, or split the range there."
+            )
+    if isinstance(values, Choices):
+        listed = [value for part in parts for value in cast(Choices, part).values]
+        return replace(codes, values=(*codes.values, *dict.fromkeys(listed)), codes=codes.values)
+    numbers = sorted(codes.numbers().tolist())
+    if odd := [code for code in numbers if not values.holds(code)]:
+        raise WhyproofError(
+            f"domain of {name!r} has the special code {odd[0]!r}, but the column takes "
+            f"{replace(values, missing=False)}; correct the code, or the column's type."
+        )
+    ranges: list[tuple[float, float]] = []
+    for low, high in sorted((part.low, part.high) for part in cast(list[Range], parts)):
+        overlaps = ranges and low <= ranges[-1][1]
+        ranges.append((ranges[-1][0], max(high, ranges.pop()[1])) if overlaps else (low, high))
+    pieces = tuple(sorted([*ranges, *zip(numbers, numbers, strict=True)]))
+    hull = replace(values, low=pieces[0][0], high=pieces[-1][1], missing=codes.missing)
+    return replace(hull, pieces=pieces, codes=tuple(numbers))
+
+
 def _with_none(values: Choices, given: Iterable[Any]) -> Choices:
     """Add `None` if it is among the `given`, and a Pipeline's steps tell it from NaN."""
     if None not in values.values and any(each is None for each in given):
@@ -323,15 +381,23 @@ def _limited(values: Values, limit: Any) -> Values:
         narrowed = _within(values, limit)
     elif pd.api.types.is_list_like(limit) and not isinstance(limit, Mapping):
         limit = sorted(limit, key=repr) if isinstance(limit, set | frozenset) else list(limit)
+        ranges = [each for each in limit if isinstance(each, tuple)]
+        limit = [each for each in limit if not isinstance(each, tuple)]
         if not all(map(pd.api.types.is_scalar, limit)):
-            raise WhyproofError(f"domain of {name!r} holds a list or tuple; give single values.")
+            raise WhyproofError(
+                f"domain of {name!r} holds a list; give single values, and a range as a tuple "
+                "(low, high)."
+            )
         given = [value for value in limit if not pd.isna(value)]
         missing = len(given) < len(limit) and values.feature.accepts_missing
-        narrowed = _with_none(Choices(values.feature, tuple(dict.fromkeys(given)), missing), limit)
+        listed = _with_none(Choices(values.feature, tuple(dict.fromkeys(given)), missing), limit)
         try:
             values.feature.encode(np.fromiter(limit, dtype=object, count=len(limit)))
         except BadValue as error:
             raise WhyproofError(f"domain of {name!r}: {error.problem}") from None
+        if ranges and values.feature.is_ignored:
+            return values
+        narrowed = _mixed(values, listed, ranges) if ranges else listed
     else:
         raise WhyproofError(
             f"domain of {name!r} is {limit!r}; give a tuple (low, high), a list of values "

@@ -66,15 +66,19 @@ def answer_html(text: str, domain: str) -> str:
 
 
 def _condition(name: str, condition: Mapping[str, Any]) -> str:
+    parts = []
     if "values" not in condition:
-        text = _interval(name, condition["low"], condition["high"], condition["whole"])
+        parts = [_interval(name, condition["low"], condition["high"], condition["whole"])]
     elif condition["values"]:
-        text = _categories(name, condition["values"], condition["excluded"], condition["rest"])
-    else:
-        return f"{name} is missing"
-    if text is None:
+        parts = [_categories(name, condition["values"], condition["excluded"], condition["rest"])]
+    if None in parts:
         return f"{name} is anything" if condition["missing"] else f"{name} is not missing"
-    return f"({text} or missing)" if condition["missing"] else text
+    if codes := condition.get("codes"):
+        parts.append(_categories(name, codes, [], "listed"))
+    if condition["missing"] or not parts:
+        parts.append("missing" if parts else f"{name} is missing")
+    text = " or ".join(map(str, parts))
+    return f"({text})" if len(parts) > 1 else text
 
 
 def _interval(name: str, low: float | None, high: float | None, whole: bool) -> str | None:

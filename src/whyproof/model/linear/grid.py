@@ -30,7 +30,6 @@ there is a proof, while a witness on the plain grid is a real one.
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -61,11 +60,10 @@ class PointRange(Range):
 
     points: Floats = field(kw_only=True)
 
-    @cached_property
-    def ends(self) -> tuple[Floats, Floats]:
+    def _ends_in(self, low: float, high: float) -> tuple[Floats, Floats]:
         """Each cell's point, if it is in the range."""
         points = self.points
-        inside = (self.low <= points) & (points <= self.high)
+        inside = (low <= points) & (points <= high)
         if self.whole:
             inside &= points == np.floor(points)
         return np.where(inside, points, np.inf), np.where(inside, points, -np.inf)
@@ -203,6 +201,7 @@ class Grid:
         following = np.floor(points) + 1 if values.whole else np.nextafter(points, np.inf)
         is_inside = (values.low <= points) & (points <= values.high)
         has_gap = is_inside[:-1] & is_inside[1:] & (following[:-1] < points[1:])
+        has_gap &= values.holds(following[:-1])
         leads = leaves - leaves[:, [target]]
         steps, falls = np.diff(leads, axis=0) * has_gap[:, None], np.zeros_like(leaves)
         falls[:-1] = np.minimum(steps, 0)
@@ -260,10 +259,10 @@ def _extremes(model: Model, domain: Domain) -> Iterator[tuple[str, tuple[float, 
 
 
 def _ends(values: Values) -> Floats:
-    """The domain's least and greatest number in each cell, or all its numbers if it lists them."""
+    """The ends of the domain's runs within each cell, or all its numbers if it lists them."""
     if isinstance(values, Choices):
         return values.numbers()
-    return np.concatenate([end[values.cells[1:]] for end in values.ends])
+    return np.concatenate(values.spans()[:2])
 
 
 def _divided(values: Values, parts: int) -> Floats:
@@ -271,7 +270,7 @@ def _divided(values: Values, parts: int) -> Floats:
         return np.empty(0)
     if values.is_within(parts):
         return values.numbers()
-    numbers = np.linspace(values.low, values.high, parts + 1)[1:-1]
+    numbers = np.concatenate([np.linspace(*each, parts + 1)[1:-1] for each in values.ranges])
     return np.rint(numbers) if values.whole else numbers
 
 
@@ -288,4 +287,5 @@ def _on_points(values: Values, feature: NumericFeature, points: Floats) -> Value
     if isinstance(values, Choices):
         return replace(values, feature=feature)
     kinds = values.whole, values.missing, values.looks_whole, values.single
-    return PointRange(feature, values.low, values.high, *kinds, points=points)
+    pieces = values.pieces, values.codes
+    return PointRange(feature, values.low, values.high, *kinds, *pieces, points=points)

@@ -15,10 +15,11 @@ import numpy as np
 
 from whyproof.model.arrays import Floats
 from whyproof.reasons.recourse.columns import Column
+from whyproof.reasons.recourse.relations import MOST_LINKED_VALUES
 
 #: The data's range has at least so many round steps, and at most 2.5 times as many.
 ROUND_STEPS = 200
-#: The quantiles of the data that are steps too. A column with no more values keeps each of them.
+#: The quantiles of the data that are steps too, in three digits. Of few values, each is a step.
 QUANTILES = 256
 
 
@@ -29,7 +30,7 @@ def steps_of(column: Column) -> Floats:
         return np.empty(0)
     low, high = float(spans.least[0]), float(spans.greatest[-1])
     steps = [spans.least, spans.greatest, spans.rising, spans.falling, column.distinct]
-    if len(column.distinct) > QUANTILES:
+    if len(column.distinct) > MOST_LINKED_VALUES:
         quantiles = held[np.linspace(0, len(held) - 1, QUANTILES).astype(np.int64)]
         steps[-1] = np.array([float(f"{number:.3g}") for number in quantiles.tolist()])
     if high > low:

@@ -158,9 +158,8 @@ class NearerExample:
     def _origin(self, slope: int) -> float:
         grid, values = self._grid, _range_of(self._grid, slope)
         own = grid.points[slope][grid.cells[grid.grids.sloped[slope]]]
-        if math.isnan(own):
-            return number_like_missing(grid, slope)
-        return float(np.clip(own, values.low, values.high))
+        start = number_like_missing(grid, slope) if math.isnan(own) else own
+        return float(np.clip(start, *values.piece_of(self.numbers[slope])))
 
     def _move(self, slope: int, number: float) -> None:
         grids, numbers = self._grid.grids, np.array([number])
@@ -198,14 +197,15 @@ def _tree_ends(grid: Grid) -> list[int]:
 def _open_ways(grid: Grid, slope: int, chosen: Bools) -> list[list[float]]:
     """On each side of a range's chosen points: the last of them, and the domain's next point."""
     values, points = grid.domain[grid.grids.sloped[slope]], grid.points[slope]
-    inside = 1 + np.flatnonzero(chosen[1:])
+    inside = 1 + np.flatnonzero(chosen[1:] & ~np.isin(points[1:], values.codes))
     if not isinstance(values, Range) or not len(inside):
         return []
     others = 1 + np.flatnonzero(values.cells[1:])
     below, above = others[others < inside[0]][-1:], others[others > inside[-1]][:1]
     pairs = [(inside[0], cell) for cell in below] + [(inside[-1], cell) for cell in above]
     ways = [[float(points[last]), float(points[following])] for last, following in pairs]
-    return [way for way in ways if values.low <= way[0] <= values.high]
+    pieces = [values.piece_of(following) for _, following in ways]
+    return [way for way, (low, high) in zip(ways, pieces, strict=True) if low <= way[0] <= high]
 
 
 def _last_on_way(holds: Callable[[Floats], Bools], start: float, stop: float) -> float:

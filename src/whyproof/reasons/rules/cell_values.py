@@ -113,21 +113,42 @@ class CellValues:
             return True
         if isinstance(values, Choices):
             return number in values.values
-        return values.low <= number <= values.high and (number.is_integer() or not values.whole)
+        return bool(values.holds(number))
+
+    @property
+    def has_amount(self) -> bool:
+        """Whether the row's value is neither missing nor a special code."""
+        return self.cell != MISSING and self.typed_own not in self.values.codes
+
+    @cached_property
+    def code_cells(self) -> dict[float, int]:
+        """Of a range: the cell of each special code."""
+        codes = self.values.codes if isinstance(self.values, Range) else ()
+        cells = self.values.feature.encode(np.array(codes)).tolist() if codes else []
+        return dict(zip(codes, cells, strict=True))
+
+    @cached_property
+    def apart(self) -> Bools:
+        """The cells that no interval runs through: missing, and codes beyond all amounts."""
+        apart = np.arange(len(self.cells)) == MISSING
+        if self.code_cells:
+            first, last = 1 + np.flatnonzero(np.less_equal(*self.ends))[[0, -1]]
+            apart[:first] = apart[last + 1 :] = True
+        return apart
 
     @cached_property
     def ends(self) -> tuple[Floats, Floats]:
-        """Of a numeric feature, per cell from 1 on: its least and greatest value."""
+        """Of a numeric feature, per cell from 1 on: its least and greatest value, but no code."""
         if isinstance(self.values, Range):
-            least, greatest = (each.copy() for each in self.values.ends)
+            least, greatest = (each.copy() for each in self.values.amount_ends)
         else:
             least = np.full(len(self.cells) - 1, np.inf)
             greatest = -least
             for cell, inside in self.values.by_cell.items():
                 least[cell - 1], greatest[cell - 1] = min(inside), max(inside)
-        if self.cell != MISSING:
+        if self.has_amount:
             at, own = self.cell - 1, float(self.own)
-            known = (least[at], greatest[at]) if self.values.cells[self.cell] else ()
+            known = (least[at], greatest[at]) if least[at] <= greatest[at] else ()
             least[at], greatest[at] = min((own, *known)), max((own, *known))
         return least, greatest
 
@@ -149,14 +170,16 @@ class CellValues:
         return np.append(cells, MISSING) if self.values.missing and self.cell != MISSING else cells
 
     @cached_property
-    def last_resorts(self) -> tuple[Bools, Bools]:
-        """Cells that an example avoids: missing, then fractions where the data is all whole."""
-        missing, fractions = np.zeros((2, len(self.cells)), dtype=np.bool_)
+    def last_resorts(self) -> tuple[Bools, Bools, Bools]:
+        """Cells that an example avoids: missing, codes, and fractions where all data is whole."""
+        missing, codes, fractions = np.zeros((3, len(self.cells)), dtype=np.bool_)
         missing[MISSING] = self.values.missing
+        for cell in self.code_cells.values():
+            codes[cell] = self.ends[0][cell - 1] > self.ends[1][cell - 1]
         if isinstance(self.values, Range) and self.values.looks_whole:
             fractions[1:] = np.ceil(self.ends[0]) > np.floor(self.ends[1])
-        missing[self.cell] = fractions[self.cell] = False
-        return missing, fractions
+        missing[self.cell] = codes[self.cell] = fractions[self.cell] = False
+        return missing, codes, fractions
 
     def value_in(self, cell: int) -> Any:
         """The value of a cell to put in an example: near the row's own, and short to write."""
@@ -170,6 +193,8 @@ class CellValues:
                 return min(inside, key=lambda value: abs(float(value) - self._origin))
             return inside[0]
         least, greatest = (float(each[cell - 1]) for each in self._natural_ends)
+        if self.values.pieces:
+            least, greatest = self._nearest_span(self.values, cell)
         if self._origin < least:
             end, toward = least, greatest
         elif self._origin > greatest:
@@ -187,13 +212,22 @@ class CellValues:
         own = plain(self.own)
         return int(own) if self.is_whole and isinstance(own, float) and own.is_integer() else own
 
+    def _nearest_span(self, values: Range, cell: int) -> tuple[float, float]:
+        """The ends of a cell's run of numbers that is nearest to the row's. A code comes last."""
+        least, greatest, cells = values.spans(with_codes=self.last_resorts[1][cell])
+        least, greatest = least[cells == cell], greatest[cells == cell]
+        at = np.maximum(least - self._origin, self._origin - greatest).argmin()
+        low, high = float(least[at]), float(greatest[at])
+        is_whole = values.looks_whole and np.ceil(low) <= high
+        return (float(np.ceil(low)), float(np.floor(high))) if is_whole else (low, high)
+
     @cached_property
     def _natural_ends(self) -> tuple[Floats, Floats]:
         """`ends`, but whole where the data is all whole and the cell has such a number."""
         least, greatest = self.ends
         if not (isinstance(self.values, Range) and self.values.looks_whole):
             return least, greatest
-        keep = self.last_resorts[1][1:]
+        keep = self.last_resorts[2][1:]
         return np.where(keep, least, np.ceil(least)), np.where(keep, greatest, np.floor(greatest))
 
     @cached_property

@@ -32,6 +32,8 @@ class Interval:
         The same, rounded inwards for people to read.
     whole
         Whether the domain has only whole numbers.
+    codes
+        The domain's special codes that are in too. A bound is finite if any code lies beyond it.
     """
 
     low: float
@@ -41,12 +43,15 @@ class Interval:
     short_high: float
     whole: bool
     _options: CellValues | None = field(default=None, repr=False, compare=False)
+    codes: tuple[float, ...] = ()
 
     def __contains__(self, value: object) -> bool:
         if pd.isna(value) is True:
             return self.missing
         if not isinstance(value, Real | Decimal | np.bool_):
             return False
+        if self.codes and float(str(value) if type(value) is np.float32 else value) in self.codes:
+            return True
         is_inside = self.low <= float(value) <= self.high
         return is_inside and (self._options is None or bool(self._options.holds(float(value))))
 
@@ -57,17 +62,22 @@ class Interval:
         if self._options is not None:
             distinct, which = np.unique(numbers[matches], return_inverse=True)
             matches[matches] = np.array([*map(self._options.holds, distinct.tolist())], bool)[which]
+        if self.codes:  # a float32 column holds them rounded
+            codes = np.array(self.codes, np.float32 if column.dtype == np.float32 else np.float64)
+            matches |= np.isin(numbers, codes)
         return matches | (np.isnan(numbers) & self.missing)
 
     def to_dict(self) -> dict[str, Any]:
         """The condition as JSON data: the short bounds, and `None` where there is none."""
+        codes = [int(code) if self.whole else code for code in self.codes]
+        others = {"missing": self.missing} | ({"codes": codes} if codes else {})
         if self.low > self.high:
-            return {"values": [], "missing": self.missing}
+            return {"values": [], **others}
         low, high = (
             None if math.isinf(end) else int(end) if self.whole and end.is_integer() else end
             for end in (self.short_low, self.short_high)
         )
-        return {"low": low, "high": high, "whole": self.whole, "missing": self.missing}
+        return {"low": low, "high": high, "whole": self.whole, **others}
 
 
 @dataclass(frozen=True)
@@ -127,25 +137,27 @@ def condition(options: CellValues, chosen: Bools) -> Condition:
         inside = tuple(label for label, cell in labels.items() if chosen[cell])
         outside = tuple(label for label, cell in labels.items() if not chosen[cell])
         return Categories(inside, outside, missing, _rest(options, chosen), values.feature)
-    cells = np.flatnonzero(chosen[1:])
-    if len(cells) == 0:
-        return Interval(math.inf, -math.inf, missing, math.inf, -math.inf, False, options)
-    assert isinstance(values.feature, NumericFeature)
     least, greatest = options.ends
+    has_amounts, whole = least <= greatest, options.is_whole
+    cells = np.flatnonzero(chosen[1:] & has_amounts)
+    codes = tuple(code for code, cell in options.code_cells.items() if chosen[cell])
+    if len(cells) == 0:
+        return Interval(math.inf, -math.inf, missing, math.inf, -math.inf, whole, options, codes)
+    assert isinstance(values.feature, NumericFeature)
     low, high = float(least[cells[0]]), float(greatest[cells[-1]])
     # Rounding stops at the row's value, or without one, at the other end.
-    own = None if options.cell == MISSING else float(options.own)
+    own = float(options.own) if options.has_amount else None
     short_low = short_end(values.feature, low, high if own is None else own, options.is_single)
     short_high = short_end(
         values.feature, high, short_low if own is None else own, options.is_single
     )
     if low == high:
-        return Interval(low, high, missing, low, high, options.is_whole, options)
-    if not options.cells[1 : cells[0] + 1].any():
+        return Interval(low, high, missing, low, high, whole, options, codes)
+    if not has_amounts[: cells[0]].any() and all(code > low for code in options.code_cells):
         low = short_low = -math.inf
-    if not options.cells[cells[-1] + 2 :].any():
+    if not has_amounts[cells[-1] + 1 :].any() and all(code < high for code in options.code_cells):
         high = short_high = math.inf
-    return Interval(low, high, missing, short_low, short_high, options.is_whole, options)
+    return Interval(low, high, missing, short_low, short_high, whole, options, codes)
 
 
 def only(name: str, number: float) -> Interval:

@@ -30,7 +30,7 @@ def nearest_witness(query: RowQuery, values: Mapping[int, CellValues], point: Ce
 def _approach(query: RowQuery, values: Mapping[int, CellValues], point: Cells) -> Iterator[Cells]:
     box = query.box(point != query.row)
     ways = {feature: each.nearest_first for feature, each in values.items()}
-    for rank, feature in product(range(2), ways):
+    for rank, feature in product(range(3), ways):
         avoided, way = values[feature].last_resorts[rank], ways[feature]
         if avoided[way].any():
             trial = box.where(feature, way[~avoided[way]])

@@ -14,14 +14,13 @@ import numpy as np
 
 from whyproof.errors import TimeLimit
 from whyproof.model.arrays import Cells, Longs
-from whyproof.model.features import MISSING
 from whyproof.prover.box import NONE, Box
 from whyproof.prover.cell_costs import CellCosts
 from whyproof.reasons.row_query import RowQuery
 from whyproof.reasons.rules.cell_values import CellValues
 
-#: The ways of an interval: down, up and to missing. With more, each cell is a way of its own.
-MOST_WAYS = 3
+#: With more ways than this, each of one cell, a witness is tried in all of them.
+FEW_WAYS = 3
 
 
 def widen(query: RowQuery, box: Box, values: Mapping[int, CellValues]) -> tuple[Box, bool]:
@@ -63,12 +62,15 @@ def _safe_cells(query: RowQuery, box: Box, feature: int, values: CellValues, las
     """Further cells of a feature that admit no witness. Numbers stay one unbroken run."""
     cells, own = np.flatnonzero(values.cells), values.cell
     others = cells[cells != own]
-    numbers = others[others != MISSING]
-    if values.is_interval and own != MISSING:
-        ways = [numbers[numbers < own][::-1], numbers[numbers > own], others[others == MISSING]]
+    numbers, singles = others[~values.apart[others]], others[values.apart[others]]
+    if values.is_interval and not values.apart[own]:
+        ways = [numbers[numbers < own][::-1], numbers[numbers > own], *singles[:, None]]
         return _before_witnesses(query, box, feature, ways, last)
     safe = _before_witnesses(query, box, feature, list(others[:, None]), last)
-    return _longest_run(numbers, safe) if values.is_interval else safe
+    if not values.is_interval:
+        return safe
+    is_single = values.apart[safe]
+    return np.append(safe[is_single], _longest_run(numbers, safe[~is_single]))
 
 
 def _before_witnesses(
@@ -83,14 +85,14 @@ def _before_witnesses(
     places, way_of = np.full((2, box.space.cell_counts[feature]), NONE)
     for number, way in enumerate(ways):
         places[way], way_of[way] = np.arange(len(way)), number
-    is_safe = places != NONE
+    is_safe, are_singles = places != NONE, len(ways) > FEW_WAYS and places.max() == 0
     if is_safe.any():
         query.deadline.check()
         costs = CellCosts(box.space, {feature: places})
         box = box.where(feature, is_safe)
         for point in query.query.witnesses(box, costs, query.deadline, last):
             rest = ways[way_of[point[feature]]][places[point[feature]] :]
-            if len(ways) > MOST_WAYS:  # one witness often serves many categories
+            if are_singles:  # one witness often serves many categories
                 left = np.flatnonzero(is_safe)
                 rest = query.query.replay.witness_cells(point, feature, left, query.deadline)
             costs.forbid(feature, rest)
