@@ -147,6 +147,11 @@ def test_the_summary_keeps_names_from_steering_the_terminal():
     assert r"irrelevant: \x1b[2J[bold] (1)" in summary
 
 
+def test_labels_of_several_words_are_quoted_in_a_change():
+    model = wp.from_function(lambda point: point[0] == "all paid", {"debts": ["all paid", "due"]})
+    assert str(wp.Explainer(model).why_not(["due"])).startswith("debts due -> 'all paid' changes")
+
+
 def test_labels_with_signs_are_quoted_in_rules_and_changes():
     X = pd.DataFrame({"status": ["<0", "0<=X<200"] * 4, "age>30": ["rent and bills"] * 7 + ["no"]})
     y = np.where((X["status"] == "<0") | (X["age>30"] == "no"), "<=50K", ">50K")
@@ -159,6 +164,9 @@ def test_labels_with_signs_are_quoted_in_rules_and_changes():
     )
     rule = "IF status = '0<=X<200' AND 'age>30' = 'rent and bills' THEN '>50K'"
     assert str(explainer.why(X[1:2])) == rule
+    assert str(explainer.why_not(X[1:2], keep=["status"])).startswith(
+        "'age>30' 'rent and bills' -> no"
+    )
     for at in 0, 1, 7:
         reader.check_rule(str(explainer.why(X[at : at + 1])), X[at : at + 1])
         reader.check_change(str(explainer.why_not(X[at : at + 1])), X[at : at + 1])

@@ -53,7 +53,7 @@ def rule_text(
 
 def change_text(changes: Mapping[str, tuple[Any, Any]], outcome: str) -> str:
     """`income 28000 -> 31251 changes it to accept`, from each feature's old and new value."""
-    parts = [f"{exact(name)} {exact(old)} -> {exact(new)}" for name, (old, new) in changes.items()]
+    parts = [f"{exact(name)} {_word(old)} -> {_word(new)}" for name, (old, new) in changes.items()]
     return f"{' and '.join(parts)} change{'s' * (len(parts) == 1)} it to {outcome}"
 
 
@@ -63,6 +63,11 @@ def answer_html(text: str, domain: str) -> str:
         f'<div><pre style="white-space: pre-wrap">{html.escape(text)}</pre>'
         f"<details><summary>Domain</summary><pre>{html.escape(domain)}</pre></details></div>"
     )
+
+
+def _word(value: Any) -> str:
+    """A value with no sign before it to show where it starts, so that a space needs quotes too."""
+    return printable(repr(str(value))) if isinstance(value, str) and " " in value else exact(value)
 
 
 def _condition(name: str, condition: Mapping[str, Any]) -> str:
