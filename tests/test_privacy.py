@@ -123,13 +123,14 @@ def test_a_cluster_gets_only_what_the_job_needs(case, training, client, monkeypa
     explainer, rows = wp.Explainer(case.source, training), training[:6]
     here, there = Batch(explainer, rows), Batch(explainer, rows, client=client)
     own = explainer.attribute(rows, reference=wp.Background(training))
-    there.why()
     there.attribute()
     without_data = Batch(wp.Explainer(case.source), rows.astype({"ratio": float}), client=client)
+    without_data.why()
     without_data.audit()
     assert leaks(b"".join(sent)) == []
 
-    # Strength is measured on the training rows, so the columns that the model reads go along.
+    # Rules and strength are measured on the training rows, so the columns that are read go along.
+    there.why()
     for scores in None, own, own.to_shap(), own.to_frame().assign(remark=awkward.SECRET):
         there.audit(attribution=scores)
     codes = there.reason_codes(attribution=own, groups={"place": ["Städte", "passport"]}).frame

@@ -1,7 +1,7 @@
 """The Explainer: one model, and every question about it. The work is done in `calls`."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import FrozenInstanceError
+from dataclasses import FrozenInstanceError, replace
 from operator import attrgetter
 from typing import Any
 
@@ -491,7 +491,8 @@ class Explainer:
             A test is undecided where the search did not settle it, or where rounding or sampling
             error could reverse it.
         """
-        return self._auditor.audit(X, attribution, top, codes, groups, only, bool(thorough))
+        audit = self._auditor.audit(X, attribution, top, codes, groups, only, bool(thorough))
+        return replace(audit, _measurer=self)
 
     def subset_table(self, row: Any) -> pd.DataFrame:
         """Every set of features, smallest first, and what fixing or changing it does.

@@ -211,6 +211,8 @@ def test_options_for_reading_reach_every_file(run):
     with pd.ExcelWriter("book.xlsx") as book:
         TRAIN.to_excel(book, sheet_name="old")
         X.to_excel(book, sheet_name="new")
+        for cell in (cell for sheet in book.book for row in sheet for cell in row):
+            cell.data_type = cell.data_type.replace("f", "s")  # the label =1+1 is no formula
     sheets = run("why model.json book.xlsx --sheet new --train book.xlsx --train-sheet old --row 1")
     assert sheets.out == run("why model.json data.csv --train train.csv --row 1").out
 

@@ -224,7 +224,7 @@ def test_the_pdf_has_the_verdict_the_domain_and_every_proof(visit, paper):
         assert squeezed(words) in pages[0]
     whole = "".join(pages)
     domain = page.locator("#domain tbody tr").all_text_contents()
-    assert (len(proofs), len(domain)) == (24, len(NAMES))
+    assert (len(proofs), len(domain)) == (36, len(NAMES))
     for words in *proofs, *domain, audit.setting.model_hash, "Name Role Date Signature":
         assert squeezed(words) in whole
     with_rows = [text for text in pages if "Provedrule" in text]

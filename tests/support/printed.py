@@ -47,9 +47,9 @@ def report_rows(page):
     """The label, prediction, rule and change of each row that an HTML report details."""
     pattern = (
         r'<button aria-expanded="false">(.*?)</button></td>\s*<td class="name"[^>]*>(.*?)</td>'
-        r'.*?<p class="proof rule">(.*?)</p>.*?<p class="proof change">(.*?)</p>'
+        r'.*?<p class="proof change">(.*?)</p>.*?<p class="proof rule">(.*?)</p>'
     )
-    found = re.findall(pattern, page, re.S)
+    found = [(*head, rule, change) for *head, change, rule in re.findall(pattern, page, re.S)]
     return [tuple(html.unescape(each).replace("\n", " ") for each in row) for row in found]
 
 

@@ -1,9 +1,9 @@
-"""A proved reason and a contrast for every row."""
+"""A proved reason, a contrast and, with data, a rule of thumb for every row."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,6 +15,7 @@ from whyproof.explainer import Explainer
 from whyproof.model.domain import unbounded_note
 from whyproof.model.rows import Rows
 from whyproof.results.answers import Contrast, Reason
+from whyproof.results.rule_of_thumb import RuleOfThumb, has_rules_of_thumb
 from whyproof.runtime.threads import run_tasks
 from whyproof.settings import Settings
 
@@ -30,11 +31,12 @@ STATUSES = {
 
 @dataclass(frozen=True)
 class Answer:
-    """Both answers about one row. `status` is a key of `STATUSES`."""
+    """The answers about one row. `status` is a key of `STATUSES`. A rule of thumb takes data."""
 
     reason: Reason
     contrast: Contrast | None
     status: str
+    rule_of_thumb: RuleOfThumb | None
 
     def to_dict(self) -> dict[str, Any]:
         """As plain JSON data."""
@@ -44,12 +46,13 @@ class Answer:
             "reason": reason,
             "contrast": None if self.contrast is None else self.contrast.to_dict(),
             "contrast_status": self.status,
+            "rule_of_thumb": self.rule_of_thumb and self.rule_of_thumb.to_dict(),
         }
 
 
 @dataclass(frozen=True)
 class WhyJob(Job):
-    """The arguments of `Explainer.why` and `Explainer.why_not`."""
+    """The arguments of `Explainer.why`, `why_not` and `rule_of_thumb`."""
 
     smallest: bool = False
     costs: Mapping[str, float] | None = None
@@ -57,23 +60,36 @@ class WhyJob(Job):
     target: Hashable | None = None
     within: int | None = None
     groups: Mapping[str, Sequence[str]] | None = None
+    size: int = 4
+    precision: float = 0.95
+
+    def for_sending(self, explainer: Explainer) -> tuple[Self, Rows | None]:
+        """Rules are measured on the training rows."""
+        return self, explainer.data
 
     def answer(self, explainer: Explainer, row: Rows) -> Answer:
-        """Both answers about one row."""
+        """The answers about one row."""
         reason = explainer.why(row, self.smallest, self.costs, groups=self.groups)
-        _ = reason.rule  # computed here, on this row's thread
+        _ = reason.rows  # the rule is widened and counted here, on this row's thread
+        thumb = None
+        if has_rules_of_thumb(explainer._settings):
+            thumb = explainer.rule_of_thumb(row, size=self.size, precision=self.precision)
+        return Answer(reason, *self._contrast(explainer, row, reason.prediction), thumb)
+
+    def _contrast(self, explainer: Explainer, row: Rows, own: Any) -> tuple[Contrast | None, str]:
+        """The contrast of a row with the prediction `own`, and its status."""
         target = explainer._settings.class_names.label(self.target)
-        if target is not None and target == reason.prediction:
-            return Answer(reason, None, "at_target")
+        if target is not None and target == own:
+            return None, "at_target"
         try:
             contrast = explainer.why_not(
                 row, self.smallest, self.costs, self.keep, target, self.within, groups=self.groups
             )
         except TimeLimit:
-            return Answer(reason, None, "undecided")
+            return None, "undecided"
         except Undecided:
-            return Answer(reason, None, "borderline")
-        return Answer(reason, contrast, "none" if contrast is None else "found")
+            return None, "borderline"
+        return contrast, "none" if contrast is None else "found"
 
     def run(self, explainer: Explainer, chunk: Chunk) -> pa.Table:
         """One line per row."""
@@ -114,7 +130,7 @@ def _columns(answers: list[Answer | None], settings: Settings) -> dict[str, pa.A
     def each(results: list[Any], field: str) -> list[Any]:
         return [None if result is None else getattr(result, field) for result in results]
 
-    return {
+    columns = {
         "prediction": label_array(each(reasons, "prediction"), classes),
         "reason": pa.array(each(reasons, "features"), names),
         "rule": pa.array([one and repr(one.rule) for one in reasons], pa.string()),
@@ -128,4 +144,14 @@ def _columns(answers: list[Answer | None], settings: Settings) -> dict[str, pa.A
         "contrast_status": pa.array(
             [one.status if one else "borderline" for one in answers], pa.string()
         ),
+    }
+    if not has_rules_of_thumb(settings):
+        return columns
+    thumbs, share = [answer and answer.rule_of_thumb for answer in answers], pa.float64()
+    return columns | {
+        "rule_coverage": pa.array(each(reasons, "coverage"), share),
+        "rule_of_thumb": pa.array([one and repr(one) for one in thumbs], pa.string()),
+        "thumb_precision": pa.array(each(thumbs, "precision"), share, from_pandas=True),
+        "thumb_precision_low": pa.array(each(thumbs, "precision_low"), share),
+        "thumb_coverage": pa.array(each(thumbs, "coverage"), share),
     }

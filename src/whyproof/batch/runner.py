@@ -121,9 +121,15 @@ class Batch:
         target: Hashable = None,
         within: int | None = None,
         groups: Groups = None,
+        size: int = 4,
+        precision: float = 0.95,
     ) -> Outcome:
-        """A reason and a contrast for each row, with the arguments of `Explainer.why_not`."""
-        return self._run(WhyJob(smallest, costs, as_names(keep), target, within, groups), out)
+        """A reason, a contrast and, with data, a rule of thumb for each row.
+
+        The arguments are those of `Explainer.why_not` and `Explainer.rule_of_thumb`.
+        """
+        job = WhyJob(smallest, costs, as_names(keep), target, within, groups, size, precision)
+        return self._run(job, out)
 
     def recourse(self, out: Out = None, **options: Any) -> Outcome:
         """A line for each option of each row. `options` are those of `Explainer.recourse`."""

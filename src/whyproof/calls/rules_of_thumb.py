@@ -25,7 +25,7 @@ from whyproof.model.graphs import pack_cells
 from whyproof.model.rows import Rows
 from whyproof.reasons.rules.conditions import Condition
 from whyproof.results.answers import Rule, outcome_text
-from whyproof.results.rule_of_thumb import RuleOfThumb
+from whyproof.results.rule_of_thumb import RuleOfThumb, has_rules_of_thumb
 
 #: The search sees half of the data, but no more rows than this. All others measure its result.
 MOST_SEARCH_ROWS = 8192
@@ -131,7 +131,7 @@ class ThumbRuleFinder:
     def _parts(self) -> tuple[_Part, _Part]:
         """The rows for the search, in random order, and those for the measurement."""
         data = self.settings.data
-        if data is None or len(data) < 2:
+        if data is None or not has_rules_of_thumb(self.settings):
             raise WhyproofError(
                 "a rule of thumb is found on some rows and measured on others; give the Explainer "
                 "training rows as data (on the command line, --train)."

@@ -133,7 +133,7 @@ class CommandContext:
         return None if typed is None else specs.target(typed, classes, names)
 
     def why_job(self, reasons: ReasonOptions, typed_groups: Sequence[str] | None) -> WhyJob:
-        """The arguments of `why` and `why_not`."""
+        """The arguments of `why`, `why_not` and `rule_of_thumb`."""
         groups = self.groups(typed_groups)
         return WhyJob(
             smallest=reasons.smallest,
@@ -141,6 +141,8 @@ class CommandContext:
             keep=self.names(reasons.keep, groups),
             target=self.named_class(reasons.target),
             within=reasons.within,
+            size=reasons.size,
+            precision=reasons.precision,
             groups=groups,
         )
 

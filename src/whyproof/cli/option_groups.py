@@ -142,7 +142,7 @@ class AttributionOptions:
 
 @dataclass(frozen=True)
 class ReasonOptions:
-    """The arguments of `why` and `why_not`."""
+    """The arguments of `why`, `why_not` and `rule_of_thumb`."""
 
     smallest: Annotated[
         bool, _reasons("--smallest", help="The fewest features, not just a minimal set.")
@@ -160,6 +160,12 @@ class ReasonOptions:
     within: Annotated[
         int | None, _reasons(metavar="N", help="The most features that a contrast may change.")
     ] = None
+    size: Annotated[
+        int, _reasons(metavar="N", help="With --train: the most features in a rule of thumb.")
+    ] = 4
+    precision: Annotated[
+        float, _reasons(metavar="SHARE", help="With --train: how often it should hold.")
+    ] = 0.95
 
 
 @dataclass(frozen=True)

@@ -50,14 +50,15 @@ def show_row(where: RowOrFileOptions, data: Mapping[str, Any], lines: Lines) -> 
 
 
 def answer_lines(answer: Answer, explainer: Explainer) -> Lines:
-    """One row's reason and contrast."""
+    """One row's rule of thumb, reason and contrast."""
     reason, contrast = answer.reason, answer.contrast
     change = [STATUSES[answer.status]]
     if contrast is not None:
         change = [feature_set(contrast.features), str(contrast)]
     return {
         "Prediction": [outcome_text(explainer._settings.class_name(reason.prediction))],
-        "Reason": [feature_set(reason.features), *str(reason).splitlines()],
+        **({"Measured": [repr(answer.rule_of_thumb)]} if answer.rule_of_thumb else {}),
+        "Reason": [feature_set(reason.features), *repr(reason).splitlines()],
         "Contrast": change,
         "Domain": str(reason.domain).splitlines(),
     }

@@ -67,6 +67,10 @@ class RowDetail(NamedTuple):
         All features and groups, from most in favour to most against. The `folded` open on request.
     side
         The sign of the scores in favour.
+    rule_of_thumb, coverage
+        Both are empty without data.
+    is_nearest
+        Whether the `change` is the nearest one by `recourse`, and not that of fewest features.
     """
 
     cited: Sequence[UnitLine]
@@ -76,8 +80,11 @@ class RowDetail(NamedTuple):
     side: int
     features_needed: int | None
     reason_size: int | None
+    rule_of_thumb: str
     rule: str
+    coverage: str
     change: str
+    is_nearest: bool
 
 
 class RowLine(NamedTuple):

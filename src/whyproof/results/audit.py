@@ -18,7 +18,7 @@ from whyproof.present.report import plot_outranking, render_notebook
 from whyproof.present.summary import summary_text
 from whyproof.present.verdict import Verdict
 from whyproof.results.audit_format import read_audit, write_audit
-from whyproof.results.audit_report import AuditReport, RowReasoner, verdict_of
+from whyproof.results.audit_report import AuditReport, RowMeasurer, RowReasoner, verdict_of
 from whyproof.runtime.files import atomic_write
 
 if TYPE_CHECKING:
@@ -41,6 +41,11 @@ class Audit:
     setting: Setting
     _reasoner: RowReasoner
     _kept: Mapping[int, KeptRow]
+    _measurer: RowMeasurer | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds no training rows."""
+        return vars(self) | {"_measurer": None}
 
     @property
     def counts(self) -> pd.DataFrame:
@@ -76,11 +81,13 @@ class Audit:
     def to_html(self, path: str | PathLike[str]) -> None:
         """Write the report: one file that needs no network.
 
-        It proves a rule and a smallest change for each row that it details, and shows those
-        rows' values, except in columns that a Pipeline drops.
+        It finds rules and a change for each row that it details, and shows those rows'
+        values, except in columns that a Pipeline drops.
         """
         with atomic_write(path) as draft:
-            report = AuditReport(self.findings, self.setting, self._reasoner, self._kept)
+            report = AuditReport(
+                self.findings, self.setting, self._reasoner, self._kept, self._measurer
+            )
             draft.write_text(report.page(self.plot), encoding="utf-8")
 
     @classmethod
@@ -99,7 +106,7 @@ class Audit:
             for at, row in each._kept.items()
         }
         worst = {at: kept[at] for at in table.worth_keeping(findings)}
-        return cls(findings, setting, audits[0]._reasoner, worst)
+        return cls(findings, setting, audits[0]._reasoner, worst, audits[0]._measurer)
 
     def to_plain(self) -> dict[str, Any]:
         """The audit as JSON data, without its explainer. Every later release opens it."""
@@ -109,7 +116,7 @@ class Audit:
     def from_plain(cls, plain: Mapping[str, Any], explainer: Any) -> Self:
         """The audit that `to_plain` described, with the explainer that made it."""
         findings, setting, kept = read_audit(plain, explainer._settings)
-        return cls(findings, setting, explainer._reasoner, kept)
+        return cls(findings, setting, explainer._reasoner, kept, explainer)
 
     @property
     def _model(self) -> Model:

@@ -23,6 +23,8 @@ from whyproof.model.rows import Rows
 from whyproof.present.report import FeatureValue, RowDetail, RowLine, UnitLine, render_report
 from whyproof.present.verdict import Verdict, code_roles, shortcomings_of
 from whyproof.results.answers import Contrast, Reason, outcome_text
+from whyproof.results.recourse import Options
+from whyproof.results.rule_of_thumb import RuleOfThumb, has_rules_of_thumb
 from whyproof.runtime.threads import run_tasks
 from whyproof.settings import Settings
 
@@ -47,6 +49,18 @@ class RowReasoner(Protocol):
         """See `Explainer.why_not`."""
 
 
+class RowMeasurer(Protocol):
+    """What finds a report's rules of thumb and nearest changes. It holds training rows."""
+
+    _settings: Settings
+
+    def rule_of_thumb(self, row: Any) -> RuleOfThumb:
+        """See `Explainer.rule_of_thumb`."""
+
+    def recourse(self, row: Any) -> Options:
+        """See `Explainer.recourse`."""
+
+
 def verdict_of(findings: pd.DataFrame, setting: Setting, settings: Settings) -> Verdict:
     """The verdict, with the classes named as these settings name them."""
     classes = settings.model.classes or ()
@@ -62,6 +76,7 @@ class AuditReport:
     setting: Setting
     _reasoner: RowReasoner
     _kept: Mapping[int, KeptRow]
+    _measurer: RowMeasurer | None
 
     def page(self, draw: Callable[["Axes"], object]) -> str:
         """The HTML. `draw` plots the rows in which an irrelevant feature outranks."""
@@ -132,8 +147,10 @@ class AuditReport:
         try:
             reason = self._reasoner.why(row, groups=self._groups)
             size, rule = len(reason.features), str(reason).splitlines()[0]  # notes are on the page
+            coverage = reason.coverage_text
         except Undecided as error:
-            size, rule = None, f"Undecided: {error}"
+            size, rule, coverage = None, f"Undecided: {error}", ""
+        thumb, nearest = self._measured(row)
         units = self._unit_lines(line, kept)
         by_size = sorted(units, key=lambda name: -abs(units[name].score or 0))
         shown = {*by_size[:DETAILED_FEATURES], *line["cited"]}
@@ -146,8 +163,11 @@ class AuditReport:
             side=kept.side,
             features_needed=_known(line["features_needed"]),
             reason_size=size,
+            rule_of_thumb=thumb,
             rule=rule,
-            change=self._smallest_change(row),
+            coverage=coverage,
+            change=nearest or self._smallest_change(row),
+            is_nearest=bool(nearest),
         )
 
     def _unit_lines(self, line: Mapping[str, Any], row: KeptRow) -> dict[str, UnitLine]:
@@ -174,6 +194,15 @@ class AuditReport:
     @property
     def _groups(self) -> dict[str, tuple[str, ...]] | None:
         return dict(self.setting.groups) or None
+
+    def _measured(self, row: Rows) -> tuple[str, str]:
+        """The row's rule of thumb and its nearest change. Either is empty if it cannot be had."""
+        if self._measurer is None or not has_rules_of_thumb(self._measurer._settings):
+            return "", ""
+        nearest = ""
+        with suppress(TimeLimit, Undecided):
+            nearest = "".join(map(str, self._measurer.recourse(row)))
+        return repr(self._measurer.rule_of_thumb(row)), nearest
 
     def _smallest_change(self, row: Rows) -> str:
         try:

@@ -6,9 +6,15 @@ from html import escape
 from typing import Any
 
 from whyproof.results.answers import Rule, plain_data
+from whyproof.settings import Settings
 
 #: The chance that the true precision is at least `precision_low`.
 CONFIDENCE = 0.95
+
+
+def has_rules_of_thumb(settings: Settings) -> bool:
+    """Whether there is a row of data to search and another to measure on."""
+    return settings.data is not None and len(settings.data) >= 2
 
 
 @dataclass(frozen=True, repr=False)
