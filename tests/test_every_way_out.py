@@ -44,6 +44,7 @@ class Way:
     def __init__(self, name, request):
         self.case, self.explainer, self.request = awkward.case(name), explainer_of(name), request
         self.rows = self.case.rows
+        self.features = [name for name in self.rows if name != self.case.offset]
 
     def write_rows(self, suffix):
         self.rows, path = self.case.rows_of_a_file, f"rows.{suffix}"
@@ -51,10 +52,11 @@ class Way:
         return path
 
     def command(self, words, rows, *more):
-        joblib.dump(self.case.source, "model.joblib")
+        joblib.dump(self.case.estimator, "model.joblib")
         self.case.X.to_parquet("train.parquet")
         name, *options = [*words.split(), *more]
         options += ["--tolerance", str(self.case.tolerance)] * bool(self.case.tolerance)
+        options += ["--offset", self.case.offset] * bool(self.case.offset)
         with pytest.raises(SystemExit, match=r"^0$"):
             run([name, "model.joblib", rows, "--train=train.parquet", "--trust-pickle", *options])
         return without_secrets(self.request.getfixturevalue("capsys").readouterr().out)
@@ -63,7 +65,9 @@ class Way:
 @cache
 def explainer_of(name):
     case = awkward.case(name)
-    return wp.Explainer(case.source, case.X, tolerance=case.tolerance, n_jobs=1)
+    return wp.Explainer(
+        case.estimator, case.X, tolerance=case.tolerance, offset=case.offset, n_jobs=1
+    )
 
 
 def without_secrets(content):
@@ -130,7 +134,7 @@ def stored_audit(way):
 def batch_calls(way, rows=None, **options):
     batch = Batch(way.explainer, way.rows if rows is None else rows, chunk_rows=5, **options)
     yield from of_table(batch.why().frame)
-    yield from of_values(batch.attribute().frame, way.rows.columns)
+    yield from of_values(batch.attribute().frame, way.features)
     batch.audit("findings.csv", report="report.html")
     yield from of_table("findings.csv")
     yield from of_report()
@@ -174,7 +178,7 @@ def commands(way, suffix):
     yield from of_table("findings.csv")
     yield from of_report()
     way.command("attribute --out values.parquet", rows)
-    yield from of_values(pd.read_parquet("values.parquet"), way.rows.columns)
+    yield from of_values(pd.read_parquet("values.parquet"), way.features)
     text = way.command("why --row 2", rows)
     patterns = r"Prediction +(.*)", r"^ +((?:IF|ALWAYS) .*)", r"^ +(.* it to .*)"
     found = (re.search(pattern, text, re.M) for pattern in patterns)
@@ -202,7 +206,9 @@ def check(name, rows, statements):
     case = awkward.case(name)
     reader = printed.Reader(case.source, case.X, case.unseen)
     predictions = printed.predictions(case.source, rows)
-    scores = pipeline_zoo.source_scores(case.source, rows)
+    scores = (
+        case.source.score(rows) if case.offset else pipeline_zoo.source_scores(case.source, rows)
+    )
     for at, prediction, rule, change, score in statements:
         row = rows.iloc[[at]]
         assert prediction is None or printed.is_printed_as(predictions[at], prediction)
@@ -271,7 +277,8 @@ def options_of_commands(way):
     [
         *((name, options_in_python) for name in awkward.NAMES),
         *product(
-            ["lightgbm-3", "linear-0", "nulls-xgboost"], [options_on_dask, options_of_commands]
+            ["lightgbm-3", "linear-0", "nulls-xgboost", "offset-xgboost"],
+            [options_on_dask, options_of_commands],
         ),
     ],
 )
@@ -388,7 +395,7 @@ def letters_of_commands(way):
 #: The Python calls are tried on every model. The other ways only carry their results.
 LETTER_WAYS = [(name, letters_of_python_calls) for name in awkward.NAMES] + [
     (name, way_out)
-    for name in ("xgboost-3", "lightgbm-0", "imputed-xgboost", "scorecard-2")
+    for name in ("xgboost-3", "lightgbm-0", "imputed-xgboost", "scorecard-2", "offset-xgboost")
     for way_out in (
         letters_of_a_batch,
         letters_of_dask,
@@ -404,7 +411,8 @@ def check_letter(case, rows, letter):
     assert printed.is_printed_as(own, letter.prediction)
     assert not {member for members in GROUPS.values() for member in members} & set(letter.codes)
     mixed = case.X.copy()
-    for column in (member for code in letter.codes for member in GROUPS.get(code, [code])):
+    fixed = [*letter.codes, *filter(None, [case.offset])]
+    for column in (member for code in fixed for member in GROUPS.get(code, [code])):
         mixed[column] = rows[column].iloc[[letter.row] * len(mixed)].set_axis(mixed.index)
     others = np.array(printed.predictions(case.source, mixed))
     agree = others == own if case.tolerance is None else abs(others - own) <= case.tolerance

@@ -171,6 +171,22 @@ def test_strength_gives_the_comparison_rows_the_rows_offset(library, classes):
         assert line["strength"] == float(explainer.strength(row, cited)) == share
 
 
+def test_a_rule_covers_only_its_own_offset_and_a_rule_of_thumb_any():
+    source, X, explainer = case("xgboost", 2)
+    reason, row = explainer.why(X.iloc[0]), X.iloc[0]
+    assert reason.rule.matches(X).tolist() == [True] + [False] * (len(X) - 1)
+    alike = X.assign(exposure=row.exposure)
+    assert set(source.predict(alike[reason.rule.matches(alike)])) == {reason.prediction}
+    with pytest.raises(wp.WhyproofError, match="lacks the offset 'exposure'"):
+        reason.rule.matches(X[[*VALUES]])
+    assert explainer.why_not(row).to_dict()["example"]["exposure"] == row.exposure
+    thumb = explainer.rule_of_thumb(row, precision=0.7)
+    covered = source.predict(X[thumb.rule.matches(X)])
+    assert "exposure" not in thumb.features
+    assert 0 < thumb.agreeing <= (covered == reason.prediction).sum()
+    assert thumb.rows - thumb.agreeing <= (covered != reason.prediction).sum()
+
+
 def test_an_audit_tells_rows_apart_by_their_offset_and_is_stored_with_it(tmp_path):
     source, X, explainer = case("xgboost", 2)
     rows = X.iloc[[0] * 3].assign(exposure=[-30.0, X.exposure[0], 30.0]).reset_index(drop=True)

@@ -34,6 +34,7 @@ from sklearn.preprocessing import (
 
 import pipeline_zoo
 import zoo
+from production import Production
 
 TOWNS = ["Köln", "東京", "Łódź", "Nice", "Bern", "Gent", "Cork", "Graz", "Oslo", "Riga"]
 #: Every identity number starts with this, which no output may hold.
@@ -50,7 +51,7 @@ PIPELINES = [f"{steps}-{kind}" for steps in ("imputed", "nulls") for kind in pip
 LINEAR = ["linear-0", "scorecard-2"]
 NAMES = BARE + PIPELINES + LINEAR + ["nulls-logistic", "libraries-lightgbm"]
 COMBINED = ["calibrated-2", "folds-2", "vote-2", "bag-3", "target-0", "isolation-2"]
-NAMES += COMBINED
+NAMES += [*COMBINED, "offset-xgboost"]
 
 
 @dataclass(eq=False)
@@ -61,6 +62,12 @@ class Case:
     X: pd.DataFrame
     unseen: dict
     tolerance: float | None = None
+    offset: str | None = None
+
+    @property
+    def estimator(self):
+        """What whyproof is given. With an `offset`, the source is its use in production."""
+        return self.source.estimator if self.offset else self.source
 
     @property
     def rows(self):
@@ -102,6 +109,11 @@ def case(name):
     first, second = name.split("-")
     if first == "libraries":
         return _other_libraries(second)
+    if first == "offset":
+        inner = case(f"imputed-{second}")
+        X = inner.X.assign(margin=np.random.default_rng(0).normal(size=len(inner.X)) / 2)
+        source = Production(clone(inner.source), "margin").fit(X, inner.source.predict(inner.X))
+        return Case(source, X, inner.unseen, offset="margin")
     if name in COMBINED:
         return _combined(first, int(second))
     if name in LINEAR:

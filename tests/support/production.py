@@ -16,6 +16,10 @@ class Production:
     estimator: object
     offset: str | list[str]
 
+    @property
+    def classes_(self):
+        return self.estimator.classes_
+
     def fit(self, frame, y):
         """Steps see no offset, and the last one gets it under its library's name."""
         if hasattr(self.estimator, "steps"):
@@ -44,6 +48,10 @@ class Production:
         else:
             shares = final.predict_proba(self._pool(frame))
         return shares[:, 1] if shares.shape[1] == 2 else shares
+
+    def predict_proba(self, frame):
+        shares = self.probability(frame)
+        return np.column_stack([1 - shares, shares]) if shares.ndim == 1 else shares
 
     def predict(self, frame):
         final, X, offset = self._parts(frame)

@@ -186,7 +186,7 @@ class Subject:
         if model.classes is None:
             outcome = f"within {outcome_text(self.scope.tolerance)} of {outcome}"
         conditions = {names[at]: condition(each, box.cells(at)) for at, each in values.items()}
-        conditions |= {name: only(name, value) for name, value in held_offset(self._model).items()}
+        conditions |= {name: only(value) for name, value in held_offset(self._model).items()}
         return Rule(conditions, outcome, self._settings.model.layout, widest, provisos)
 
     def _nearest(self, query: RowQuery, point: Cells) -> Cells:

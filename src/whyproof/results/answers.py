@@ -62,7 +62,11 @@ class Rule(Mapping[str, Condition]):
         matches = np.ones(len(rows), dtype=np.bool_)
 
         def column(name: str) -> Column:
-            return rows.columns[self._layout.position_of(name, "the rule")]
+            if name in self._layout.names:
+                return rows.columns[self._layout.position_of(name, "the rule")]
+            if name not in rows.names:
+                raise WhyproofError(f"X lacks the offset {name!r}, which the rule names; add it.")
+            return rows.columns[rows.names.index(name)]
 
         for name, condition in self.items():
             matches &= condition.matches(name, column(name))
@@ -244,7 +248,9 @@ class ChangedRow(_Answer):
         return text if moved is None else f"{text} ({moved})"
 
     def _change_data(self) -> dict[str, Any]:
-        columns = zip(self.domain, self._example().items(), strict=True)
+        example = self._example()
+        names = [*self.domain, *example.columns[len(self.domain) :]]  # an offset may follow
+        columns = zip(names, example.items(), strict=True)
         return {
             "changes": {
                 name: {"from": old, "to": new} for name, (old, new) in self.changes.items()

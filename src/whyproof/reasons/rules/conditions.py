@@ -160,10 +160,9 @@ def condition(options: CellValues, chosen: Bools) -> Condition:
     return Interval(low, high, missing, short_low, short_high, whole, options, codes)
 
 
-def only(name: str, number: float) -> Interval:
+def only(number: float) -> Interval:
     """The condition that a column which is no feature has just this number."""
-    values = Choices(NumericFeature(name, np.empty(0)), (number,), missing=False)
-    return Interval(number, number, False, number, number, False, CellValues(values, number, 1))
+    return Interval(number, number, False, number, number, False, None)
 
 
 def _rest(options: CellValues, chosen: Bools) -> Literal["all", "known", "listed"]:
