@@ -43,8 +43,12 @@ class Task(NamedTuple):
 
 
 TASKS = {
-    "adult": Task(partial(with_categories, "adult"), 3, 0.98),
-    "german-tuned": Task(partial(with_categories, "german_credit", **TUNED), 5, 0.95),
+    "adult": Task(partial(with_categories, "adult", shuffled=True), 3, 0.98),
+    "german-tuned": Task(
+        partial(with_categories, "german_credit", shuffled=True, **TUNED), 5, 0.95
+    ),
+    # The same data split another way gives a model with far more features that hardly ever help.
+    "german-tuned-unshuffled": Task(partial(with_categories, "german_credit", **TUNED), 5, 0.95),
     "spambase-tuned": Task(partial(workload, "spambase", "xgboost", **TUNED), 50, 0.9),
     "digits": Task(partial(workload, "digits", "xgboost"), 50, None),
 }

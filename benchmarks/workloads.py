@@ -71,14 +71,17 @@ def workload(data: str, library: str, **settings: Any) -> Workload:
     return Workload(model, train, test)
 
 
-def with_categories(data: str, **settings: Any) -> Workload:
-    """XGBoost on a CSV file's own categories."""
+def with_categories(data: str, shuffled: bool = False, **settings: Any) -> Workload:
+    """XGBoost on a CSV file's own categories. Unless `shuffled`, its first 100 rows are unseen."""
     import xgboost
 
     X, y = data_set(data)
     texts = pd.read_csv(DATA / f"{data}.csv").iloc[:, :-1].set_axis(X.columns, axis=1)
     X = X.assign(**texts.select_dtypes(exclude="number").astype("category"))
     model = xgboost.XGBClassifier(enable_categorical=True, n_jobs=1, random_state=0, **settings)
+    if shuffled:
+        train, test, train_y, _ = train_test_split(X, y, test_size=0.2, random_state=0)
+        return Workload(model.fit(train, train_y), train, test)
     return Workload(model.fit(X[100:], y[100:]), X[100:], X[:100])
 
 

@@ -1,6 +1,7 @@
 """Proofs about groups of features, against the brute force."""
 
 import itertools
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -145,23 +146,48 @@ def test_relevant_members_do_not_make_their_group_relevant():
         explainer.why_not([0] * 4, keep=["a"], groups={"ab": ["a", "b"]})
 
 
+def count_refuted(setting, has_groups, knows_contrasts, rows):
+    """How often dominance refutes a unit that may matter, once each is seen to be irrelevant."""
+    refuted = 0
+    for at, row, truth in setting.rows(rows):
+        case = Grouped(setting, at)
+        truth = case.truth if has_groups else truth
+        query = search_about(setting.explainer, row, case.groups if has_groups else None).query
+        tested = query.scope.tested
+        evidence = Evidence(query, np.ones(len(tested), dtype=bool))
+        rivals = Rivals(evidence)
+        for contrast in truth.contrasts if knows_contrasts else ():
+            evidence.flip(evidence.mask(np.isin(tested, list(contrast))))
+        for (k, unit), steps in itertools.product(enumerate(evidence.features), (50, 10**6)):
+            if rivals.changes_that_pay(k, evidence.everything, steps) is None:
+                assert tested[unit] in truth.irrelevant
+                refuted += query.may_matter[unit]
+    return refuted
+
+
 @pytest.mark.parametrize("has_groups", [False, True])
 @pytest.mark.parametrize("knows_contrasts", [False, True])
 def test_dominance_refutes_irrelevant_units_only(has_groups, knows_contrasts):
-    refuted = 0
-    for name in [name for name in SETTINGS if not name.startswith("tree")]:
-        setting = build(name)
-        for at, row, truth in setting.rows(12):
-            case = Grouped(setting, at)
-            truth = case.truth if has_groups else truth
-            query = search_about(setting.explainer, row, case.groups if has_groups else None).query
-            tested = query.scope.tested
-            evidence = Evidence(query, np.ones(len(tested), dtype=bool))
-            rivals = Rivals(evidence)
-            for contrast in truth.contrasts if knows_contrasts else ():
-                evidence.flip(evidence.mask(np.isin(tested, list(contrast))))
-            for (k, unit), steps in itertools.product(enumerate(evidence.features), (50, 10**6)):
-                if rivals.changes_that_pay(k, evidence.everything, steps) is None:
-                    assert tested[unit] in truth.irrelevant
-                    refuted += query.may_matter[unit]
-    assert refuted > 20
+    ensembles = [build(name) for name in SETTINGS if not name.startswith("tree")]
+    assert sum(count_refuted(each, has_groups, knows_contrasts, 12) for each in ensembles) > 20
+
+
+@pytest.mark.kernels
+def test_dominance_on_numbers_categories_and_missing_values():
+    setting = build("xgboost, categories")
+    assert sum(count_refuted(setting, each, each, 6) for each in (False, True)) > 0
+
+
+def test_answers_about_groups_print_and_are_stored():
+    values = {name: [0, 1] for name in "abc"}
+    explainer = wp.Explainer(wp.from_function(lambda p: int(p[0] and p[1]), values))
+    row, groups = [0, 0, 0], {"all": ["a", "b", "c"]}
+    calls = explainer.why, explainer.why_not, explainer.relevance
+    reason, contrast, relevance = (pickle.loads(pickle.dumps(f(row, groups=groups))) for f in calls)
+    assert reason.to_dict()["features"] == contrast.to_dict()["features"] == ["all"]
+    assert len(reason.rule) == 1
+    assert list(contrast.to_dict()["changes"]) == ["a", "b"]
+    assert "all" in repr(relevance)
+    assert relevance.witness("all").changes == {"a": (0, 1), "b": (0, 1)}
+    with pytest.raises(wp.WhyproofError, match="all"):
+        relevance.witness("a")

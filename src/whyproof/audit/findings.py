@@ -45,7 +45,7 @@ TESTS = (*FAULTS, "top_sufficient")
 #: The tests that say nothing about codes that come without scores.
 SCORE_TESTS = tuple(test for test in FAULTS if test != "irrelevant_cited")
 #: The work that a row of an ensemble may take once its cited units are decided, as a `Budget`
-#: counts it: less than a second.
+#: counts it: about a second at most.
 WORK_PER_ROW = 800_000
 
 
@@ -114,7 +114,9 @@ def _proofs(
     if thorough or search.is_single_graph:
         search.decide_needed(lambda relevant, irrelevant: ~relevant & ~irrelevant, None)
     elif worth is not None:
-        search.decide_needed(worth, WORK_PER_ROW)
+        # Where no feature can be refuted, a long search seldom decides a test.
+        can_refute = search.query.query.is_linear
+        search.decide_needed(worth, WORK_PER_ROW if can_refute else WORK_PER_ROW // 3)
     restart()
     proved = search.relevance_so_far()
     relevant, undecided = scope.spread(proved.relevant), scope.spread(proved.undecided)
