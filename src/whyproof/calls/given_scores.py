@@ -22,7 +22,6 @@ from whyproof.model.grouping import Grouping
 from whyproof.model.model import Model
 from whyproof.model.offsets import awaits_offset
 from whyproof.model.rows import Layout, Rows
-from whyproof.readers.pipelines.folded_model import FoldedModel
 from whyproof.results.attribution import Attribution
 
 #: Rounding error allowed for, as a share of a row's total absolute score. Other tools often
@@ -255,7 +254,7 @@ def _doubt_of_data(model: Model, rows: Rows, data: Any, names: list[Any], first:
         return None
     data = data[:, model.layout.positions(names, "attribution")] if names else data
     source = model.source if awaits_offset(model) else model
-    return other_values(model.features, rows, data, first, isinstance(source, FoldedModel))
+    return other_values(model.features, rows, data, first, source.layout.depends_on_types)
 
 
 def score_lines(

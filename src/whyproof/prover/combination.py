@@ -23,16 +23,15 @@ from whyproof.model.decision.demands import TotalOfTerms, demands
 from whyproof.model.decision.regions import Region, Regions
 from whyproof.model.decision.rule import Goal
 from whyproof.model.model import Model
-from whyproof.prover.box import Box, Space
-from whyproof.prover.branch_and_bound import BranchAndBound
+from whyproof.prover.box import Space
 from whyproof.prover.ensemble import KEPT_GOALS, Ensemble, EnsembleQuery, Relaxation
-from whyproof.prover.leaf_masks import LeafMasks, build_masks
 from whyproof.prover.member_tables import MemberTables
-from whyproof.prover.pruning import PrunedTrees
 from whyproof.prover.query import Query
 from whyproof.prover.replay import CELLS_PER_SLICE, Replay
 from whyproof.prover.rounding import Objective
-from whyproof.prover.scored_trees import LARGEST_MASKS, WORDS_PER_NODE, ScoredTrees, TooLarge
+from whyproof.prover.scored_trees import (
+    ScoredTrees,
+)
 from whyproof.runtime.deadline import Deadline
 
 #: The tables of so many goals are kept. A regressor has a goal for each row.
@@ -49,11 +48,11 @@ class CombinedReplay(Replay):
 
     def measured_from(self, own: Cells) -> Self:
         """Allow for the error of the prediction at `own`, from which a tolerance is measured."""
-        if self._rule.verdict is None and self._rule.has_margin and not self.goal.inside:
+        if self._rule.verdict is None and self._rule.has_margin:
             sums = self.sums(own)[None]
             low, high = self._rule.value.bounds(sums, sums)
-            growth = float(high[0] - low[0]) * (1 if self._surely else -1)
-            self.goal = Goal(self.goal.low - growth, self.goal.high + growth, inside=False)
+            growth = float(high[0] - low[0]) * (1 if self.goal.inside != self._surely else -1)
+            self.goal = Goal(self.goal.low - growth, self.goal.high + growth, self.goal.inside)
         return self
 
     def decision_value(self, point: Cells) -> float:
@@ -106,25 +105,6 @@ class _CombinedRegions(Regions):
         return bool(cast(CombinedRule, self._rule).reaches(goal, lows[None], highs[None])[0])
 
 
-class _MemberTrees(ScoredTrees):
-    """Every search of them carries its objective's tables in its masks."""
-
-    def borrow(self, objective: Objective, box: Box, near: Cells) -> BranchAndBound:
-        """A search that can only climb."""
-        search, tables = super().borrow(objective, box, near), cast(MemberTables, objective.tables)
-        return search._replace(masks=search.masks._replace(tables=tables.for_climbing()))
-
-    def _masks_of(
-        self, box: Box, objective: Objective, whole: Bools, deadline: Deadline
-    ) -> LeafMasks | None:
-        pruned = PrunedTrees(self.scores, box, deadline)
-        if (tables := cast(MemberTables, objective.tables).for_box(pruned)) is None:
-            return None
-        if pruned.mask_words > max(LARGEST_MASKS, WORDS_PER_NODE * len(self.scores.best)):
-            raise TooLarge
-        return build_masks(pruned, whole)._replace(tables=tables)
-
-
 class Combination(Ensemble):
     """What all queries about a combination share."""
 
@@ -153,7 +133,7 @@ class Combination(Ensemble):
         scale = tables.scales[0]._replace(weights=weights)
         margin = max(int(self.rounding.highest_score(scale) * 1e-3), 1)
         objective = Objective(scale, tables.least, tables.likely, margin, tables)
-        trees = _MemberTrees(self.space, tables.scores, is_lasting=False)
+        trees = ScoredTrees(self.space, tables.scores, is_lasting=False)
         return Relaxation(Region(weights[None], np.array([-np.inf])), np.ones(1), objective, trees)
 
 

@@ -9,7 +9,6 @@ The members' scores are weighted so that a unit is worth about the same in each.
 the hill climb and the choice of splits.
 """
 
-import math
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -166,8 +165,9 @@ def _table(
 
 def _likely(tables: list[tuple[Longs, Floats]], tops: list[int], floor: float) -> int:
     lows, highs = np.array([(worths[0], worths[-1]) for _, worths in tables]).T
-    share = np.clip((floor - lows.sum()) / ((highs - lows).sum() or math.inf), 0, 1)
-    wanted = zip(tables, lows + np.nan_to_num(share) * (highs - lows), tops, strict=True)
+    span = (highs - lows).sum()
+    share = np.clip(floor - lows.sum(), 0, span) / (span or 1.0)
+    wanted = zip(tables, lows + share * (highs - lows), tops, strict=True)
     return sum(
         min(int(knots[max(worths.searchsorted(worth, "right") - 1, 0)]), top)
         for (knots, worths), worth, top in wanted

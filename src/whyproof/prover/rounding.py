@@ -82,6 +82,11 @@ class Objective(NamedTuple):
     margin: int
     tables: "MemberTables | None" = None
 
+    @property
+    def likely(self) -> int:
+        """For guesses: the score from which a point tends to be a witness."""
+        return self.threshold if self.tables is None else self.enough
+
 
 class RoundingAllowance:
     """How large the sums of an ensemble get, and how far the source's rounding can move them.

@@ -64,7 +64,9 @@ class ScoredTrees:
             search = BranchAndBound.of(self.space, climber, self._shared_masks)
         self.space.direct(place)(self.space.traced, search.climber, box.words, near)
         search.restart(objective.threshold, objective.enough)
-        return search
+        if objective.tables is None:
+            return search
+        return search._replace(masks=NO_MASKS._replace(tables=objective.tables.for_climbing()))
 
     def give_back(self, search: BranchAndBound) -> None:
         """Keep a borrowed search for the next box."""
@@ -136,12 +138,13 @@ class ScoredTrees:
         """The masks of a box, or `None` if even its best leaves fall short."""
         pruned = PrunedTrees(self.scores, box, deadline)
         deadline.spend(len(pruned.nodes) // NODES_PER_WORK)
-        if pruned.most < objective.threshold:
+        tables = objective.tables and objective.tables.for_box(pruned)
+        if pruned.most < objective.threshold or (objective.tables and tables is None):
             return None
         if pruned.mask_words > max(LARGEST_MASKS, WORDS_PER_NODE * len(self.scores.best)):
             raise TooLarge
         deadline.check()
-        return build_masks(pruned, whole)
+        return build_masks(pruned, whole)._replace(tables=tables)
 
     @cached_property
     def _shared_masks(self) -> LeafMasks:

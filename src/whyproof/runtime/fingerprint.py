@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,10 @@ def _pieces(value: Any) -> Iterator[bytes]:
         yield from _pieces([value.values, value.base_values, value.feature_names])
     elif is_dataclass(value):
         yield from _pieces(compared_fields(value))
+    elif isinstance(value, partial):
+        yield from _pieces([value.func, value.args, value.keywords])
+    elif hasattr(value, "get_params"):  # a fitted transformer, whose repr shows only its settings
+        yield from _pieces(sorted(vars(value).items()))
     elif isinstance(value, Mapping | pd.Series):
         yield from _pieces(list(value.items()))
     elif isinstance(value, set | frozenset):

@@ -34,3 +34,23 @@ def test_predictions_and_reasons_are_the_sources(name):
             assert len(contrast.features) == min(map(len, truth.contrasts))
             change = float(source.predict(contrast.example)[0]) - space.predictions[at]
             assert abs(change) > (tolerance or 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        *(("isotonic folds of lightgbm", None), ("hard vote", None), ("stack", None)),
+        *(("mean of a logarithm", "lower"), ("stacked regressors", "higher")),
+    ],
+)
+def test_recourse_is_the_nearest_change_that_the_source_has(name, target):
+    case = combined_zoo.case(name)
+    X, points, tolerance = case.X.astype(int), case.space.points, target and 0.4
+    explainer = wp.Explainer(case.source, X, tolerance=tolerance, time_limit=None)
+    for at in range(0, len(points), 43):
+        change = case.space.predictions - case.space.predictions[at]
+        is_wanted = {None: change != 0, "lower": change < -0.4, "higher": change > 0.4}[target]
+        distances = abs(points - points.iloc[at]).sum(axis=1)[is_wanted] / 3
+        row = points.iloc[[at]].astype(int)
+        found = explainer.recourse(row, distance="range", order=(), target=target)
+        assert [each.distance for each in found] == pytest.approx(sorted(distances)[:1])

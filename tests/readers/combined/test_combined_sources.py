@@ -1,5 +1,7 @@
 """Combinations on awkward columns, in Pipelines and files; their scores; and what is refused."""
 
+import copy
+
 import joblib
 import numpy as np
 import pandas as pd
@@ -21,6 +23,8 @@ import whyproof as wp
 import zoo
 from combined_zoo import calibrated, member, members
 from pipeline_zoo import final
+from whyproof.runtime import fingerprint as fingerprints
+from whyproof.runtime.fingerprint import fingerprint
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -320,3 +324,19 @@ def test_a_refusal_names_the_cause_and_attribution_remains(source, classes, mess
 def test_an_unfitted_combination_is_named(source):
     with pytest.raises(wp.WhyproofError, match=f"this {type(source).__name__} is not fitted"):
         wp.load(source)
+
+
+@pytest.mark.parametrize("name", ["isotonic folds of xgboost", "stack", "scaled target"])
+def test_a_fingerprint_follows_what_was_fitted_and_no_address(name):
+    """A resumed batch and a stored audit know their model by it."""
+    source = combined_zoo.case(name).source
+    changed, own = copy.deepcopy(source), fingerprint(wp.load(source))
+    assert fingerprint(wp.load(changed)) == own
+    assert b" at 0x" not in b"".join(fingerprints._pieces(wp.load(source)))
+    if name == "scaled target":
+        changed.transformer_.mean_ += 1e-9
+    elif name == "stack":
+        changed.final_estimator_.intercept_ += 1e-9
+    else:
+        changed.calibrated_classifiers_[1].calibrators[0].fit(*np.float32([[0.2, 0.9], [0, 1]]))
+    assert fingerprint(wp.load(changed)) != own

@@ -9,7 +9,7 @@ Below, u is the unit roundoff of the precision in which the source computes the 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -100,17 +100,32 @@ class _Interpolation(Curve):
         return lower, np.where(first < end, np.maximum(upper, self.peaks[end - 1]), upper)
 
 
+@dataclass(frozen=True, eq=False)
+class _SingleInterpolation:
+    """In float32, SciPy interpolates by a formula that depends on its version, so it is called."""
+
+    knots: Values
+    levels: Values
+
+    def __call__(self, values: Values) -> Values:
+        inside = values.astype(np.float32).clip(self.knots[0], self.knots[-1])
+        return self._between(inside).astype(np.float32)
+
+    @cached_property
+    def _between(self) -> Any:
+        from scipy.interpolate import interp1d
+
+        return interp1d(self.knots, self.levels)
+
+
 def isotonic(knots: Values, levels: Values) -> Curve:
     """scikit-learn's isotonic calibrator: straight between the knots, and flat beyond them."""
     if knots.dtype == np.float64 or len(knots) == 1:
         function = partial(np.interp, xp=knots.astype(np.float64), fp=levels.astype(np.float64))
         peaks = np.maximum.accumulate(function(np.nextafter(knots.astype(np.float64), -np.inf)))
         return _Interpolation(function, knots=knots, levels=levels, peaks=peaks)
-    from scipy.interpolate import interp1d
-
-    share = INTERPOLATION_WOBBLE * roundoff(True)
-    function = partial(_interpolate_singles, interp1d(knots, levels), knots[0], knots[-1])
-    return Curve(function, wobble=float(np.finfo(np.float32).tiny), relative_wobble=share, least=0)
+    tiny, share = float(np.finfo(np.float32).tiny), INTERPOLATION_WOBBLE * roundoff(True)
+    return Curve(_SingleInterpolation(knots, levels), wobble=tiny, relative_wobble=share, least=0)
 
 
 def sigmoid(a: float, b: float, of_logit: bool, single: bool) -> Curve:
@@ -157,10 +172,6 @@ def _softmax(beta: Any, logits: Callable[[Values], Values], column: int, values:
     scaled = beta * logits(values)
     powers = np.exp(scaled - np.maximum(scaled[:, :1], scaled[:, 1:]))
     return powers[:, column] / (powers[:, 0] + powers[:, 1])
-
-
-def _interpolate_singles(between: Any, first: Any, last: Any, values: Values) -> Values:
-    return between(values.astype(np.float32).clip(first, last)).astype(np.float32)
 
 
 def _one_less(values: Values) -> Values:

@@ -54,7 +54,7 @@ def demands(rule: CombinedRule, goal: Goal, sizes: Floats) -> list[Region | Tota
         sides = [(1.0, goal.low) if goal.low > -math.inf else (-1.0, _before(-goal.high))]
     else:
         sides = [(1.0, goal.high), (-1.0, _before(-goal.low))]
-    return [_demand(rule.outcome, sign, floor, sizes) for sign, floor in sides]
+    return [_demand(rule.outcome, sign, floor, sizes) for sign, floor in sides if floor < math.inf]
 
 
 def can_be_bounded(quantity: Quantity, width: int) -> bool:

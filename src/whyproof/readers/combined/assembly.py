@@ -35,7 +35,7 @@ from whyproof.readers.node_arrays import Damaged
 from whyproof.readers.pipelines.folded_model import FoldedModel
 from whyproof.readers.pipelines.input_layout import input_layout
 from whyproof.readers.pipelines.restating import restate
-from whyproof.readers.sklearn.wrappers import unwrap
+from whyproof.readers.sklearn.wrappers import Unwrapped, unwrap
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,26 +55,33 @@ def read_combination(source: Any, read: Callable[[Any, bool], Model]) -> Model:
 
     `read` is as for `Members`.
     """
-    members, parts = Members(read), unwrap(source)
+    parts = unwrap(source)
     try:
-        if is_tempered(parts.final):
-            [pair] = parts.final.calibrated_classifiers_
-            model = tempered(read(behind(parts.steps, pair.estimator), True), parts.final)
-            name = f"{type(parts.final).__name__} of {type(unwrap(pair.estimator).final).__name__}"
-            return replace(model, kind="Pipeline with " * bool(parts.steps) + name)
-        outputs = read_outputs(members, source)
+        model = _read_tempered(parts, read) if is_tempered(parts.final) else _read(source, read)
     except (Damaged, AttributeError, LookupError) as error:
         raise UnsupportedModel(
             f"this {type(parts.final).__name__} cannot be read ({error}); fit it again with the "
             "installed sklearn, or update whyproof."
         ) from error
-    found, kind = members.found, "Pipeline with " * bool(parts.steps) + outputs.kind
+    return replace(model, kind=f"Pipeline with {model.kind}") if parts.steps else model
+
+
+def _read_tempered(parts: Unwrapped, read: Callable[[Any, bool], Model]) -> Model:
+    [pair] = parts.final.calibrated_classifiers_
+    model = tempered(read(behind(parts.steps, pair.estimator), True), parts.final)
+    inner = unwrap(pair.estimator).final
+    return replace(model, kind=f"{type(parts.final).__name__} of {type(inner).__name__}")
+
+
+def _read(source: Any, read: Callable[[Any, bool], Model]) -> Model:
+    members = Members(read)
+    outputs, found = read_outputs(members, source), members.found
     notes = dict.fromkeys([*(note for each in found for note in each.model.notes), *members.notes])
     if len(found) == 1 and found[0].columns is None and outputs.score is found[0].score:
         model = replace(found[0].model, decision=_rule_of_one(found[0].model, outputs))
     else:
-        model = _joined(found, parts.final, outputs)
-    return replace(model, classes=outputs.classes, kind=kind, notes=tuple(notes))
+        model = _joined(found, unwrap(source).final, outputs)
+    return replace(model, classes=outputs.classes, kind=outputs.kind, notes=tuple(notes))
 
 
 def _rule_of_one(model: Model, outputs: Outputs) -> DecisionRule:

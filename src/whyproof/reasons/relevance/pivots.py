@@ -55,7 +55,7 @@ class PivotSearch:
     def __init__(self, evidence: Evidence, climber: HillClimber, objective: Objective) -> None:
         self._evidence, row = evidence, evidence.query.row
         climber.movable[:] = False
-        flips = max(objective.threshold, climber.total[0] + objective.margin // 2)
+        flips = max(objective.likely, climber.total[0] + objective.margin // 2)
         saved, numbers = np.zeros((len(row), 2), np.int64), np.array([flips, 0, 1], np.int64)
         scope, mates = evidence.query.scope, np.arange(len(row), dtype=np.int32)
         features = scope.members(evidence.features)

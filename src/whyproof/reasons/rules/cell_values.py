@@ -11,7 +11,7 @@ import numpy as np
 from whyproof.model.arrays import Bools, Floats, Longs
 from whyproof.model.domain import Choices, Range, Values, plain
 from whyproof.model.features import MISSING, CategoricalFeature, NumericFeature
-from whyproof.model.floats import FLOAT64_MAX
+from whyproof.model.floats import FLOAT64_MAX, floor32
 from whyproof.reasons.rules.decimals import learnt_cuts, short_value
 
 
@@ -171,13 +171,20 @@ class CellValues:
 
     @cached_property
     def last_resorts(self) -> tuple[Bools, Bools, Bools]:
-        """Cells that an example avoids: missing, codes, and fractions where all data is whole."""
+        """Cells that an example avoids: missing, codes, and fractions where all data is whole.
+
+        A cell so narrow that it holds no float32 counts as a fraction.
+        """
         missing, codes, fractions = np.zeros((3, len(self.cells)), dtype=np.bool_)
         missing[MISSING] = self.values.missing
         for cell in self.code_cells.values():
             codes[cell] = self.ends[0][cell - 1] > self.ends[1][cell - 1]
         if isinstance(self.values, Range) and self.values.looks_whole:
             fractions[1:] = np.ceil(self.ends[0]) > np.floor(self.ends[1])
+        if isinstance(self.values, Range):  # two members' cuts at one place can leave a sliver
+            least, greatest = self.ends
+            is_odd = self.is_single | (np.ceil(least) > np.floor(greatest))
+            fractions[1:] |= is_odd & (floor32(greatest) < least)
         missing[self.cell] = codes[self.cell] = fractions[self.cell] = False
         return missing, codes, fractions
 
