@@ -54,7 +54,8 @@ class Explainer:
     domain
         `{name: (low, high)}` or `{name: [values]}`: what a freed feature ranges over. By default,
         all that the model accepts. `"data"`, for all features or as one's limit, is the range or
-        the categories that `data` holds. A row's own value is always in it.
+        the categories that `data` holds. In `[-8, -7, (0, 83)]` the single values are special
+        codes. A row's own value is always in it.
     threshold
         `{class: p}`: of two classes, predict this one when its probability exceeds `p`. A bare
         number is for the second class.

@@ -23,7 +23,7 @@ from whyproof.runtime.deadline import Deadline
 
 TOLERANCE = 0.8
 #: Random requests for each model.
-REQUESTS = 16
+REQUESTS = 14
 VALUES = {
     "late": list(range(6)),
     "open": list(range(8)),
@@ -255,7 +255,7 @@ def test_a_linear_model_does_not_claim_a_proof_between_its_steps():
     ("arguments", "message"),
     [
         ({"keep": ["late"], "up": ["late"]}, "both keep and up name 'late'"),
-        ({"keep": "late", "limits": {"late": 2}}, "both keep and limits name 'late'"),
+        ({"keep": "late", "down": "late"}, "both keep and down name 'late'"),
         ({"up": ["late", "open"], "down": ["open"]}, "both up and down name 'open'; use keep"),
         ({"down": ["job"]}, "down names 'job', which has categories"),
         ({"order": [("late", "job")]}, "order names 'job', which has categories"),

@@ -124,3 +124,11 @@ def test_a_bad_mixed_domain_is_refused(limit, message):
     source, X, _ = case("tree")
     with pytest.raises(wp.WhyproofError, match=message):
         wp.Explainer(source, X, domain={"months": limit})
+
+
+def test_a_rule_of_thumb_takes_no_code_for_an_amount():
+    X = pd.DataFrame({"months": np.random.default_rng(0).choice([-8, -7, *range(12)], 400)})
+    source = DecisionTreeClassifier().fit(X, X.months.isin([-7, 0, 1, 2, 3, 4]))
+    explainer = wp.Explainer(source, X, domain={"months": [-8, -7, (0, 11)]})
+    conditions = [explainer.rule_of_thumb([months]).rule["months"] for months in (2, -7)]
+    assert [(each.low, each.high) for each in conditions] == [(0, 4), (-7, -7)]

@@ -39,8 +39,9 @@ class Changes:
         for pair in self.orders_in_data() if order is None else order:
             allowed &= ~self._breaks(self.points, *pair)
         for pair in map(list, linked):
-            seen = {*self._combinations(self.data[pair])}
-            is_seen = np.array([each in seen for each in self._combinations(self.points[pair])])
+            both = pd.concat([self.points[pair], self.data[pair]])
+            a, b = (pd.factorize(both[name], use_na_sentinel=False)[0] for name in pair)
+            is_seen = np.isin(*np.split(a * len(both) + b, [len(self.points)]))
             allowed &= is_seen | ~self.changed[pair].any(axis=1).to_numpy()
         return allowed
 
@@ -54,9 +55,6 @@ class Changes:
 
     def _breaks(self, table, a, b):
         return self.amounts(a, table[a]) > self.amounts(b, table[b])
-
-    def _combinations(self, table):
-        return map(tuple, table.astype(object).where(table.notna(), None).to_numpy().tolist())
 
     def _shifts(self, name, distance):
         if name not in self.numbers or pd.isna(self.row[name]):
@@ -76,9 +74,13 @@ def check_options(options, changes, is_wanted, count=1, **arguments):
     distances = changes.distances(**arguments)
     left = is_wanted & changes.allowed(**arguments)
     for option in options:
-        wanted = changes.row.to_dict() | {name: new for name, (_, new) in option.changes.items()}
-        is_same = Changes(changes.points, pd.Series(wanted, dtype=object), changes.data).changed
-        [at] = np.flatnonzero(~is_same.any(axis=1))
+        is_same = [
+            (column == option.changes[name][1])
+            if name in option.changes
+            else ~changes.changed[name]
+            for name, column in changes.points.items()
+        ]
+        [at] = np.flatnonzero(np.all(is_same, axis=0))
         assert left[at], (option, arguments)
         assert option.features == tuple(changes.changed.columns[changes.changed.iloc[at]])
         assert np.allclose([distances[at], distances[left].min()], option.distance, rtol=1e-6)

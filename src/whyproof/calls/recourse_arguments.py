@@ -63,7 +63,8 @@ def read_request(
     most = {at: reader.limit(at, each) for at, each in reader.by_feature(limits, "limits").items()}
     for argument, named in ("up", rising), ("down", falling), ("limits", most):
         reader.require_numbers(named, argument)
-        reader.refuse_both("keep", kept, argument, named, "leave it out of one")
+    reader.refuse_both("keep", kept, "up", rising, "leave it out of one")
+    reader.refuse_both("keep", kept, "down", falling, "leave it out of one")
     reader.refuse_both("up", rising, "down", falling, "use keep if it may not change")
     ordered = reader.pairs(order, "order")
     reader.require_numbers([at for pair in ordered or () for at in pair], "order")

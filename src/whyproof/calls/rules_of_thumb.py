@@ -16,10 +16,10 @@ from whyproof.errors import BadValue, WhyproofError, check_count
 from whyproof.measures.comparison_rows import shuffled
 from whyproof.measures.strength import is_same
 from whyproof.measures.thumb.beam_search import BeamSearch
-from whyproof.measures.thumb.candidates import LabelColumn, NumberColumn
+from whyproof.measures.thumb.candidates import ANY, LabelColumn, NumberColumn
 from whyproof.model.arrays import Bools
 from whyproof.model.blackbox import BlackBox
-from whyproof.model.domain import plain
+from whyproof.model.domain import Range, plain
 from whyproof.model.features import CategoricalFeature
 from whyproof.model.graphs import pack_cells
 from whyproof.model.rows import Rows
@@ -124,8 +124,16 @@ class ThumbRuleFinder:
             has_labels = isinstance(model.features[at], CategoricalFeature)
         if not has_labels and column.dtype.kind != "b":
             with suppress(BadValue):  # a black box's column of text
-                return NumberColumn(model.feature_names[at], column)
+                return NumberColumn(model.feature_names[at], column, self._amounts(at))
         return LabelColumn(column)
+
+    def _amounts(self, at: int) -> tuple[float, float]:
+        """The ends of a feature's ranges, on each side on which the domain has special codes."""
+        values = self.settings.domain[at] if self.settings.domain else None
+        if not isinstance(values, Range) or not values.codes:
+            return ANY
+        low, high = values.ranges[0][0], values.ranges[-1][1]
+        return low if values.low < low else ANY[0], high if values.high > high else ANY[1]
 
     @cached_property
     def _parts(self) -> tuple[_Part, _Part]:

@@ -29,6 +29,7 @@ QUANTILES = 32
 MOST_LABELS = 4
 #: The bound beyond the row's own value goes at most this share of the way to the next one.
 OWN_SLACK = 0.1
+ANY = -math.inf, math.inf
 
 
 class Bound(NamedTuple):
@@ -54,12 +55,17 @@ class Offer(NamedTuple):
 
 
 class NumberColumn:
-    """A column of numbers in the search rows."""
+    """A column of numbers in the search rows.
 
-    def __init__(self, name: str, column: Column) -> None:
-        self._name, self._numbers = name, as_numbers(name, column)
+    No bound reaches beyond the ends of the `amounts`, where a domain has its special codes. A row
+    with such a value gets the condition that it is just that.
+    """
+
+    def __init__(self, name: str, column: Column, amounts: tuple[float, float] = ANY) -> None:
+        self._name, self._numbers, self._amounts = name, as_numbers(name, column), amounts
         self._is_single = numpy_type(column.dtype) == np.float32
-        finite = np.sort(self._numbers[np.isfinite(self._numbers)])
+        is_amount = (amounts[0] <= self._numbers) & (self._numbers <= amounts[1])
+        finite = np.sort(self._numbers[np.isfinite(self._numbers) & is_amount])
         self._values = values = np.unique(finite)
         self._is_whole = bool(
             (values == values.round()).all() and (abs(values) < WHOLE_FLOATS).all()
@@ -73,8 +79,8 @@ class NumberColumn:
         highs = [self._high_after(at) for at in below.tolist() if 0 <= at < len(values) - 1]
         lows = [self._low_after(at) for at in above.tolist() if 0 <= at < len(values) - 1]
         self._highs, self._lows = np.array(highs), np.array(lows)
-        self._bounds = [*(Bound(-math.inf, high, False) for high in highs)]
-        self._bounds += [Bound(low, math.inf, False) for low in lows]
+        self._bounds = [*(Bound(amounts[0], high, False) for high in highs)]
+        self._bounds += [Bound(low, amounts[1], False) for low in lows]
         self._rows = self._meeting(self._bounds)
 
     def offer(self, own: Column, agrees: Bools) -> Offer:
@@ -86,13 +92,18 @@ class NumberColumn:
                 *(b._replace(missing=True) for b in self._bounds),
             ]
             return Offer(tests, np.vstack([self._gaps, self._rows | self._gaps]))
+        least, greatest = self._amounts
+        if not least <= value <= greatest:
+            code = [Bound(self._typed(value), self._typed(value), False)]
+            return Offer(code, self._meeting(code))
         met = np.flatnonzero(np.append(value <= self._highs, value >= self._lows))
-        tight = self._around(value)
+        tight = [Bound(max(a, least), min(b, greatest), False) for a, b, _ in self._around(value)]
         tests = [*(self._bounds[at] for at in met.tolist()), *tight]
         rows = np.vstack([self._rows[met], self._meeting(tight)])
         if self._gaps.any():
-            tests += [Bound(-math.inf, math.inf, False), *(b._replace(missing=True) for b in tests)]
-            rows = np.vstack([rows, pack_cells(~np.isnan(self._numbers)), rows | self._gaps])
+            present = [Bound(least, greatest, False)]
+            tests += [*present, *(b._replace(missing=True) for b in tests)]
+            rows = np.vstack([rows, self._meeting(present), rows | self._gaps])
         return Offer(tests, rows)
 
     def condition(self, tests: list[Bound], own: Column) -> Condition:

@@ -25,6 +25,8 @@ from whyproof.reasons.rules.decimals import short_value
 
 ABSENT = -math.inf
 DISTANCES = ("percentile", "range")
+#: An infinite distance would say that a cell is closed. No real shift comes near this.
+LARGEST_SHIFT = 1e100
 
 
 class Allowed(NamedTuple):
@@ -191,7 +193,9 @@ class Column:
         if self.is_category or own == ABSENT or not len(held):
             return np.ones(len(keys))
         if distance == "range":
-            return np.abs(keys - own) / (held[-1] - held[0] or np.abs(keys - own).max(initial=0))
+            moves, width = np.abs(keys / 2 - own / 2), held[-1] / 2 - held[0] / 2  # no overflow
+            with np.errstate(over="ignore"):
+                return np.minimum(moves / width, LARGEST_SHIFT) if width else np.ones(len(keys))
         # A row at either end of the way counts half, and so does passing no row at all.
         both = np.append(keys, own)
         halves = held.searchsorted(both, "left") + held.searchsorted(both, "right")

@@ -182,23 +182,22 @@ class RecourseSearch:
         is_open = {at: each.is_open & (each.distances <= reach) for at, each in moves.items()}
         if not all(cells.any() for cells in is_open.values()):
             return
-        free = {at: moves[at] for at in tested if np.count_nonzero(is_open[at]) > 1}
-        fixed = {at: each.nearest_cell for at, each in moves.items() if at not in free}
-        distances = {at: np.where(is_open[at], each.distances, 0) for at, each in free.items()}
-        unit = sum(float(each.max()) for each in distances.values()) / MOST_UNITS or 1.0
-        units = {at: (distances[at] / unit).astype(np.int64) + free[at].ranks for at in free}
-        costs = CellCosts(
-            problem.space, {k: units[at] for k, at in enumerate(tested) if at in free}
-        )
-        noise = sum(int(each.ranks.max()) + 1 for each in free.values())
-        spare = reach - sum(moves[at].distances[cell] for at, cell in fixed.items())
-        costs.limit = int(min(max(spare / unit, -MOST_UNITS), MOST_UNITS)) + noise + 1
+        # The others are untested, and are in the part because a relation may push them.
+        others = {at: moves[at].nearest_cell for at in moves.keys() - tested}
+        distances = [np.where(is_open[at], moves[at].distances, 0) for at in tested]
+        unit = sum(float(each.max()) for each in distances) / MOST_UNITS or 1.0
+        ranks = [moves[at].ranks for at in tested]
+        units = ((d / unit).astype(np.int64) + r for d, r in zip(distances, ranks, strict=True))
+        costs = CellCosts(problem.space, dict(enumerate(units)))
+        noise = sum(int(each.max()) + 1 for each in ranks)
+        spare = reach - math.fsum(moves[at].distances[cell] for at, cell in others.items())
+        costs.limit = int(min(max(spare / unit, -MOST_UNITS), 2 * MOST_UNITS)) + noise + 1
         if problem.within is not None:
-            moved = sum(bool(moves[at].ranks[cell]) for at, cell in fixed.items())
+            moved = sum(bool(moves[at].ranks[cell]) for at, cell in others.items())
             costs.most_changes = problem.within - moved
         box = problem.space.box([is_open[at] for at in tested])
         for point in self._query.cheaper_witnesses(box, costs, self._deadline):
-            cells = fixed | dict(zip(tested, point.tolist(), strict=True))
+            cells = others | dict(zip(tested, point.tolist(), strict=True))
             yield _change(moves, cells, point), noise * unit
 
     def _allowed(self, part: Part, at: int) -> Allowed:
