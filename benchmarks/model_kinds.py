@@ -30,7 +30,7 @@ from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScale
 from xgboost import XGBClassifier
 
 import whyproof as wp
-from workloads import MODELS
+from workloads import MODELS, TUNED, data_set
 
 DATA_SETS = ("german_credit", "adult")
 #: Rows whose reasons are checked, and rows whose attribution is timed.
@@ -112,8 +112,6 @@ def three_members() -> list[tuple[str, Any]]:
     return [("xgboost", xgboost()), ("lightgbm", lightgbm()), ("histogram", histogram)]
 
 
-TUNED = {"n_estimators": 300, "max_depth": 4, "learning_rate": 0.05}
-TUNED |= {"subsample": 0.8, "colsample_bytree": 0.8}
 ANCHOR = "tuned-xgboost"
 
 KINDS = {
@@ -146,7 +144,7 @@ def split(data: str, labels: str) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series
     """Training rows, unseen rows, and the training target as 0 and 1."""
     table = pd.read_csv(harness.DATA / f"{data}.csv")
     X, y = table.iloc[:, :-1].copy(), table.iloc[:, -1].astype("category").cat.codes.astype(int)
-    X.columns = X.columns.str.replace(r"\W", "_", regex=True)
+    X.columns = data_set(data)[0].columns
     for name in X.select_dtypes(exclude="number"):
         text = X[name].fillna("unknown").astype(object)
         forms = {"text": text, "category": text.astype("category")}

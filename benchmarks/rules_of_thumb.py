@@ -18,8 +18,7 @@ import pandas as pd
 from anchor.anchor_tabular import AnchorTabularExplainer
 
 import whyproof as wp
-from model_kinds import TUNED
-from workloads import workload
+from workloads import TUNED, workload
 
 DATA_SETS = dict.fromkeys(["german_credit", "adult", "spambase"])
 PRECISION = 0.95

@@ -59,9 +59,12 @@ class Interval:
         """Whether each value of the column with this name is in."""
         numbers = as_numbers(name, column)
         matches = (self.low <= numbers) & (numbers <= self.high)
-        if self._options is not None:
-            distinct, which = np.unique(numbers[matches], return_inverse=True)
-            matches[matches] = np.array([*map(self._options.holds, distinct.tolist())], bool)[which]
+        if (options := self._options) is not None:
+            own = [] if options.cell == MISSING else [float(options.own)]
+            if isinstance(options.values, Choices):
+                matches &= np.isin(numbers, [*options.values.values, *own])
+            else:
+                matches &= options.values.holds(numbers) | np.isin(numbers, own)
         if self.codes:  # a float32 column holds them rounded
             codes = np.array(self.codes, np.float32 if column.dtype == np.float32 else np.float64)
             matches |= np.isin(numbers, codes)
