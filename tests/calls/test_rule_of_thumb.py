@@ -124,7 +124,7 @@ def test_a_rule_that_falls_short_says_so():
     explainer = wp.Explainer(lambda frame: frame.sum(axis=1) / 100 + 0.5, X, threshold=0.5)
     thumb = explainer.rule_of_thumb(np.full(6, 0.1), size=1, precision=0.99)
     assert not thumb.reached
-    assert repr(thumb).endswith("[below the 99% that was asked for]")
+    assert repr(thumb).endswith("[below the aim of 99%]")
     assert json.loads(json.dumps(thumb.to_dict()))["text"] == repr(
         pickle.loads(pickle.dumps(thumb))
     )

@@ -78,7 +78,7 @@ class RuleOfThumb:
         text = f"{self.rule!r} ({self.agreeing:,} of {self.rows:,} such rows)"
         if self.reached or 2 * self.agreeing <= self.rows:
             return text
-        return f"{text}  [below the {100 * self.wanted_precision:g}% that was asked for]"
+        return f"{text}  [below the aim of {100 * self.wanted_precision:g}%]"
 
     def _repr_html_(self) -> str:
         measured = f"Measured on {self.measured_rows:,} rows that the search did not see. No proof."
