@@ -12,16 +12,8 @@ from typing import Any
 from whyproof.errors import UnsupportedModel, WhyproofError, listing
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.class_names import ClassNames, read_class_names
-from whyproof.model.domain import (
-    Domain,
-    DomainStatement,
-    Range,
-    Values,
-    build_domain,
-    is_observed,
-    limits_by_position,
-    unbounded_note,
-)
+from whyproof.model.domain import Domain, DomainStatement, Range, Values, unbounded_note
+from whyproof.model.domain_limits import build_domain, is_observed, limits_by_position
 from whyproof.model.first_class import with_first_threshold
 from whyproof.model.grouping import Grouping, read_groups
 from whyproof.model.linear.grid import unbounded_features

@@ -24,7 +24,7 @@ from whyproof.cli.option_groups import (
 from whyproof.cli.terminal import show_notes
 from whyproof.errors import WhyproofError
 from whyproof.explainer import Groups
-from whyproof.model.domain import OBSERVED
+from whyproof.model.domain_limits import OBSERVED
 from whyproof.model.model import Model
 from whyproof.model.offsets import offset_names, with_offset
 from whyproof.model.rows import Rows
