@@ -118,10 +118,11 @@ class RelevanceSearch:
             for k in members(self._wanted):
                 self._guess(self._rivals, k, STEPS * effort)
             # A refutation goes on where it stopped, so a short try for everyone wastes nothing.
-            for steps in (NODES * effort // 16, NODES * effort):
-                for k in members(self._wanted):
-                    self._refute(self._rivals, k, steps)
+            for k in members(self._wanted):
+                self._refute(self._rivals, k, NODES * effort // 16)
             self._list(SETS * effort)
+            for k in members(self._wanted):
+                self._refute(self._rivals, k, NODES * effort)
             effort = min(2 * effort, MOST_EFFORT)
 
     def _guess(self, rivals: Rivals, aim: int, steps: int) -> None:
