@@ -8,6 +8,7 @@ from whyproof.attribution.orderings.ordering import (
     Symmetric,
     Tiers,
 )
+from whyproof.attribution.references.dependent.conditional import Causal, Conditional
 from whyproof.attribution.references.standard import Background, Independent, TreePath, Uniform
 from whyproof.audit.families import Family, LinearForm
 from whyproof.calls.drawing import plot_model
@@ -36,7 +37,9 @@ __all__ = [
     "Background",
     "BadValue",
     "Categories",
+    "Causal",
     "Comparison",
+    "Conditional",
     "Contrast",
     "DomainStatement",
     "Explainer",

@@ -12,6 +12,7 @@ from whyproof.model.arrays import Bools, Cells, Floats, Ints, Longs
 from whyproof.model.domain import Domain
 from whyproof.model.floats import as_fraction
 from whyproof.model.rows import Column, Rows
+from whyproof.runtime.threads import core_count
 
 #: The most entries, features times mixes, of one `Mixes`.
 MOST_ENTRIES = 2**24
@@ -69,6 +70,17 @@ class Mixer(ABC):
     @abstractmethod
     def mix(self, row: EncodedRow, mixes: Mixes) -> Floats:
         """The outputs, (mixes, k)."""
+
+    def whole(self, row: EncodedRow, cells: Cells) -> Floats:
+        """The outputs, (lines, k), of lines in which each cell is the row's or a stand-in's."""
+        known, features = np.ascontiguousarray((cells == row.cells).T), np.arange(cells.shape[1])
+        stand_ins = np.where(known.T, 0, cells)  # the row's cell may be one that no stand-in has
+        mixes = Mixes(stand_ins, np.arange(len(cells) + 1), known, features.astype(np.int32))
+        return self.mix(row, mixes)
+
+    def threads(self, n_jobs: int | None) -> int:
+        """How many threads call it."""
+        return n_jobs or (core_count() if self.is_thread_safe else 1)
 
     def fractions(self, outputs: Floats) -> NDArray[Any]:
         """Outputs as exact numbers."""

@@ -76,6 +76,7 @@ class AttributeJob(Job):
             table,
             {
                 "what": what,
+                "fit": result.fit,
                 "rows": len(result),
                 "sizes": dict(zip(result.feature_names, sizes.tolist(), strict=True)),
                 "error": None if errors is None else float(errors.max(initial=0)),
@@ -91,6 +92,7 @@ class AttributeJob(Job):
         heading = printable(f"Attribution of {plain['what']}.")
         if errors:
             heading += f" Sampled, with standard errors up to {max(errors):.2g}."
+        heading += f" {plain['fit']}" if plain["fit"] else ""
         largest = (pd.Series(sizes) / max(rows, 1)).nlargest(SHOWN_FEATURES)
         frame = pd.DataFrame({"feature": largest.index, "mean |value|": largest.to_numpy()})
         return f"{heading}\n\n{table_text(frame)}"

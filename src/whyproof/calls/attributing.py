@@ -22,6 +22,7 @@ from whyproof.settings import Settings
 
 #: The prepared games that one explainer keeps.
 KEPT_GAMES = 4
+NOT_COVERED = "Standard errors cover the sampling, but not the error of that fit."
 
 
 class Attributor:
@@ -31,6 +32,7 @@ class Attributor:
         self.settings = settings
         self._outputs: dict[str, ModelOutput] = {}
         self._kept: dict[Hashable, RowGames] = {}
+        self._fits: dict[Hashable, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle leaves out what has been prepared."""
@@ -78,6 +80,7 @@ class Attributor:
             samples=orders,
             rows=rows.copy(),
             class_names=self.settings.class_names,
+            fit=games.fit and f"{games.fit} {NOT_COVERED}",
         )
 
     def game(
@@ -98,7 +101,9 @@ class Attributor:
     @cached_property
     def _without_offset(self) -> "Attributor":
         model = cast(OffsetModel, self.settings.model)
-        return Attributor(replace(self.settings, model=model.without_offset))
+        plain = Attributor(replace(self.settings, model=model.without_offset))
+        plain._fits = self._fits
+        return plain
 
     def _games_of(self, reference: Reference, setup: GameSetup, model: OffsetModel) -> RowGames:
         output = model_output(replace(self.settings, model=model), setup.output.name)
@@ -111,7 +116,7 @@ class Attributor:
 
     def _games(self, reference: Reference, output: str, players: Grouping, exact: bool) -> RowGames:
         """The reference's games, as an earlier call prepared them if its key says that it can."""
-        setup = GameSetup(self._output(output), players, exact)
+        setup = GameSetup(self._output(output), players, exact, self._fits)
         if awaits_offset(model := self.settings.model):
             plain = self._without_offset._games(reference, output, players, exact)
             return OffsetGames(setup, model, plain, partial(self._games_of, reference, setup))

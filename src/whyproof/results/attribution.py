@@ -69,6 +69,8 @@ class Attribution:
         The class, if this came from `for_class`.
     class_names
         What the classes are called in print.
+    fit
+        Under `Conditional` and `Causal`: what was fitted, in words. Otherwise `None`.
     """
 
     values: NDArray[Any]
@@ -86,6 +88,7 @@ class Attribution:
     rows: Rows
     target: Hashable = None
     class_names: ClassNames = field(default_factory=ClassNames)
+    fit: str | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -352,6 +355,7 @@ class Attribution:
             how = f"sampled from {self.samples:,} orders, standard errors up to {largest:.2g}"
         size = f"{len(self):,} row(s) x {len(self.feature_names):,} features"
         what = f"{self.reference!r}, {self.ordering!r}"
+        how += f". {self.fit}" if self.fit else ""
         return printable(f"Attribution of the {self.title}: {size}; {what}; {how}")
 
     def _preview(self) -> tuple[pd.DataFrame, str]:

@@ -245,7 +245,8 @@ class ModelGame(Game):
         self._games, self._row, self._holds_rows = games, row, holds_rows
         in_floats = games(False)
         output, model = in_floats.setup.output, in_floats.setup.output.settings.model
-        self.features, self._is_discrete = in_floats.setup.players.names, output.is_discrete
+        self.features, self._fit = in_floats.setup.players.names, in_floats.fit
+        self._is_discrete = output.is_discrete and self._fit is None
         everything = np.ones((1, len(self.features)), dtype=np.bool_)
         outputs = in_floats.coalition_values(row, everything)[0]
         labels = output.labels(len(outputs))
@@ -260,6 +261,10 @@ class ModelGame(Game):
                 "reference's rows; store its values, as wp.Game(dict(game.to_frame().to_numpy()))."
             )
         return vars(self) | {"_row": detached_rows(self._row)}
+
+    def __repr__(self) -> str:
+        note = f"\nIts values, ranges and signs are estimates. {self._fit}" if self._fit else ""
+        return super().__repr__() + note
 
     def __copy__(self) -> Self:
         return self  # A game never changes, and copying would otherwise go through `__getstate__`.

@@ -52,6 +52,10 @@ class GraphMixer(Mixer):
         """The outputs of whole rows."""
         return self._of_sums(self._model.sums(cells))
 
+    def whole(self, row: EncodedRow, cells: Cells) -> Floats:
+        """Cells are all that the model needs to know of the row."""
+        return self.outputs(cells)
+
     def mix(self, row: EncodedRow, mixes: Mixes) -> Floats:
         """The outputs of the mixes."""
         count, start = mixes.known.shape[1], self._model.decision.start

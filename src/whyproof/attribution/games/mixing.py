@@ -17,6 +17,7 @@ from whyproof.attribution.games.row_games import (
     MOST_COALITIONS,
     GameSetup,
     RowGames,
+    run_in_parts,
 )
 from whyproof.attribution.mixers import EncodedRow, Mixer, Mixes
 from whyproof.attribution.orderings.lattice import Lattice
@@ -30,7 +31,7 @@ from whyproof.errors import WhyproofError
 from whyproof.model.arrays import Bools, Ints, Longs
 from whyproof.model.rows import Rows
 from whyproof.runtime.jit import kernel
-from whyproof.runtime.threads import core_count, run_tasks
+from whyproof.runtime.threads import run_tasks
 
 Part = TypeVar("Part")
 
@@ -84,8 +85,7 @@ class MixingGames(RowGames):
         super().__init__(setup)
         self._mixer, self._stand_ins = mixer, stand_ins.restricted(mixer.used)
         self._player_of, self._exact = setup.players.unit_of, setup.exact
-        n_jobs = setup.output.settings.n_jobs
-        self._threads = n_jobs or (core_count() if mixer.is_thread_safe else 1)
+        self._threads = mixer.threads(setup.output.settings.n_jobs)
 
     @property
     def base(self) -> NDArray[Any]:
@@ -184,23 +184,10 @@ class MixingGames(RowGames):
         combine: Callable[[EncodedRow, list[Part]], Any],
         results: NDArray[Any],
     ) -> None:
-        """Do each part of the work for each row, and combine a row's parts in their order."""
-        mixer, count = self._mixer, len(work.parts)
-        cells = mixer.encode(rows)
+        row_at = partial(self._mixer.encoded_row, rows, self._mixer.encode(rows))
         if len(rows):
-            self._refuse_hours(work, mixer.encoded_row(rows, cells, 0), len(rows))
-        unfinished: dict[int, dict[int, Part]] = {}
-
-        def run(task: int) -> None:
-            at, part = divmod(task, count)
-            done = unfinished.setdefault(at, {})
-            row = mixer.encoded_row(rows, cells, at)
-            done[part] = do(row, work.parts[part])
-            if len(done) == count:  # two threads may both get here, and write the same
-                unfinished.pop(at, None)
-                results[at] = combine(row, [done[part] for part in range(count)])
-
-        run_tasks(run, range(len(rows) * count), self._threads, "Attributing")
+            self._refuse_hours(work, row_at(0), len(rows))
+        run_in_parts(row_at, work.parts, do, combine, results, self._threads)
 
     def _refuse_hours(self, work: AllMixes | SampledWalks, row: EncodedRow, rows: int) -> None:
         mixes = work.prepare(row, work.parts[(len(work.parts) - 1) // 2])[0]

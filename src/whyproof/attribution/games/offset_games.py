@@ -41,6 +41,11 @@ class OffsetGames(RowGames):
         return self._plain.base
 
     @property
+    def fit(self) -> str | None:
+        """The fit, which is the same for every offset."""
+        return self._plain.fit
+
+    @property
     def active(self) -> Ints:
         """The players that a game may depend on."""
         return self._plain.active

@@ -5,9 +5,10 @@ values, for the references whose stand-ins depend on nothing that is known.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,9 @@ from whyproof.model.grouping import Grouping
 from whyproof.model.rows import Rows
 from whyproof.runtime.threads import run_tasks
 
+Row = TypeVar("Row")
+Part = TypeVar("Part")
+
 #: Coalitions are all evaluated if they are this few, whatever each one costs.
 FEW_COALITIONS = 2**10
 #: No more than this are ever evaluated for a row's values.
@@ -32,11 +36,15 @@ MOST_COALITIONS = 2**18
 
 @dataclass(frozen=True, eq=False)
 class GameSetup:
-    """What the games are about. With `exact`, their values are `Fraction` objects."""
+    """What the games are about. With `exact`, their values are `Fraction` objects.
+
+    In `fits` a reference keeps what serves all outputs and groups of one explainer.
+    """
 
     output: ModelOutput
     players: Grouping
     exact: bool
+    fits: dict[Hashable, Any] = field(default_factory=dict)
 
 
 class RowGames(ABC):
@@ -56,6 +64,11 @@ class RowGames(ABC):
     @abstractmethod
     def coalition_values(self, row: Rows, known: Bools) -> NDArray[Any]:
         """One row's expected output for each line of `known`, (coalitions, players): (.., k)."""
+
+    @property
+    def fit(self) -> str | None:
+        """If the games are estimates from a fitted distribution: that fit, as a sentence."""
+        return None
 
     @property
     def active(self) -> Ints:
@@ -98,3 +111,26 @@ class RowGames(ABC):
 
         run_tasks(solve, range(len(rows)), 1, "Attributing")
         return values
+
+
+def run_in_parts(
+    row_at: Callable[[int], Row],
+    parts: Sequence[slice],
+    do: Callable[[Row, slice], Part],
+    combine: Callable[[Row, list[Part]], Any],
+    results: NDArray[Any],
+    threads: int,
+) -> None:
+    """Do each part for each row of `results`, and combine a row's parts in their order."""
+    count = len(parts)
+    unfinished: dict[int, dict[int, Part]] = {}
+
+    def run(task: int) -> None:
+        at, part = divmod(task, count)
+        done, row = unfinished.setdefault(at, {}), row_at(at)
+        done[part] = do(row, parts[part])
+        if len(done) == count:  # two threads may both get here, and write the same
+            unfinished.pop(at, None)
+            results[at] = combine(row, [done[part] for part in range(count)])
+
+    run_tasks(run, range(len(results) * count), threads, "Attributing")

@@ -161,7 +161,7 @@ def as_reference(given: Any, output: ModelOutput) -> Reference:
     if not isinstance(given, Reference):
         raise WhyproofError(
             f"reference is of type {type(given).__name__}; give wp.Background(rows), "
-            "wp.Independent(rows), wp.TreePath() or wp.Uniform()."
+            "wp.Independent(rows), wp.TreePath(), wp.Uniform(), wp.Conditional() or wp.Causal(...)."
         )
     return given.checked(output)
 

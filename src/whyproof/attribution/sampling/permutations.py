@@ -101,7 +101,7 @@ class SampledWalks:
         tally = Tally(*np.zeros((5, differs.shape[1], outputs.shape[1])))
         tally.contested[differs[differs.sum(axis=1) > 1].any(axis=0)] = 1
         starts, weights = self._starts[sources], self._weights[sources]
-        _tally(differs, source, self._orders[part], starts, outputs, weights, tally)
+        add_walks(differs, source, self._orders[part], starts, outputs, weights, tally)
         return tally
 
     def estimate(
@@ -151,7 +151,7 @@ def _write_prefixes(differs: Bools, source: Longs, orders: Ints, known: Bools) -
 
 
 @kernel
-def _tally(
+def add_walks(
     differs: Bools,
     source: Longs,
     orders: Ints,
