@@ -62,6 +62,19 @@ def shapley(game, orders):
     return np.array(values)
 
 
+def interactions(game, count):
+    """Half of each pair's Shapley interaction index, and a diagonal that completes the values."""
+    game = cache(game)
+    values = shapley(game, uniform_orders(count))
+    matrix = np.zeros((count, *values.shape))
+    for i, j in itertools.permutations(range(count), 2):
+        for known in (each for each in subsets(count) if not each & {i, j}):
+            gain = game(known | {i, j}) - game(known | {i}) - game(known | {j}) + game(known)
+            matrix[i, j] += gain / (2 * (count - 1) * math.comb(count - 2, len(known)))
+    matrix[range(count), range(count)] = values - matrix.sum(axis=1)
+    return matrix
+
+
 def grouped(game, groups):
     """The game whose players are `groups`, each a list of features."""
     return lambda players: game(frozenset(f for player in players for f in groups[player]))

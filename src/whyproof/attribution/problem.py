@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from whyproof.attribution.orderings.plans import Plan
 from whyproof.attribution.stand_ins import StandIns
 from whyproof.attribution.time_trial import TimeTrial
-from whyproof.model.arrays import Bools, Cells, Ints
+from whyproof.model.arrays import Bools, Cells, Floats, Ints
 from whyproof.model.model import Model
 
 
@@ -60,6 +60,9 @@ class Solver(Protocol):
         self, cells: Cells, plan: Plan, n_jobs: int | None, trial: TimeTrial
     ) -> NDArray[Any]:
         """The values of the rows: shape (rows, players, k)."""
+
+    def pair_indices(self, cells: Cells, n_jobs: int | None) -> Floats:
+        """The rows' interaction indices (see `interactions`): shape (rows, pairs, k)."""
 
     def coalition_values(self, row: Cells, known: Bools) -> NDArray[Any]:
         """One row's expected score for each line of `known`, (coalitions, players): (.., k)."""

@@ -20,13 +20,14 @@ import numpy as np
 from whyproof.attribution.exact.arithmetic_circuit import ArithmeticCircuit, build_circuit
 from whyproof.attribution.exact.passes import Numbers, Passes, PassInput, ScaledNumbers
 from whyproof.attribution.exact.polynomials import PolynomialJob, deep_tiers
+from whyproof.attribution.interactions import indices_from_gradients
 from whyproof.attribution.orderings.plans import HiddenPlan, ListPlan, Plan, TierPlan
 from whyproof.attribution.orderings.quadrature import Quadrature, whole_numbers
 from whyproof.attribution.problem import Problem
 from whyproof.attribution.stand_ins import WeightedRows
 from whyproof.attribution.time_trial import TimeTrial
 from whyproof.errors import WhyproofError
-from whyproof.model.arrays import Bools, Cells, Longs
+from whyproof.model.arrays import Bools, Cells, Floats, Longs
 from whyproof.runtime.deadline import stop_if_cancelled
 from whyproof.runtime.threads import core_count, run_tasks
 
@@ -92,6 +93,10 @@ class CircuitSolver:
         if by_size[1:]:
             values += self._attribute_graphs(by_size[1:], cells, plan, n_jobs, trial)
         return values
+
+    def pair_indices(self, cells: Cells, n_jobs: int | None) -> Floats:
+        """The rows' interaction indices, in floats only: shape (rows, pairs, k)."""
+        return indices_from_gradients(self, cells, self._problem.player_count, n_jobs)
 
     def _attribute_graphs(
         self, graphs: list[int], cells: Cells, plan: Plan, n_jobs: int | None, trial: TimeTrial

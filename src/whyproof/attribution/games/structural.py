@@ -14,7 +14,7 @@ from whyproof.attribution.sampling.order_batches import sample_in_batches
 from whyproof.attribution.stand_ins import Covers, StandIns
 from whyproof.attribution.time_trial import SOLVING_REMEDY, TimeTrial
 from whyproof.errors import BadValue
-from whyproof.model.arrays import Bools, Cells, Ints
+from whyproof.model.arrays import Bools, Cells, Floats, Ints
 from whyproof.model.graphs import LEAF
 from whyproof.model.model import Model
 from whyproof.model.rows import Rows
@@ -73,6 +73,10 @@ class StructuralGames(RowGames):
         solve, jump = partial(self._solve, cells), self._widest_graph
         values, errors, orders = sample_in_batches(solve, plan, self.active, samples, seed, jump)
         return AttributionArrays(values, self.base, errors, orders)
+
+    def pair_indices(self, rows: Rows) -> Floats:
+        """The rows' interaction indices: shape (rows, pairs, k)."""
+        return self._solver.pair_indices(_encode(self._model, rows, self._n_jobs), self._n_jobs)
 
     def from_structure(self, row: Rows, plan: OrderPlan, numbers: Ints) -> NDArray[Any] | None:
         """One row's values, if the plan has a quadrature."""

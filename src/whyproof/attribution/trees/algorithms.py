@@ -18,6 +18,7 @@ from whyproof.attribution.trees.batches import (
 from whyproof.attribution.trees.branch_shares import with_shares
 from whyproof.attribution.trees.expected_scores import expect_by_shares, expect_by_summary
 from whyproof.attribution.trees.lanes import LANES, aligned, block_count
+from whyproof.attribution.trees.leaf_pairs import NO_BACKGROUND
 from whyproof.attribution.trees.one_row import PackedTrees, pack_trees, pair_rows, traverse_rows
 from whyproof.attribution.trees.pairing import pair_batch
 from whyproof.attribution.trees.pieces import (
@@ -64,6 +65,17 @@ class TreeAlgorithm(Protocol):
     def seconds(self, at: int, rows: int, points: int) -> float:
         """A rough estimate of the time of `add_values`, by which work is cut into tasks."""
 
+    @property
+    def piece_batches(self) -> list[TreeBatch]:
+        """The trees as batches of pieces, on which interactions are found."""
+
+    def summary(self, at: int) -> BackgroundSummary:
+        """The background as one of `piece_batches` sees it."""
+        return NO_BACKGROUND
+
+    def pair_seconds(self, at: int, rows: int) -> float:
+        """A rough estimate of the time for the interactions of one of `piece_batches`."""
+
 
 def tree_algorithm(problem: Problem, trees: TreeArrays, roots: Ints) -> TreeAlgorithm:
     """The algorithm for the problem's stand-ins, on the trees with these roots."""
@@ -80,6 +92,7 @@ class _Traversal(TreeAlgorithm):
     ) -> None:
         self._trees = trees = with_shares(trees, problem.model.graphs.cover, stand_in)
         self.batches = split_into_batches(trees, roots, problem.player_of, BATCH_NODES)
+        self._roots, self._player_of = roots, problem.player_of
         self._packed: dict[int, PackedTrees] = {}
 
     def add_values(self, at: int, table: Any, columns: Cells, rows: int, results: Floats) -> None:
@@ -104,6 +117,15 @@ class _Traversal(TreeAlgorithm):
         steps = self.batches[at].nodes / 2 * self._trees.value.shape[1]
         return 7e-9 * block_count(rows) * steps * (points + 2)
 
+    @cached_property
+    def piece_batches(self) -> list[TreeBatch]:
+        pieces = cut_into_pieces(self._trees, self._roots)
+        return split_into_batches(self._trees, pieces, self._player_of, BATCH_NODES)
+
+    def pair_seconds(self, at: int, rows: int) -> float:
+        batch = self.piece_batches[at]
+        return batch.degree * _pairing_seconds(batch, rows, 1, batch.degree // 2)
+
 
 class _Pairing(TreeAlgorithm):
     """See `pairing`."""
@@ -125,28 +147,31 @@ class _Pairing(TreeAlgorithm):
     def add_values(self, at: int, table: Any, columns: Cells, rows: int, results: Floats) -> None:
         batch, (kinds, _) = self.batches[at], table
         cursor = new_cursor(batch, columns, batch.feature_place, rows)
-        pair_batch(batch, self._summary(at), kinds, cursor, results)
+        pair_batch(batch, self.summary(at), kinds, cursor, results)
 
     def add_few(self, at: int, table: Any, cells: Cells, values: Floats) -> None:
         _, points = table
-        pair_rows(self.batches[at], self._summary(at), points, cells, values)
+        pair_rows(self.batches[at], self.summary(at), points, cells, values)
 
     def add_scores(self, at: int, row: Cells, known: Longs, scores: Floats) -> None:
         degree = self.batches[at].degree
         buffers = np.empty(degree, dtype=np.int32), np.empty(block_count(degree), dtype=np.int64)
-        expect_by_summary(self._trees, self._summary(at), row, known, *buffers, scores)
+        expect_by_summary(self._trees, self.summary(at), row, known, *buffers, scores)
 
     def reach(self, at: int) -> tuple[Ints, Floats]:
-        summary = self._summary(at)
+        summary = self.summary(at)
         return summary.leaves, summary.reach
 
     def seconds(self, at: int, rows: int, points: int) -> float:
-        batch = self.batches[at]
-        # Real rows show far fewer patterns than are possible.
-        patterns = int(min(2.0 ** min(batch.degree, 64), 40 * 1.3 ** min(batch.degree, 64)))
-        blocks, entries = block_count(min(rows, patterns)), min(self._rows, patterns)
-        pairing = batch.nodes / 2 * blocks * (entries + batch.degree * points) * 1e-8
-        return pairing + len(batch.roots) * rows * (batch.degree + 4) * 5e-10
+        return _pairing_seconds(self.batches[at], rows, self._rows, points)
+
+    @property
+    def piece_batches(self) -> list[TreeBatch]:
+        return self.batches
+
+    def pair_seconds(self, at: int, rows: int) -> float:
+        degree = self.batches[at].degree
+        return degree * self.seconds(at, rows, degree // 2)
 
     @cached_property
     def _columns(self) -> tuple[Ints, Cells]:
@@ -157,7 +182,7 @@ class _Pairing(TreeAlgorithm):
         features = np.flatnonzero(tested).astype(np.int32)
         return tested.cumsum(dtype=np.int32) - 1, to_columns(self._background.cells, features)
 
-    def _summary(self, at: int) -> BackgroundSummary:
+    def summary(self, at: int) -> BackgroundSummary:
         summary = self._summaries.get(at)
         if summary is None:
             summary = summarise(self.batches[at], *self._columns, self._background.counts)
@@ -166,3 +191,11 @@ class _Pairing(TreeAlgorithm):
                 self._summaries[at] = summary
                 self._summary_bytes += size
         return summary
+
+
+def _pairing_seconds(batch: TreeBatch, rows: int, background_rows: int, points: int) -> float:
+    # Real rows show far fewer patterns than are possible.
+    patterns = int(min(2.0 ** min(batch.degree, 64), 40 * 1.3 ** min(batch.degree, 64)))
+    blocks, entries = block_count(min(rows, patterns)), min(background_rows, patterns)
+    pairing = batch.nodes / 2 * blocks * (entries + batch.degree * points) * 1e-8
+    return pairing + len(batch.roots) * rows * (batch.degree + 4) * 5e-10

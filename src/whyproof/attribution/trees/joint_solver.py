@@ -3,7 +3,7 @@
 The usual solvers do the work, on the plain trees of `gated_trees`. What a tree gives a row depends
 only on the row's leaf. So each tree is solved once per leaf, with players of its own, and the rows
 look their values up. That leaves a cost of O(rows * trees * (depth + players of a tree)). For
-fractions, coalitions and very deep trees, the rows themselves are solved.
+fractions, coalitions, interactions and very deep trees, the rows themselves are solved.
 """
 
 from collections.abc import Callable
@@ -32,6 +32,8 @@ from whyproof.runtime.threads import run_tasks
 TASK_ROWS = 1024
 #: The most numbers in the values of all leaves. Beyond that, the rows are solved themselves.
 TABLE_NUMBERS = 2**25
+#: About the most cells of the gated model that are held for interactions.
+GATED_CELLS = 2**24
 
 
 class _Tests(NamedTuple):
@@ -102,6 +104,12 @@ class JointSolver:
 
         run_tasks(look_up, parts, n_jobs, "Attributing")
         return values
+
+    def pair_indices(self, cells: Cells, n_jobs: int | None) -> Floats:
+        """The rows' interaction indices: shape (rows, pairs, k)."""
+        size = max(TASK_ROWS, GATED_CELLS // len(self._gated.tree_of))
+        parts = np.array_split(cells, range(size, len(cells), size))
+        return np.concatenate([self._direct.pair_indices(self._cells(p), n_jobs) for p in parts])
 
     def coalition_values(self, row: Cells, known: Bools) -> NDArray[Any]:
         """One row's expected score for each line of `known`, (coalitions, players): (.., k)."""

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from whyproof.attribution.interactions import PAIRS_REMEDY, pair_count
 from whyproof.attribution.orderings.plans import Plan
 from whyproof.attribution.orderings.quadrature import Quadrature
 from whyproof.attribution.problem import Problem
@@ -24,6 +25,8 @@ from whyproof.attribution.time_trial import TimeTrial
 from whyproof.attribution.trees.algorithms import tree_algorithm
 from whyproof.attribution.trees.batches import add_results, to_columns
 from whyproof.attribution.trees.lanes import LANES, aligned, block_count
+from whyproof.attribution.trees.leaf_pairs import add_pair_indices, piece_players
+from whyproof.attribution.trees.pieces import new_cursor
 from whyproof.attribution.trees.tree_arrays import build_tree_arrays
 from whyproof.model.arrays import Bools, Cells, Floats
 from whyproof.model.graphs import LEAF, pack_cells
@@ -35,6 +38,8 @@ TASK_ROWS = 2**13
 TASK_POINTS = 128
 TASK_SECONDS = 0.2
 TASK_NUMBERS = 2**21
+#: The most numbers in the results, or in a buffer, of a task for interactions.
+PAIR_NUMBERS = 2**23
 #: Work that is estimated to take fewer seconds than this is not worth starting threads.
 THREAD_SECONDS = 0.003
 #: With at most so many rows, and points per batch, rows are taken one at a time.
@@ -87,6 +92,37 @@ class TreeSolver:
             elif parts:
                 self._run_tasks(parts, cells, values, n_jobs, trial)
         return values
+
+    def pair_indices(self, cells: Cells, n_jobs: int | None) -> Floats:
+        """The rows' interaction indices: shape (rows, pairs, k).
+
+        A task takes a range of rows through every batch. No row's result depends on the others.
+        """
+        algorithm, trial = self._algorithm, TimeTrial(PAIRS_REMEDY)
+        lines = pair_count(self._problem.player_count), len(self._constant)
+        indices, cells = np.zeros((len(cells), *lines)), np.require(cells, np.int32, ["C", "W"])
+        batches = {at: each for at, each in enumerate(algorithm.piece_batches) if each.degree > 1}
+        if not (batches and len(cells)):
+            return indices
+        most = min(self._most_rows_of_pairs(at, math.prod(lines)) for at in batches)
+        threads = min(n_jobs or core_count(), block_count(len(cells)))
+        size = math.ceil(len(cells) / (threads * math.ceil(len(cells) / (threads * most))))
+        seconds = {at: algorithm.pair_seconds(at, size) for at in batches}
+        total = sum(seconds.values()) * len(cells) / size
+
+        def run(first: int) -> None:
+            rows = cells[first : first + size]
+            results = np.zeros((*lines, len(rows)))
+            for at, batch in batches.items():
+                stop_if_cancelled()
+                with trial.timing(seconds[at] / total, threads):
+                    columns = to_columns(rows, batch.features)
+                    cursor = new_cursor(batch, columns, batch.feature_place, len(rows))
+                    add_pair_indices(batch, algorithm.summary(at), cursor, results)
+            indices[first : first + size] = results.transpose(2, 0, 1)
+
+        run_tasks(run, range(0, len(cells), size), threads, "Finding interactions")
+        return indices
 
     def coalition_values(self, row: Cells, known: Bools) -> Floats:
         """One row's expected score for each line of `known`, (coalitions, players): (.., k)."""
@@ -190,6 +226,15 @@ class TreeSolver:
         while size > LANES and (
             min(size, rows) * len(batch.players) * batch.outputs > TASK_NUMBERS
             or self._algorithm.seconds(part.batch, min(size, rows), part.points) > TASK_SECONDS
+        ):
+            size //= 2
+        return size
+
+    def _most_rows_of_pairs(self, at: int, lines: int) -> int:
+        players = piece_players(self._algorithm.piece_batches[at])
+        lines, size = max(lines, pair_count(players) * self._trees.value.shape[1]), TASK_ROWS
+        while size > LANES and (
+            size * lines > PAIR_NUMBERS or self._algorithm.pair_seconds(at, size) > TASK_SECONDS
         ):
             size //= 2
         return size
