@@ -39,13 +39,18 @@ SOURCES = {
 }
 
 
-def check_boxes(source, seed, boxes, features=7):
-    """Each box is freed step by step from a point, so that many are near to holding a witness."""
-    random = np.random.default_rng(seed)
+def fit(source, random, features):
+    """Fit the source on so many features, and give all points of their space."""
     X = pd.DataFrame(random.integers(0, 4, (200, features)) * 1.0, columns=NAMES[:features])
     signal = random.normal(size=(features, 4))[np.arange(features), X.to_numpy(int)].sum(axis=1)
     source.fit(X, signal + random.normal(size=len(X)) > np.median(signal))
-    points = brute.grid({name: VALUES[name] for name in X})
+    return brute.grid({name: VALUES[name] for name in X})
+
+
+def check_boxes(source, seed, boxes, features=7):
+    """Each box is freed step by step from a point, so that many are near to holding a witness."""
+    random = np.random.default_rng(seed)
+    points = fit(source, random, features)
     model, classes = wp.load(source), source.predict(points)
     prover, cells = Prover(model), model.encode(points)
     for at in random.integers(len(points), size=boxes):
@@ -75,6 +80,35 @@ def check_boxes(source, seed, boxes, features=7):
 @pytest.mark.parametrize("name", SOURCES)
 def test_boxes_hold_a_witness_just_if_the_source_says_so(name):
     check_boxes(SOURCES[name](), seed=0, boxes=12)
+
+
+def check_extremes(model, masks, probabilities):
+    """With the threshold at a box's greatest or least probability, one point decides the box."""
+    low, high = probabilities.min(), probabilities.max()
+    for wanted, threshold, exists in (
+        *((1, high, False), (1, np.nextafter(high, -1), True)),
+        *((0, low, True), (0, np.nextafter(low, -1), False)),
+    ):
+        moved = model.with_threshold(threshold)
+        prover = Prover(moved)
+        query = prover.query(moved.decision.class_goal(wanted, inside=True))
+        assert (query.prove(prover.space.box(masks), Deadline(None)) is not None) == exists
+
+
+@pytest.mark.parametrize("name", ["sigmoid", "isotonic", "soft"])
+def test_the_bound_never_cuts_off_the_one_best_point(name):
+    source, random = SOURCES[name](), np.random.default_rng(2)
+    points = fit(source, random, len(NAMES))
+    model, probabilities = wp.load(source), source.predict_proba(points)[:, 1]
+    cells = model.encode(points)
+    for _ in range(4):
+        chosen = cells[random.integers(len(cells), size=4)]
+        masks = [
+            np.isin(np.arange(f.cell_count), own)
+            for f, own in zip(model.features, chosen.T, strict=True)
+        ]
+        inside = np.all([mask[column] for mask, column in zip(masks, cells.T, strict=True)], 0)
+        check_extremes(model, masks, probabilities[inside])
 
 
 @pytest.mark.kernels
