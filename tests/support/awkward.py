@@ -50,7 +50,7 @@ BARE = [f"{kind}-{classes}" for kind in zoo.KINDS for classes in (0, 2, 3)] + [
 PIPELINES = [f"{steps}-{kind}" for steps in ("imputed", "nulls") for kind in pipeline_zoo.FINALS]
 LINEAR = ["linear-0", "scorecard-2"]
 NAMES = BARE + PIPELINES + LINEAR + ["nulls-logistic", "libraries-lightgbm"]
-COMBINED = ["calibrated-2", "folds-2", "vote-2", "bag-3", "target-0", "isolation-2"]
+COMBINED = ["calibrated-2", "folds-2", "vote-2", "stack-2", "bag-3", "target-0", "isolation-2"]
 NAMES += [*COMBINED, "offset-xgboost"]
 
 
@@ -180,6 +180,8 @@ def _combined(kind, classes):
         drawn = {"n_estimators": 6, "max_features": 5, "random_state": 0}
         source = (BaggingClassifier if kind == "bag" else IsolationForest)(**drawn)
     X = inner.X.astype({"loans": float}) if kind in ("bag", "isolation") else inner.X
+    if kind == "stack":  # its members' cuts are one float64 apart, and a change can end there
+        X = X.astype({"ratio": float})
     y = inner.source.predict(inner.X)
     y[::7] = y[::-7][: len(y[::7])]  # noise, for a calibrator to have something to fit
     source.fit(X, y)
