@@ -219,8 +219,14 @@ def check(name, rows, statements):
                 checked.add(key)
 
 
-@pytest.mark.parametrize("way_out", WAYS)
-@pytest.mark.parametrize("name", awkward.NAMES)
+#: Combinations differ only in their decision rule, so one goes every way, and the others these.
+SHORT_WAYS = dict.fromkeys(set(awkward.COMBINED) - {"folds-2"}, (python_calls, commands_on_csv))
+
+
+@pytest.mark.parametrize(
+    ("name", "way_out"),
+    [(name, way_out) for name in awkward.NAMES for way_out in SHORT_WAYS.get(name, WAYS)],
+)
 def test_every_statement_is_true_of_the_source(
     name, way_out, request, tmp_path, monkeypatch, capsys
 ):

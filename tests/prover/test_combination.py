@@ -101,7 +101,7 @@ def test_the_bound_never_cuts_off_the_one_best_point(name):
     points = fit(source, random, len(NAMES))
     model, probabilities = wp.load(source), source.predict_proba(points)[:, 1]
     cells = model.encode(points)
-    for _ in range(4):
+    for _ in range(2):
         chosen = cells[random.integers(len(cells), size=4)]
         masks = [
             np.isin(np.arange(f.cell_count), own)

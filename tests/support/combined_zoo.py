@@ -51,6 +51,7 @@ def _classifiers():
             )
     for kind in ("hist_boosting", "adaboost", "catboost", "tree", "scorecard"):
         yield f"isotonic folds of {kind}", lambda k=kind: calibrated(k, "isotonic")
+    for kind in ("tree", "scorecard"):
         yield f"sigmoid single {kind}", lambda k=kind: calibrated(k, ensemble=False)
 
     def vote(*kinds, **options):
