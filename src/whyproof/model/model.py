@@ -81,7 +81,7 @@ class Model:
     @property
     def score_name(self) -> str:
         """What `score` gives: "prediction", "probability" or "margin"."""
-        if isinstance(self.decision, CombinedRule):
+        if self.decision.score_kind:
             return self.decision.score_kind
         if self.decision.is_linear and self.classes is None:
             return "prediction"

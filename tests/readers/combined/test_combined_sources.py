@@ -240,6 +240,9 @@ def test_a_temperature_for_several_classes(kind):
     space = brute.Space(source.predict, case.values, case.X)
     explainer = wp.Explainer(source, case.X, domain=case.values)
     np.testing.assert_array_equal(explainer.model.predict(space.points), space.predictions)
+    assert explainer.model.score_name == ("probability" if kind == "forest" else "margin")
+    with pytest.raises(wp.WhyproofError, match="not for this CalibratedClassifierCV"):
+        wp.Explainer(source, case.X.assign(e=0.0, f=0.0, g=0.0), offset=["e", "f", "g"])
     values = explainer.attribute(case.X[:2], output="probability")
     np.testing.assert_allclose(
         values.values.sum(axis=1) + values.base_values, source.predict_proba(case.X[:2]), atol=1e-6

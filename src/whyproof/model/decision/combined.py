@@ -37,8 +37,8 @@ class CombinedRule(DecisionRule):
 
     Attributes
     ----------
-    score, score_kind
-        What `raw` gives, and its name.
+    score
+        What `raw` gives.
     value
         What `linked` gives: the second class's probability, or a regressor's prediction.
     first
@@ -50,7 +50,6 @@ class CombinedRule(DecisionRule):
     """
 
     score: Quantity
-    score_kind: str
     value: Quantity
     first: Quantity | None
     verdict: Vote | None

@@ -94,6 +94,8 @@ class DecisionRule:
     sum_error, link_error
         For a source whose last bits are not fixed: how far one of its sums can be from ours, and
         the relative error of its link. See `margin`.
+    score_kind
+        What people call the raw values, where that does not follow from the link.
     """
 
     criterion: Criterion
@@ -111,6 +113,7 @@ class DecisionRule:
     calibrators: tuple[Callable[[Any], Any], ...] = ()
     sum_error: float = 0.0
     link_error: float = 0.0
+    score_kind: str = ""
 
     @property
     def has_margin(self) -> bool:

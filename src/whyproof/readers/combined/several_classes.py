@@ -59,10 +59,15 @@ def tempered(model: Model, source: Any) -> Model:
     calibrate = partial(_probabilities, calibrator, is_new)
     plain = replace(rule, link=Link.IDENTITY) if takes_margins else rule
     decision = replace(
-        plain, criterion=Criterion.MAXIMUM, calibrators=(calibrate,), link_error=error
+        plain,
+        criterion=Criterion.MAXIMUM,
+        calibrators=(calibrate,),
+        link_error=error,
+        score_kind=model.score_name,
     )
     classes = tuple(source.classes_.tolist())
-    return replace(model, decision=decision, classes=classes)
+    layout = replace(model.layout, offset_rule=None)
+    return replace(model, layout=layout, decision=decision, classes=classes)
 
 
 def _probabilities(calibrator: Any, takes_logarithms: bool, responses: Values) -> Values:
