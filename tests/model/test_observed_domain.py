@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
 
 import whyproof as wp
 from whyproof.cli.main import run
@@ -42,6 +44,17 @@ def test_reasons_are_relative_to_it():
     mixed = wp.Explainer(SOURCE, YOUNG, domain={"town": "data", "age": (18, 100)})
     assert mixed.why(row).features == ("age", "ratio")
     assert "the categories in data in 1 feature" in mixed.audit(row).setting.domain
+
+
+@pytest.mark.filterwarnings("ignore::Warning")
+def test_labels_that_a_step_lumps_together_stay_in_it():
+    encoding = pytest.importorskip("feature_engine.encoding")
+    rows = pd.DataFrame({"town": ["a"] * 40 + ["b"] * 40 + ["c", "d", "e"]})
+    steps = encoding.RareLabelEncoder(n_categories=2), encoding.OneHotEncoder()
+    source = make_pipeline(*steps, DecisionTreeClassifier()).fit(rows, rows.town > "b")
+    explainer = wp.Explainer(source, rows, domain="data")
+    assert explainer.why(rows[:1]).features == ("town",)
+    assert source.predict(explainer.why_not(rows[:1]).example)[0]
 
 
 def test_a_column_without_numbers_can_only_be_missing():

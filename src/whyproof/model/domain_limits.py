@@ -98,6 +98,8 @@ def _observed(values: Values, column: Column) -> Values:
     if isinstance(values, Choices):
         if isinstance(values.feature, NumericFeature):  # truth values, which may share a cell
             is_held = np.isin(values.values, values.feature.numbers(column))
+        elif values.feature.other in cells:  # for which a category may stand, as for rare labels
+            return values
         else:
             is_held = np.isin(values.value_cells, cells)
         narrowed: Values = replace(values, values=tuple(compress(values.values, is_held)))
