@@ -75,7 +75,7 @@ def check_against_source(model: Model, source: Any, missing: float | None = None
         with _calling(model):
             scores, predictions = _outputs(library, _quiet(source, missing), X, missing)
         expected = library.raw_scores_from_sums(model.decision, sums)
-        _compare(model, "score", expected, scores, exact=False, errors=errors[:, None])
+        _compare(model, "score", expected, scores, errors[:, None] + _slack(model, expected))
         if predictions is not None:
             _compare_predictions(model, sums, errors, predictions)
 
@@ -97,10 +97,10 @@ def check_combination(model: Model, source: Any) -> None:
             ours, (low, high) = rule.linked(sums), rule.value.bounds(lows, highs)
             what = "probability" if has_probability else "prediction"
             theirs = np.where(np.isinf(ours[:, 0]) & np.isnan(values), ours[:, 0], values)
-            _compare(model, what, ours, theirs, exact=False, errors=(high - low)[:, None])
+            _compare(model, what, ours, theirs, (high - low)[:, None] + _slack(model, ours))
         if rule.verdict is not None:
             labels, (low, high) = model.predict_sums(sums), rule.verdict.bounds(lows, highs)
-            _compare(model, "class", labels, np.where(low == high, predictions, labels), exact=True)
+            _compare(model, "class", labels, np.where(low == high, predictions, labels))
 
 
 def _probed(model: Model) -> tuple[Any, Floats, Floats]:
@@ -192,22 +192,29 @@ def _outputs(library: Library, source: Any, X: Any, missing: float | None) -> tu
 def _compare_predictions(model: Model, sums: Floats, errors: Floats, predictions: Any) -> None:
     decision = model.decision
     if decision.criterion is Criterion.REGRESSION:
+        # Behind a link, one huge prediction must not excuse the errors of all others.
+        errors = errors + _slack(model, sums)
         ours, moved = decision.linked(sums), decision.linked(sums + errors[:, None])
         errors = abs(moved - ours) + decision.link_error * abs(ours)
         errors[(moved > FLOAT32_MAX) & decision.has_margin] = np.inf  # it may overflow in float32
-        _compare(model, "prediction", ours, predictions, exact=False, errors=errors)
+        errors += _slack(model, ours, axis=1)[:, None]
+        _compare(model, "prediction", ours, predictions, errors)
     else:
         labels = model.labels[decision.decide(sums)]
         if np.shape(predictions) == (len(labels), 2):  # two classes under a softmax, one-hot
             predictions = predictions.argmax(axis=1)
         theirs = np.where(has_one_class(decision, sums, errors), np.ravel(predictions), labels)
-        _compare(model, "class", labels, theirs, exact=True)
+        _compare(model, "class", labels, theirs)
 
 
-def _compare(
-    model: Model, what: str, ours: Any, theirs: Any, exact: bool, errors: Any = 0.0
-) -> None:
-    """`errors` are what the order of a linear model's sum can add to the difference."""
+def _slack(model: Model, values: Any, axis: int | None = None) -> Any:
+    """What rounding can add to the largest of the finite values."""
+    largest = abs(values).max(axis=axis, where=np.isfinite(values), initial=0.0)
+    return (_SINGLE_SLACK if model.decision.single else _DOUBLE_SLACK) * largest
+
+
+def _compare(model: Model, what: str, ours: Any, theirs: Any, errors: Any = None) -> None:
+    """Numbers may differ by the `errors`."""
     ours = ours.reshape(len(ours), -1)
     theirs = np.asarray(theirs).reshape(len(ours), -1)
     if what == "score" and ours.shape[1] == 1:  # of a forest's two classes, the second
@@ -215,10 +222,8 @@ def _compare(
     if theirs.shape != ours.shape:
         raise _refusal(model, f"it gives {theirs.shape[1]} {what} value(s) a row")
     same = ours == theirs
-    if not exact:
-        slack = _SINGLE_SLACK if model.decision.single else _DOUBLE_SLACK
-        size = np.abs(ours[np.isfinite(ours)]).max(initial=0.0)
-        same |= np.abs(ours - theirs) <= slack * size + errors
+    if errors is not None:
+        same |= np.abs(ours - theirs) <= errors
     if not same.all():
         first = np.unravel_index(same.argmin(), same.shape)
         raise _refusal(

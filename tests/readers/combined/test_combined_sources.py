@@ -1,6 +1,7 @@
 """Combinations on awkward columns, in Pipelines and files; their scores; and what is refused."""
 
 import copy
+from dataclasses import replace
 
 import joblib
 import numpy as np
@@ -23,6 +24,7 @@ import whyproof as wp
 import zoo
 from combined_zoo import calibrated, member, members
 from pipeline_zoo import final
+from whyproof.readers.check import check_combination
 from whyproof.runtime import fingerprint as fingerprints
 from whyproof.runtime.fingerprint import fingerprint
 
@@ -290,7 +292,35 @@ def test_a_calibrator_that_was_misread_is_refused(monkeypatch):
         wp.load(source)
 
 
+@pytest.mark.parametrize("threshold", [0.99, {0: 0.01}, {0: 0.99}])
+def test_no_number_takes_a_calibrator_past_a_threshold_that_it_never_reaches(threshold):
+    X = pd.DataFrame({"x": np.repeat([-1.0, 1.0], 20)})
+    y = np.tile([0] * 15 + [1] * 5, 2) ^ (X.x > 0)
+    inner = FrozenEstimator(LogisticRegression().fit(X, y))
+    source = CalibratedClassifierCV(inner, method="isotonic").fit(X, y)
+    explainer = wp.Explainer(source, X, threshold=threshold)
+    assert explainer.why(X[:1]).features == ()
+    assert explainer.why_not(X[:1]) is None
+
+
+def test_a_linear_model_takes_each_of_nested_targets_back():
+    X, signal = combined_zoo.training_rows(0)
+    inner = TransformedTargetRegressor(Ridge(), transformer=preprocessing.StandardScaler())
+    source = TransformedTargetRegressor(inner, func=np.log, inverse_func=np.exp)
+    source.fit(X, np.exp(signal + 3))
+    model = wp.load(source)
+    assert model.predict(X) == pytest.approx(source.predict(X))
+    outer_only = replace(model.decision, calibrators=model.decision.calibrators[1:])
+    with pytest.raises(wp.UnsupportedModel, match="its prediction differs"):
+        check_combination(replace(model, decision=outer_only), source)
+
+
 REFUSED = [
+    (
+        TransformedTargetRegressor(Ridge(), transformer=preprocessing.PowerTransformer()),
+        9,
+        "weights on numbers.*PowerTransformer.*regressor_",
+    ),
     (calibrated("forest"), 3, r'3 classes.*one class against the rest.*method="temperature"'),
     (soft_vote(member("forest"), member("tree")), 3, "3 classes.*one member"),
     (calibrated(LogisticRegression()), 2, "weights on numbers.*ensemble=False"),

@@ -154,11 +154,12 @@ class CombinedRule(DecisionRule):
             return np.asarray(_through(curves, responses) > other)
 
         low, high = self.last_sum_where(must_be_first), self.last_sum_where(may_be_first)
-        band = ends(np.array([[low], [high]]).repeat(len(self.start), axis=1))
         if not verdict.is_exact:  # no row in the band has one class, so it becomes the margin
-            middle, error = float(band.mean()), float(np.ptp(band))
-            return replace(self, criterion=Criterion.THRESHOLD, boundary=middle, link_error=error)
-        first, last = response(band)
+            # Both ends are infinite where a calibrator never reaches the threshold.
+            middle, error = (low + high) / 2, high - low if low < high else 0.0
+            plain = replace(self, criterion=Criterion.THRESHOLD, boundary=middle, link_error=error)
+            return plain if math.isfinite(error) else self
+        first, last = response(ends(np.array([[low], [high]]).repeat(len(self.start), axis=1)))
         parts = every_float(first, last, MOST_RESPONSES) if low < high else iter(())
         if parts is None or not _never_falls(map(classes_of, parts)):
             return self

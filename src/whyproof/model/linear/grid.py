@@ -36,6 +36,7 @@ import numpy as np
 
 from whyproof.errors import WhyproofError, listing
 from whyproof.model.arrays import Cells, Floats, Longs
+from whyproof.model.decision.combined import is_general
 from whyproof.model.decision.rule import Criterion
 from whyproof.model.domain import Choices, Domain, Range, Values
 from whyproof.model.features import MISSING, NumericFeature
@@ -86,6 +87,11 @@ class Grids:
     def __init__(
         self, model: Model, domain: Domain, tolerance: float | None, parts: int = 0
     ) -> None:
+        if is_general(model.decision):
+            raise WhyproofError(
+                "the threshold is within rounding error of the least or the greatest probability "
+                "that this model's calibrator gives; move it by 1e-5."
+            )
         self.model, self.domain, self.tolerance = model, domain, tolerance
         self.terms = cast(Terms, model.terms)
         self.sloped: list[int] = self.terms.sloped.tolist()

@@ -11,6 +11,7 @@ import pandas as pd
 from whyproof.errors import UnsupportedModel
 from whyproof.model.arrays import Bools
 from whyproof.model.decision.combined import CombinedRule, is_general
+from whyproof.model.decision.curves import Curve
 from whyproof.model.decision.demands import can_be_bounded
 from whyproof.model.decision.quantities import Mapped, Vote
 from whyproof.model.decision.rule import Criterion, DecisionRule
@@ -90,11 +91,27 @@ def _rule_of_one(model: Model, outputs: Outputs) -> DecisionRule:
     rule = _rule(outputs, own.start, [own.single] * len(own.start))
     if not model.has_slopes or not is_general(rule):
         return replace(rule, sum_error=own.sum_error)
+    if outputs.classes is not None:
+        raise _sloped(
+            outputs,
+            "under a calibrator that falls as its margin rises, or with a threshold at the very "
+            "end of its probabilities",
+            "calibrate it on rows for which it predicts well, or move the threshold",
+        )
     value = outputs.prediction
-    if isinstance(value, Mapped) and isinstance(value.inner, Mapped) and not value.curve.wobble:
-        error = own.link_error + EXP_WOBBLE * roundoff(False)
-        return replace(own, calibrators=(_OnColumn(value.curve.function),), link_error=error)
-    raise _sloped(model)
+    inverses: list[Curve] = []
+    while isinstance(value, Mapped) and isinstance(value.inner, Mapped):  # the last is its link
+        inverses.insert(0, value.curve)
+        value = value.inner
+    if any(each.wobble for each in inverses):
+        raise _sloped(
+            outputs,
+            "under a PowerTransformer or a QuantileTransformer of its target",
+            "pass its regressor_, with a tolerance in the units of the transformed target",
+        )
+    error = own.link_error + EXP_WOBBLE * roundoff(False)
+    functions = tuple(_OnColumn(each.function) for each in inverses)
+    return replace(own, calibrators=functions, link_error=error)
 
 
 @dataclass(frozen=True)
@@ -132,8 +149,10 @@ def _rule(outputs: Outputs, start: Any, singles: Sequence[bool]) -> CombinedRule
 
 def _joined(members: Sequence[Member], source: Any, outputs: Outputs) -> Model:
     models = [each.model for each in members]
-    if sloped := [each for each in models if each.has_slopes]:
-        raise _sloped(sloped[0])
+    if any(each.has_slopes for each in models):
+        if len(getattr(source, "calibrated_classifiers_", ())) > 1:
+            raise _sloped(outputs, "in a mean of folds", "calibrate with ensemble=False")
+        raise _sloped(outputs, "beside other members", "explain each member on its own")
     if sum(len(each.graphs.feature) for each in models) > MOST_NODES:
         raise UnsupportedModel(f"the members have more than {MOST_NODES:,} nodes; use fewer.")
     folds = (each.layout.fold for each in models if isinstance(each, FoldedModel))
@@ -203,9 +222,8 @@ def _end_to_end(parts: Sequence[Graphs]) -> Graphs:
     return Graphs(*(np.concatenate(arrays).astype(like.dtype) for like, arrays in fields))
 
 
-def _sloped(model: Model) -> UnsupportedModel:
+def _sloped(outputs: Outputs, where: str, remedy: str) -> UnsupportedModel:
     return UnsupportedModel(
-        f"a {model.kind} that puts weights on numbers is read under one rising calibrator, or "
-        "under np.exp or a scaler of its target, but not among several members; calibrate it with "
-        "ensemble=False, or bin its numeric columns, as KBinsDiscretizer does."
+        f"in this {outputs.kind}, a linear model puts weights on numbers, which is not read "
+        f"{where}; {remedy}, or bin that model's numeric columns, as KBinsDiscretizer does."
     )
