@@ -238,6 +238,69 @@ def test_every_statement_is_true_of_the_source(
     check(name, way.rows, statements)
 
 
+#: The models whose score is no sum of leaves.
+NO_SUMS = ["vote-2", "stack-2"]
+
+
+@pytest.mark.parametrize("name", NO_SUMS)
+def test_other_scores_have_no_interactions(name):
+    with pytest.raises(wp.UnsupportedModel, match=r"ingClassifier.*explain each of its members"):
+        explainer_of(name).interactions(awkward.case(name).rows)
+
+
+def of_matrices(table, names):
+    """The scores that a table of interactions adds up to."""
+    assert table["feature"].tolist() == names * (len(table) // len(names))
+    matrices = table[names].to_numpy().reshape(-1, len(names), len(names))
+    np.testing.assert_array_equal(matrices, matrices.transpose(0, 2, 1))
+    lines = pd.DataFrame(matrices.sum(axis=2), columns=names)
+    return of_values(lines.assign(base_value=table["base_value"].to_numpy()[:: len(names)]), names)
+
+
+def interactions_in_python(way):
+    found = pickle.loads(pickle.dumps(way.explainer.interactions(way.rows)))
+    without_secrets(repr(found) + found._repr_html_())
+    base = found.base_values.repeat(len(way.features), axis=-1).ravel()
+    return of_matrices(found.to_frame().assign(base_value=base).reset_index(), way.features)
+
+
+def interactions_on_dask(way):
+    client = way.request.getfixturevalue("client")
+    batch = Batch(way.explainer, way.rows, chunk_rows=5, client=client)
+    return of_matrices(batch.interactions(reference=wp.Background()).frame, way.features)
+
+
+def interactions_of_a_resumed_run(way):
+    batch = Batch(way.explainer, way.rows, chunk_rows=10, resume=True)
+    stop_and_resume(lambda: batch.interactions("pairs.parquet"))
+    return of_matrices(pd.read_parquet("pairs.parquet"), way.features)
+
+
+def interactions_of_a_command(way):
+    way.command("interactions --out pairs.parquet", way.write_rows("csv"))
+    return of_matrices(pd.read_parquet("pairs.parquet"), way.features)
+
+
+@pytest.mark.parametrize(
+    ("name", "way_out"),
+    [
+        *((name, interactions_in_python) for name in awkward.NAMES if name not in NO_SUMS),
+        *product(
+            ["lightgbm-3", "linear-0", "offset-xgboost"],
+            [interactions_on_dask, interactions_of_a_resumed_run, interactions_of_a_command],
+        ),
+    ],
+)
+def test_all_interactions_add_up_to_the_source(
+    name, way_out, request, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    way = Way(name, request)
+    statements = list(way_out(way))
+    assert len(statements) == awkward.EXPLAINED
+    check(name, way.rows, statements)
+
+
 def of_options(table):
     if isinstance(table, str):
         table = pd.read_csv(io.BytesIO(without_secrets(Path(table).read_bytes())), dtype=str)

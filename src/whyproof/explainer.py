@@ -12,6 +12,7 @@ from whyproof.attribution.references.reference import Reference
 from whyproof.calls.attributing import Attributor
 from whyproof.calls.auditing import Auditor
 from whyproof.calls.cases import CaseReader
+from whyproof.calls.interacting import InteractionRequest
 from whyproof.calls.measuring import Measurer
 from whyproof.calls.reason_codes import CodeChooser
 from whyproof.calls.reasoning import Reasoner
@@ -25,6 +26,7 @@ from whyproof.results.answers import Contrast, Reason, Relevance
 from whyproof.results.attribution import Attribution
 from whyproof.results.audit import Audit
 from whyproof.results.game import Game
+from whyproof.results.interactions import Interactions
 from whyproof.results.recourse import Options
 from whyproof.results.rule_of_thumb import RuleOfThumb
 from whyproof.results.strength import Strength
@@ -179,6 +181,23 @@ class Explainer:
         return self._attributor.attribute(
             X, reference, ordering, output, groups, exact, samples, seed
         )
+
+    def interactions(
+        self, X: Any, *, reference: Reference | None = None, groups: Groups = None
+    ) -> Interactions:
+        """Each row's Shapley values of the score, split into what features do alone and in pairs.
+
+        They come from the model's structure, and are never sampled. So the score must be a sum of
+        trees or of linear terms. A result holds at most 1 GiB; `whyproof.batch` streams any more.
+
+        Parameters
+        ----------
+        X, groups
+            As for `attribute`.
+        reference
+            `TreePath`, `Background`, `Independent` or `Uniform`, with the default of `attribute`.
+        """
+        return InteractionRequest(self._settings, reference, groups).answer(self._attributor, X)
 
     def game(
         self,

@@ -26,6 +26,7 @@ from whyproof.results.audit import Audit
 from whyproof.results.axioms import Axioms, check_axioms
 from whyproof.results.comparison import Comparison
 from whyproof.results.game import Game
+from whyproof.results.interactions import Interactions
 from whyproof.results.recourse import Option, Options
 from whyproof.results.rule_of_thumb import RuleOfThumb
 from whyproof.results.strength import Strength
@@ -46,6 +47,7 @@ __all__ = [
     "Family",
     "Game",
     "Independent",
+    "Interactions",
     "Interval",
     "LinearForm",
     "Model",

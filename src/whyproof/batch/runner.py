@@ -18,6 +18,7 @@ from whyproof.batch.cases import DEFAULT_TOP, LARGEST_CHUNK, CaseJob, computed_u
 from whyproof.batch.chunks import BLOCK_ROWS, Chunk, FileRows, MemoryRows, as_file
 from whyproof.batch.given import with_given
 from whyproof.batch.given_codes import GivenCodes, read_codes
+from whyproof.batch.interactions import InteractionsJob
 from whyproof.batch.job import Job, as_names
 from whyproof.batch.manifest import explainer_fingerprints
 from whyproof.batch.output import check_outputs, check_report, write_tables, writer_for
@@ -48,7 +49,7 @@ class Outcome:
     notes
         What a user should know about how the rows were read.
     frame
-        Attributions, reasons, options or codes, if no file was named for them.
+        Attributions, interactions, reasons, options or codes, if no file was named for them.
     audit
         For an audit: that of all the rows.
     left_out
@@ -110,6 +111,13 @@ class Batch:
     def attribute(self, out: Out = None, **options: Any) -> Outcome:
         """Each row's values, then `base_value`. `options` are those of `Explainer.attribute`."""
         return self._run(AttributeJob(**options), out)
+
+    def interactions(self, out: Out = None, **options: Any) -> Outcome:
+        """A line for each row and feature. `options` are those of `Explainer.interactions`."""
+        job = InteractionsJob(**options)
+        if out is None:
+            job.request(self._explainer).check_size(self._rows.count)
+        return self._run(job, out)
 
     def why(
         self,

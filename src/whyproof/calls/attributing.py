@@ -98,6 +98,11 @@ class Attributor:
         holds_rows = self.settings.data is not None or reference.takes_rows
         return ModelGame(games, rows, self.settings.class_names.label(target), holds_rows)
 
+    def score_games(self, reference: Reference, players: Grouping) -> RowGames:
+        """The games of the score in floats, without any offset."""
+        plain = self._without_offset if awaits_offset(self.settings.model) else self
+        return plain._games(reference, "score", players, exact=False)
+
     @cached_property
     def _without_offset(self) -> "Attributor":
         model = cast(OffsetModel, self.settings.model)

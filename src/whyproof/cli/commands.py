@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -130,6 +130,30 @@ def attribute(
     printing.show_outcome(context.batch().attribute(out, **options), out)
 
 
+def interactions(
+    inputs: InputOptions,
+    *,
+    out: Annotated[Path, _file(help=f"A line for each row and feature, as {FORMATS}.")],
+    groups: GroupsOption = None,
+    reference: Annotated[
+        Literal["tree-path", "background", "independent", "uniform"] | None,
+        typer.Option(help="What stands in for unknown features."),
+    ] = None,
+    background: Annotated[
+        Path | None, _file(help="The rows of the reference.", show_default="--train")
+    ] = None,
+    batching: BatchOptions,
+) -> None:
+    """Write what each pair of features adds to the score of every row."""
+    from whyproof.cli import printing
+    from whyproof.cli.context import CommandContext
+
+    context = CommandContext(inputs, batching, [out], [background])
+    chosen = context.attribute_options(AttributionOptions(reference, background))["reference"]
+    outcome = context.batch().interactions(out, reference=chosen, groups=context.groups(groups))
+    printing.show_outcome(outcome, out)
+
+
 def why(
     inputs: InputOptions,
     *,
@@ -185,4 +209,4 @@ def reproduce(
 
 
 #: In the order of --help.
-COMMANDS = (demo, audit, codes, attribute, why, recourse, reproduce)
+COMMANDS = (demo, audit, codes, attribute, interactions, why, recourse, reproduce)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from whyproof.errors import WhyproofError
 from whyproof.model.arrays import Bools, Floats, Longs
@@ -16,6 +17,10 @@ from whyproof.present.text import number, shown
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.colors import Colormap
+
+#: What pandas calls columns of numbers, also where it holds them as objects.
+_NUMERIC = ("floating", "integer", "mixed-integer-float", "decimal", "boolean")
 
 
 def waterfall(
@@ -63,7 +68,7 @@ def bar(
     ax: "Axes | None" = None,
 ) -> "Axes":
     """The mean absolute value of each feature over rows; `values` is (rows, features)."""
-    sizes = np.abs(_some_rows(values))
+    sizes = np.abs(some_rows(values))
     kept, rest, labels = _leading(names, sizes.mean(axis=0), top)
     if len(rest):  # Their sum would dwarf the other bars.
         sizes[:, rest] /= len(rest)
@@ -91,9 +96,9 @@ def beeswarm(
     ax: "Axes | None" = None,
 ) -> "Axes":
     """One dot per row and feature, coloured by `data`, the feature values (NaN: grey)."""
-    from matplotlib import cm, colors
+    from matplotlib import cm
 
-    values = _some_rows(values)
+    values = some_rows(values)
     kept, rest, labels = _leading(names, np.abs(values).mean(axis=0), top)
     across = _with_rest(values, kept, rest)
     shades, marked = np.full(across.shape, np.nan), np.zeros(across.shape, dtype=bool)
@@ -101,11 +106,10 @@ def beeswarm(
         shades[:, line] = _shades(data[:, feature])
         marked[:, line] = False if irrelevant is None else irrelevant[:, feature]
     width = np.ptp(across) or 1.0
-    down = np.column_stack([at + _swarm(column / width) for at, column in enumerate(across.T)])
+    down = np.column_stack([at + swarm(column / width) for at, column in enumerate(across.T)])
 
     ax = axes.feature_axis(ax, labels)
-    stops = [axes.LOWERS, "#b58fc2", axes.RAISES]
-    ramp = colors.LinearSegmentedColormap.from_list("", stops).with_extremes(bad=axes.GREY)
+    ramp = value_ramp()
     size = 14 if len(values) <= 1000 else 5
     style: dict[str, Any] = {"s": size, "rasterized": across.size > 5000}
     ax.scatter(across[~marked], down[~marked], c=ramp(shades[~marked]), linewidths=0, **style)
@@ -147,7 +151,30 @@ def plot_movements(
     return ax
 
 
-def _some_rows(values: Floats) -> Floats:
+def as_numbers(column: pd.Series) -> Floats | None:
+    """A column of numbers or flags as floats, with NaN for a missing one; otherwise `None`."""
+    if pd.api.types.infer_dtype(column) not in _NUMERIC:
+        return None
+    return column.to_numpy(np.float64, na_value=np.nan)
+
+
+def value_ramp() -> "Colormap":
+    """The colours of a feature's values from low to high, with grey for NaN."""
+    from matplotlib.colors import LinearSegmentedColormap
+
+    stops = [axes.LOWERS, "#b58fc2", axes.RAISES]
+    return LinearSegmentedColormap.from_list("", stops).with_extremes(bad=axes.GREY)
+
+
+def shade_range(column: Floats) -> tuple[float, float]:
+    """The 5th and 95th percentiles of the finite values, so that outliers take no colours."""
+    finite = column[np.isfinite(column)]
+    low, high = np.percentile(finite, [5, 95])
+    return (low, high) if low < high else (finite.min(), finite.max())
+
+
+def some_rows(values: Floats) -> Floats:
+    """The values as floats, if there are any."""
     if len(values) == 0:
         raise WhyproofError("there are no rows to plot; attribute at least one.")
     return np.asarray(values, dtype=float)
@@ -184,17 +211,14 @@ def _write_beside(ax: "Axes", edges: Floats, texts: list[str]) -> None:
 
 
 def _shades(column: Floats) -> Floats:
-    """Values scaled to 0..1 between their 5th and 95th percentiles, so outliers take no range."""
-    finite = column[np.isfinite(column)]
-    if len(finite) == 0:
+    """Values scaled to 0..1 over their `shade_range`."""
+    if not np.isfinite(column).any():
         return np.full(len(column), np.nan)
-    low, high = np.percentile(finite, [5, 95])
-    if low == high:
-        low, high = finite.min(), finite.max()
+    low, high = shade_range(column)
     return np.clip((column - low) / ((high - low) or 1.0), 0, 1)
 
 
-def _swarm(positions: Floats) -> Floats:
+def swarm(positions: Floats) -> Floats:
     """Offsets that stack dots of about the same position alternately above and below the line."""
     bins = np.round(positions * 120)
     order = np.argsort(bins, kind="stable")

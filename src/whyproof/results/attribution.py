@@ -13,13 +13,13 @@ from pandas.api.types import is_list_like
 from whyproof.attribution.games.outputs import output_position
 from whyproof.attribution.orderings.ordering import Ordering
 from whyproof.attribution.references.reference import Reference
-from whyproof.errors import WhyproofError, listing
+from whyproof.errors import WhyproofError, listing, unknown_name
 from whyproof.model.arrays import Bools, Floats
 from whyproof.model.class_names import ClassNames
 from whyproof.model.privacy import detached_rows
 from whyproof.model.rows import Rows
 from whyproof.model.scoring import FUNCTION, METHODS
-from whyproof.present import attribution_plots
+from whyproof.present import attribution_plots, dependence_plot
 from whyproof.present.text import printable, table_text
 from whyproof.results.comparison import Comparison, compare
 
@@ -231,8 +231,7 @@ class Attribution:
         top
             How many features get a line of their own.
         """
-        if not isinstance(row, int | np.integer) or not -len(self) <= row < len(self):
-            raise WhyproofError(f"row is {row!r}; give a position among the {len(self)} rows.")
+        self._check_position(row)
         one, label = self._one_output(target)
         marks = self._marks(irrelevant)
         return attribution_plots.waterfall(
@@ -270,12 +269,48 @@ class Attribution:
         """A dot for each row and feature. The arguments are those of `plot_waterfall`."""
         one, label = self._one_output(target)
         shades: Floats = np.full(one.values.shape, np.nan)
-        for at, (_, column) in enumerate(self._player_values(self.rows).infer_objects().items()):
-            if column.dtype.kind in "fiub":
-                shades[:, at] = column.to_numpy(np.float64, na_value=np.nan)
+        for at, (_, column) in enumerate(self._player_values(self.rows).items()):
+            if (numbers := attribution_plots.as_numbers(column)) is not None:
+                shades[:, at] = numbers
         marks = self._marks(irrelevant)
         names = self.feature_names
         return attribution_plots.beeswarm(names, one.values, shades, marks, label, top, ax)
+
+    def plot_dependence(
+        self,
+        feature: str,
+        color: str | None = None,
+        *,
+        target: Hashable = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """A dot for each row: the value of `feature` against its attribution.
+
+        Parameters
+        ----------
+        feature
+            A feature or a group, whose values are the combinations of its members'. A member of a
+            group is drawn against the attribution of the group.
+        color
+            Another feature or group, whose values colour the dots.
+        target
+            The class, where there is an output for each. By default up to eight classes get a
+            colour each. With more, or with `color`, it is each row's largest output.
+        """
+        column = self._column(feature, "feature")
+        colours = None if color is None else self._column(color, "color")
+        player = self._player_of(str(column.name))
+        at, count = self.feature_names.index(player), len(self.output_names)
+        if color is None and target is None and 1 < count <= len(dependence_plot.COLOURS):
+            classes = [str(self.class_names.name(each)) for each in self.output_labels]
+            order = pd.Categorical.from_codes(np.tile(range(count), len(self)), classes)
+            values, label = self.values[:, at].ravel(), self.subject
+            column, colours = column.repeat(count), pd.Series(order, name="class")
+        else:
+            one, label = self._one_output(target)
+            values = one.values[:, at]
+        effect = f"effect on {label}" if player == column.name else f"effect of {player} on {label}"
+        return dependence_plot.dependence(column, values, effect, colours, ax)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The waterfall of a single row, or the beeswarm of several."""
@@ -331,6 +366,22 @@ class Attribution:
         for name, column in of_groups.items():
             frame[name] = column
         return frame[list(self.feature_names)]
+
+    def _check_position(self, row: Any) -> None:
+        if not isinstance(row, int | np.integer) or not -len(self) <= row < len(self):
+            raise WhyproofError(f"row is {row!r}; give a position among the {len(self)} rows.")
+
+    def _player_of(self, name: str) -> str:
+        holders = (group for group, members in (self.groups or {}).items() if name in members)
+        return name if name in self.feature_names else next(holders)
+
+    def _column(self, given: Any, argument: str) -> pd.Series:
+        """The rows' values of the feature or group that an argument names."""
+        name, groups = str(given), self.groups or {}
+        known = [*self.feature_names, *(each for members in groups.values() for each in members)]
+        if name not in known:
+            raise unknown_name(argument, given, known)
+        return dependence_plot.joined(self.data[list(groups.get(name, [name]))], name)
 
     def _marks(self, irrelevant: Any) -> Bools | None:
         if irrelevant is None:
