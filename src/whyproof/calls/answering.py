@@ -94,7 +94,8 @@ class Subject:
     def reason(self, found: Sufficient, sought_optimal: bool = False) -> Reason:
         """The result for a sufficient set."""
         names = self._names(found.features)
-        rule = Deferred(lambda: CountedRule(self._rule(found.features), self._settings.data))
+        model, data = self._settings.model, self._settings.data
+        rule = Deferred(lambda: CountedRule(self._rule(found.features), model, data))
         flags = found.minimal, found.optimal, sought_optimal
         return Reason(self._settings.statement, names, self.prediction, *flags, rule)
 

@@ -56,7 +56,7 @@ class Measurer:
                 "strength, by which reason codes are chosen too, is measured on other rows; give "
                 "the Explainer training rows as data (on the command line, --train)."
             )
-        return ComparisonRows.of(self.settings.data)
+        return ComparisonRows.of(self.settings.model, self.settings.data)
 
     def of_row(self, keys: NDArray[Any], grouping: Grouping) -> RowStrength:
         """The strengths for one row of a model that was read, by its `row_keys`."""

@@ -17,6 +17,7 @@ from whyproof.measures.comparison_rows import shuffled
 from whyproof.measures.strength import is_same
 from whyproof.measures.thumb.beam_search import BeamSearch
 from whyproof.measures.thumb.candidates import ANY, LabelColumn, NumberColumn
+from whyproof.model.accepted_rows import accepted_rows
 from whyproof.model.arrays import Bools
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.domain import Range, plain
@@ -125,7 +126,7 @@ class ThumbRuleFinder:
         if not has_labels and column.dtype.kind != "b":
             with suppress(BadValue):  # a black box's column of text
                 return NumberColumn(model.feature_names[at], column, self._amounts(at))
-        return LabelColumn(column)
+        return LabelColumn(column, self._parts[1].rows.columns[at])
 
     def _amounts(self, at: int) -> tuple[float, float]:
         """The ends of a feature's ranges, on each side on which the domain has special codes."""
@@ -142,8 +143,9 @@ class ThumbRuleFinder:
         if data is None or not has_rules_of_thumb(self.settings):
             raise WhyproofError(
                 "a rule of thumb is found on some rows and measured on others; give the Explainer "
-                "training rows as data (on the command line, --train)."
+                "at least two training rows as data (on the command line, --train)."
             )
+        data = accepted_rows(self.settings.model, data)
         order, outcomes = shuffled(len(data)), self._outcomes(data)
         searched, measured = np.split(order, [min(len(data) // 2, MOST_SEARCH_ROWS)])
         first, second = (_Part(data.take(part), outcomes[part]) for part in (searched, measured))

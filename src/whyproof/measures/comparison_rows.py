@@ -4,7 +4,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from whyproof.model.accepted_rows import accepted_rows
 from whyproof.model.arrays import Longs
+from whyproof.model.blackbox import BlackBox
+from whyproof.model.model import Model
 from whyproof.model.rows import Rows
 
 #: Strength is measured on at most so many rows, which gives a standard error below 0.016.
@@ -20,14 +23,17 @@ class ComparisonRows(NamedTuple):
     description: str
 
     @classmethod
-    def of(cls, data: Rows) -> Self:
+    def of(cls, model: Model | BlackBox, data: Rows) -> Self:
         """The same rows for the same data, in every run."""
         count = len(data)
-        if count <= MOST_ROWS:
-            return cls(data, f"all {count:,} rows of data" if count > 1 else "the one row of data")
-        drawn = np.sort(shuffled(count)[:MOST_ROWS])
-        description = f"a fixed random draw of {MOST_ROWS:,} of the {count:,} rows of data"
-        return cls(data.take(drawn), description)
+        description = f"all {count:,} rows of data" if count > 1 else "the one row of data"
+        if count > MOST_ROWS:
+            data = data.take(np.sort(shuffled(count)[:MOST_ROWS]))
+            description = f"a fixed random draw of {MOST_ROWS:,} of the {count:,} rows of data"
+        rows = accepted_rows(model, data)
+        if refused := len(data) - len(rows):
+            description += f", less {refused:,} that the model cannot predict"
+        return cls(rows, description)
 
 
 def shuffled(count: int, seed: int = 0) -> Longs:

@@ -10,6 +10,8 @@ from whyproof.present.verdict import Verdict, counted, percent
 LOW_STRENGTH = 0.75
 #: An interval that is wider than this, with no undecided row to blame, calls for more rows.
 WIDE_INTERVAL = 0.25
+#: The most codes that are named as never sent.
+MOST_UNSENT = 3
 
 _AUDIT = "whyproof audit ..."
 
@@ -45,7 +47,7 @@ def _remedies(verdict: Verdict) -> Iterator[Step]:
         yield _better_codes(verdict)
     if held.absent and not verdict.setting.has_scores:
         text = f"Review what was sent for the {counted(held.absent)} with a fault."
-        yield Step(text, "audit.findings", f"{_AUDIT} --out findings.csv")
+        yield Step(text + _left_out(verdict), "audit.findings", f"{_AUDIT} --out findings.csv")
     if verdict.without_codes:
         yield Step(f"Decide what to say for the {counted(verdict.without_codes)} with no code.")
     yield from _settling(verdict)
@@ -60,6 +62,19 @@ def _remedies(verdict: Verdict) -> Iterator[Step]:
     low, high = held.interval
     if high - low > WIDE_INTERVAL and not held.undecided:
         yield Step(f"Audit more rows: with {verdict.rows:,} the interval is wide.")
+
+
+def _left_out(verdict: Verdict) -> str:
+    """Codes that are barred from letters can make them weak, which no other choice mends."""
+    counts = verdict.code_counts
+    unsent = [each for each in counts["missing"].most_common() if each[0] not in counts["cited"]]
+    if not unsent:
+        return ""
+    named = ", ".join(f"{code} ({counted(rows)})" for code, rows in unsent[:MOST_UNSENT])
+    return (
+        f" Stronger sets hold codes that were never sent, most often {named}. If such a code may "
+        "not be cited, keep it in never, and review the model: its decisions rest on it."
+    )
 
 
 def _better_codes(verdict: Verdict) -> Step:

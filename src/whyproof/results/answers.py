@@ -8,10 +8,13 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from whyproof.errors import WhyproofError, unknown_name
+from whyproof.errors import BadValue, WhyproofError, unknown_name
+from whyproof.model.accepted_rows import accepted_rows
 from whyproof.model.arrays import Bools
+from whyproof.model.blackbox import BlackBox
 from whyproof.model.domain import DomainStatement, unbounded_note
 from whyproof.model.features import Feature, NumericFeature
+from whyproof.model.model import Model
 from whyproof.model.rows import Column, Layout, Rows
 from whyproof.present.rules import answer_html, change_text, exact, feature_set, rule_text
 from whyproof.reasons.rules.conditions import Condition
@@ -113,9 +116,15 @@ class Rule(Mapping[str, Condition]):
 class CountedRule:
     """A rule, the `total` of rows in an explainer's data, and on demand the `matching` ones."""
 
-    def __init__(self, rule: Rule, data: Rows | None) -> None:
+    def __init__(self, rule: Rule, model: Model | BlackBox, data: Rows | None) -> None:
+        def count(data: Rows) -> int:
+            try:
+                return int(rule.matches(data).sum())
+            except BadValue:  # such as text in a column of numbers
+                return int(rule.matches(accepted_rows(model, data)).sum())
+
         self.rule, self.total = rule, None if data is None else len(data)
-        self.matching = Deferred(lambda: 0 if data is None else int(rule.matches(data).sum()))
+        self.matching = Deferred(lambda: 0 if data is None else count(data))
 
 
 @dataclass(frozen=True, repr=False)

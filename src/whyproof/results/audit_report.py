@@ -200,7 +200,7 @@ class AuditReport:
         if self._measurer is None or not has_rules_of_thumb(self._measurer._settings):
             return "", ""
         nearest = ""
-        with suppress(TimeLimit, Undecided):
+        with suppress(WhyproofError):  # out of time, or with data that gives no distances
             nearest = "".join(map(str, self._measurer.recourse(row)))
         return repr(self._measurer.rule_of_thumb(row)), nearest
 

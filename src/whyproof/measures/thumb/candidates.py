@@ -160,13 +160,18 @@ class NumberColumn:
 
 
 class LabelColumn:
-    """A column of labels in the search rows. Missing counts as one more label, the last."""
+    """A column of labels in the search rows. Missing counts as one more label, the last.
 
-    def __init__(self, column: Column) -> None:
+    A set that is given by its exceptions also holds the labels that only the `other_rows` have,
+    since its reader takes it to.
+    """
+
+    def __init__(self, column: Column, other_rows: Column) -> None:
         codes, labels = pd.factorize(column)
         self._labels: list[Hashable] = [plain(label) for label in labels]
         self._codes = np.where(codes < 0, len(labels), codes)
         self._counts = np.bincount(self._codes, minlength=len(labels) + 1)
+        self._known = {*self._labels, *map(plain, pd.factorize(other_rows)[1])}
 
     def offer(self, own: Column, agrees: Bools) -> Offer:
         """The sets that hold the only label of `own`."""
@@ -193,7 +198,9 @@ class LabelColumn:
         """All the tests together: the smallest set, since each holds the smaller ones."""
         inside = min(tests, key=lambda each: len(each.labels) + each.missing)
         members = set(inside.labels)
-        outside = sorted((label for label in self._labels if label not in members), key=str)
+        if len(members) > MOST_LABELS:
+            members |= self._known.difference(self._labels)
+        outside = sorted(self._known - members, key=str)
         return Categories(tuple(sorted(members, key=str)), tuple(outside), inside.missing, "known")
 
 
