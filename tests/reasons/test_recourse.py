@@ -215,6 +215,43 @@ def test_columns_that_say_the_same_change_together():
     assert option.changes == {"years": (9, 12), "degree": ("none", "school")}
     assert option.linked == (("years", "degree"),)
     assert explainer.recourse(row, linked=())[0].features == ("years",)
+    assert explainer.recourse(row, order=())[0].features == ("years",)
+    assert explainer.recourse(row, order=(), linked=option.linked) == [option]
+
+
+@pytest.mark.parametrize(("distance", "least"), [("range", 0.45), ("percentile", 4.5 / 11)])
+def test_a_short_number_is_not_bought_with_distance(distance, least):
+    """A thousandth of a latitude is more than a town is wide."""
+    X = pd.DataFrame({"latitude": np.arange(37750, 37761) / 1000})
+    source = DecisionTreeClassifier().fit(X, X.latitude > 37.7545)
+    [option] = wp.Explainer(source, X).recourse(X[:1], distance=distance)
+    assert source.predict(option.example)[0]
+    assert -1e-9 < option.distance - least < 1e-3 + 1e-9
+
+
+@pytest.mark.parametrize("cut", [0.2, 0.7])
+def test_a_column_of_float32_has_the_same_percentiles(cut):
+    X, distances = pd.DataFrame({"share": np.arange(200) % 10 / 10}), []
+    for data in X, X.astype(np.float32):
+        source = zoo.estimator("xgboost", True, trees=5, depth=1).fit(data, X.share >= cut)
+        [option] = wp.Explainer(source, data).recourse(data[:1])
+        assert option.changes == {"share": (0, cut)}
+        distances.append(option.distance)
+    assert distances == pytest.approx([cut, cut])
+
+
+def test_whole_numbers_in_a_column_of_objects_stay_whole():
+    X = pd.DataFrame({"loans": range(9)})
+    explainer = wp.Explainer(DecisionTreeClassifier().fit(X, X.loans > 4), X.astype(object))
+    assert explainer.recourse([0])[0].changes == {"loans": (0, 5)}
+
+
+def test_an_infinite_value_may_be_replaced():
+    X = pd.DataFrame({"ratio": np.arange(200.0)})
+    source = zoo.estimator("lightgbm", True, trees=5, depth=1).fit(X, X.ratio > 120)
+    [option] = wp.Explainer(source, X).recourse([np.inf])
+    assert option.distance == 1
+    assert not source.predict(option.example)[0]
 
 
 @pytest.mark.parametrize("kind", ["xgboost", "tree"])

@@ -164,10 +164,10 @@ class _RowAdviser:
         is_fixed = at in request.keep
         if cell != MISSING:
             own = float(rows.columns[at][0] if column.is_number else cell)
-            if math.isfinite(own) and own not in column.codes:
-                self._own[at] = own
-            else:
+            if own in column.codes:
                 is_fixed = True
+            elif math.isfinite(own):
+                self._own[at] = own
         own, is_limited = float(self._own[at]), at in request.limits
         is_directed = at in request.up or at in request.down
         if is_fixed or (own == ABSENT and (is_limited or is_directed)):

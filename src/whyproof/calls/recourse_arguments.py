@@ -68,8 +68,10 @@ def read_request(
     reader.refuse_both("up", rising, "down", falling, "use keep if it may not change")
     ordered = reader.pairs(order, "order")
     reader.require_numbers([at for pair in ordered or () for at in pair], "order")
+    # An empty order asks that no relation be taken from the data.
+    links = [] if linked is None and ordered == [] else reader.pairs(linked, "linked")
     return Request(
-        *(kept, rising, falling, most, ordered, reader.pairs(linked, "linked"), distance),
+        *(kept, rising, falling, most, ordered, links, distance),
         costs={at: reader.cost(at, each) for at, each in reader.by_feature(costs, "costs").items()},
         within=None if within is None else int(within),
         target=reader.target(target),

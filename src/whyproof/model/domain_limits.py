@@ -20,6 +20,8 @@ from whyproof.model.rows import Column, Rows, numpy_type
 
 #: In place of a feature's limit, or of all limits: what `data` holds.
 OBSERVED = "data"
+#: What pandas calls a column of objects that holds only numbers and gaps.
+_NUMBERS_AS_OBJECTS = ("integer", "integer-na", "floating", "mixed-integer-float", "decimal")
 
 
 def is_observed(limit: Any) -> bool:
@@ -81,11 +83,12 @@ def _like(values: Values, column: Column) -> Values:
     if dtype.kind in "iu":
         low, high = np.iinfo(dtype).min, min(np.iinfo(dtype).max, LARGEST_WHOLE)
         return replace(values, low=max(values.low, low), high=min(values.high, high), whole=True)
-    if dtype.kind == "f":
+    if dtype.kind == "f" or pd.api.types.infer_dtype(column) in _NUMBERS_AS_OBJECTS:
         values = replace(values, single=dtype == np.float32)
-        numbers = values.feature.numbers(column)
-        if not any((part > np.floor(part)).any() for part in (numbers[:64], numbers)):
-            return replace(values, looks_whole=True)
+        with suppress(BadValue):  # a number too large for a float
+            numbers = values.feature.numbers(column)
+            if not any((part > np.floor(part)).any() for part in (numbers[:64], numbers)):
+                return replace(values, looks_whole=True)
     return values
 
 

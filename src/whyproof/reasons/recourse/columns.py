@@ -21,12 +21,14 @@ from whyproof.model.arrays import Bools, Floats, Longs
 from whyproof.model.domain import Choices, Range, Values, plain
 from whyproof.model.features import MISSING, NumericFeature
 from whyproof.model.rows import Column as GivenColumn
-from whyproof.reasons.rules.decimals import short_value
+from whyproof.reasons.rules.decimals import LEAST_SLACK, SLACK, short_value
 
 ABSENT = -math.inf
 DISTANCES = ("percentile", "range")
 #: An infinite distance would say that a cell is closed. No real shift comes near this.
 LARGEST_SHIFT = 1e100
+#: A few steps of a float32, as a share of the number. A threshold can lie so near to a short value.
+SINGLE_STEPS = 2.0**-22
 
 
 class Allowed(NamedTuple):
@@ -179,7 +181,11 @@ class Column:
         """A number that is short to read, at `end` or a little way from it `toward` another."""
         if end == toward or isinstance(self.values, Choices):
             return end
-        return short_value(self.values.feature, end, toward, self.values.single)
+        feature, single = self.values.feature, self.values.single
+        value = short_value(feature, end, toward, single)
+        if value != end and abs(value - end) > (slack := self._slack(end, toward > end)):
+            return short_value(feature, end, end + math.copysign(slack, toward - end), single)
+        return value
 
     def value_of(self, key: float) -> Any:
         """The value for the key of a move."""
@@ -198,8 +204,26 @@ class Column:
                 return np.minimum(moves / width, LARGEST_SHIFT) if width else np.ones(len(keys))
         # A row at either end of the way counts half, and so does passing no row at all.
         both = np.append(keys, own)
+        if isinstance(self.values, Range) and self.values.single:  # 0.2 must meet the data's 0.2
+            with np.errstate(over="ignore"):
+                both = both.astype(np.float32).astype(np.float64)
         halves = held.searchsorted(both, "left") + held.searchsorted(both, "right")
         return np.maximum(np.abs(halves[:-1] - halves[-1]), 1) / (2 * len(held))
+
+    def _slack(self, end: float, is_rising: bool) -> float:
+        """How far from `end` a value may lie: `SLACK` of the data's range, and of its rows.
+
+        The rows at the threshold itself do not count, since no short number stops before them.
+        """
+        held, least = self.ordered, max(SINGLE_STEPS * abs(end), LEAST_SLACK)
+        slack, passed = float(SLACK * held[-1] - SLACK * held[0]), int(SLACK * len(held))
+        if is_rising:
+            stop = held.searchsorted(end + least, "right") + passed
+        else:
+            stop = held.searchsorted(end - least, "left") - 1 - passed
+        if 0 <= stop < len(held):
+            slack = min(slack, (1 - SLACK) * abs(float(held[stop]) - end))
+        return max(slack, least)
 
     @cached_property
     def _listed(self) -> dict[float, Any]:
