@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from lightgbm import LGBMRegressor
 from sklearn import ensemble, preprocessing
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
@@ -16,6 +17,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeRegressor
 
 import brute
 import combined_zoo
@@ -301,6 +303,23 @@ def test_no_number_takes_a_calibrator_past_a_threshold_that_it_never_reaches(thr
     explainer = wp.Explainer(source, X, threshold=threshold)
     assert explainer.why(X[:1]).features == ()
     assert explainer.why_not(X[:1]) is None
+
+
+def test_two_members_cuts_between_neighbours_in_float32_make_no_contrast():
+    """The members cancel each other, except between their two cuts."""
+    X, y = pd.DataFrame({"x": np.float32([0.1, 0.35] * 30)}), np.array([0.0, 1.0] * 30)
+    scaled = make_pipeline(preprocessing.StandardScaler(), DecisionTreeRegressor())
+    booster = LGBMRegressor(n_estimators=1, learning_rate=1, verbose=-1)
+    source = ensemble.VotingRegressor([("a", scaled), ("b", booster)]).fit(X, y)
+    source.estimators_[1].fit(X, 1 - y)
+    explainer = wp.Explainer(source, X, tolerance=0.1)
+    rows = pipeline_zoo.edge_rows(explainer.model)
+    np.testing.assert_array_equal(explainer.model.predict(rows), source.predict(rows))
+    assert np.ptp(source.predict(rows.dropna())) < 0.1
+    assert explainer.why_not(X[:1]) is None
+    [cut] = explainer.model.features[0].fine_cuts
+    with pytest.raises(wp.WhyproofError, match="another effect as float32"):
+        explainer.model.predict(pd.DataFrame({"x": [cut, np.nextafter(cut, 1)]}))
 
 
 def test_a_linear_model_takes_each_of_nested_targets_back():

@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 
 from whyproof.errors import BadValue, UnsupportedModel, WhyproofError
-from whyproof.model.arrays import Cells
+from whyproof.model.arrays import Cells, Floats
 from whyproof.model.codes import CodeFeature
 from whyproof.model.features import MISSING, CategoricalFeature, Feature, NumericFeature
 from whyproof.model.floats import FLOAT64_MAX
 from whyproof.model.rows import WHOLE_FLOATS, Column, Layout, Rows, as_frame
+from whyproof.readers.pipelines.column_types import FLOAT64, before_rounding, rounded
 from whyproof.readers.pipelines.raw_features import RawLabels, RawNumbers
 
 #: In place of a cell, for a value that a member refuses.
@@ -29,6 +30,29 @@ class MixedNumbers(NumericFeature):
     """A column of numbers that some members round to float32, and others do not."""
 
     may_round_later = True
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NarrowNumbers(RawNumbers):
+    """A column of float32, say, which one member's steps need in that type.
+
+    Other members can have `fine_cuts` between two such numbers. Those are moved to where the
+    rounding changes, since a cell without a number of the type would have no example.
+    """
+
+    fine_cuts: Floats
+
+    def encode(self, column: Column) -> Cells:
+        """The cell of each value, unless it depends on the rounding."""
+        numbers, cuts = self.numbers(column), self.fine_cuts
+        crosses = cuts.searchsorted(numbers) != cuts.searchsorted(rounded(numbers, self.dtype))
+        if crosses.any():
+            problem = (
+                f"a member gives this value another effect as {self.dtype}, for which the model "
+                "was read; pass data= with rows of the same types as these, or convert them."
+            )
+            raise BadValue(self.name, int(crosses.argmax()), problem)
+        return super().encode(column)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -111,7 +135,15 @@ def _shared_numbers(name: str, read: list[Feature]) -> tuple[Feature, list[Cells
     first: NumericFeature = min(folded, key=lambda f: f.dtype.itemsize) if folded else parts[0]
     if not folded and len({each.single for each in parts}) > 1:
         first = MixedNumbers(name, first.cuts)
-    cuts = np.unique(np.concatenate([each.cuts for each in parts]))
+    cuts = greatest = np.unique(np.concatenate([each.cuts for each in parts]))
+    if isinstance(first, RawNumbers) and first.dtype != FLOAT64:
+        is_inside = abs(cuts) <= np.finfo(first.dtype).max
+        moved = np.where(is_inside, before_rounding(cuts, first.dtype), cuts)
+        if (moved != cuts).any():
+            own = {each.name: getattr(first, each.name) for each in fields(RawNumbers)}
+            first = NarrowNumbers(**own, fine_cuts=cuts[moved != cuts])
+            cuts, firsts = np.unique(moved, return_index=True)
+            greatest = np.where(is_inside[firsts], rounded(cuts, first.dtype), cuts)
     feature = replace(
         first,
         cuts=cuts,
@@ -122,9 +154,9 @@ def _shared_numbers(name: str, read: list[Feature]) -> tuple[Feature, list[Cells
     maps = []
     for each in read:
         if isinstance(each, NumericFeature):
-            cells: Any = 1 + each.cuts.searchsorted(cuts)
+            cells: Any = 1 + each.cuts.searchsorted(greatest)
         else:  # a cell that ends at a label holds nothing else
-            cells = each.encode(cuts)
+            cells = each.encode(greatest)
         maps.append(np.array([MISSING, *cells, each.cell_count - 1], dtype=np.int32))
     return feature, maps
 
