@@ -127,6 +127,15 @@ def test_no_row_is_left_out_for_being_infinite(ax):
     assert dots(strip).tolist() == [[1, 1], [2, 2], [0, 3]]
 
 
+def test_dates_are_on_a_scale(ax):
+    column = pd.Series(pd.to_datetime(["1970-01-03", None, "1974-01-01"], utc=True))
+    dependence_plot.dependence(column, np.arange(3), "effect", column, ax)
+    assert dots(ax).tolist() == [[2, 0], [1461, 2]]
+    assert "1972" in texts(ax.get_xticklabels())
+    assert "1972" in texts(ax.child_axes[0].get_yticklabels())
+    assert texts(ax.child_axes[1].get_xticklabels()) == ["missing"]
+
+
 def test_the_cells_are_the_strongest_pairs_or_one_rows_parts():
     explainer, X = explained()
     found, (many, one) = explainer.interactions(X), Figure().subplots(2)

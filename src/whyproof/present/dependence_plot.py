@@ -1,7 +1,7 @@
 """A feature's value against its attribution, with a dot for each row.
 
-Numbers run along the x axis, and rows without a finite one get a strip at its end. Labels get a
-line each, as features do in the other pictures, so that long ones stay readable.
+Numbers and dates run along the x axis, and rows without a finite one get a strip at its end. Labels
+get a line each, as features do in the other pictures, so that long ones stay readable.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ from whyproof.present.text import shown
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
 #: The most labels that get a line of their own. The rarest of any more share one.
 MOST_LINES = 20
@@ -54,7 +55,9 @@ def dependence(
     colours = _colour_dots(ax, color, len(values), width)
     ax.scatter(numbers[is_finite], values[is_finite], c=colours[is_finite], **style)
     ax.axhline(0, color=axes.FAINT, zorder=0)
-    if np.all(numbers[is_finite] % 1 == 0):
+    if feature.dtype.kind == "M":
+        _mark_dates(ax.xaxis)
+    elif np.all(numbers[is_finite] % 1 == 0):
         ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     if labels:
         strip, rest = _strip_axis(ax, labels, width), values[~is_finite]
@@ -83,9 +86,19 @@ def joined(members: pd.DataFrame, name: str) -> pd.Series:
 
 def _on_a_scale(column: pd.Series) -> Floats | None:
     """The column's numbers, unless it is better read as labels."""
-    numbers = as_numbers(column)
+    from matplotlib.dates import date2num
+
+    is_date = column.dtype.kind == "M"
+    numbers = date2num(column.dt.tz_localize(None).to_numpy()) if is_date else as_numbers(column)
     is_flag = pd.api.types.infer_dtype(column) == "boolean"
     return None if numbers is None or is_flag or not np.isfinite(numbers).any() else numbers
+
+
+def _mark_dates(axis: "Axis") -> None:
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+    axis.set_major_locator(locator := AutoDateLocator())
+    axis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def _label_codes(column: pd.Series, most: int) -> tuple[Longs, list[str]]:
@@ -134,6 +147,8 @@ def _colour_dots(ax: "Axes", color: pd.Series | None, count: int, strips: float)
         low, high = (low, high) if low < high else (low - 1, high + 1)
         shading = cm.ScalarMappable(colors.Normalize(low, high), value_ramp())
         scale = ax.figure.colorbar(shading, ax.inset_axes((left, 0, 0.02, 1)), extend="both")
+        if color.dtype.kind == "M":
+            _mark_dates(scale.ax.yaxis)
         name += "\n(grey: missing)" * bool(np.isnan(numbers).any())
         scale.set_label(name, family=families_for([name]))
         scale.ax.spines[:].set_visible(False)
