@@ -132,3 +132,11 @@ def test_a_rule_of_thumb_takes_no_code_for_an_amount():
     explainer = wp.Explainer(source, X, domain={"months": [-8, -7, (0, 11)]})
     conditions = [explainer.rule_of_thumb([months]).rule["months"] for months in (2, -7)]
     assert [(each.low, each.high) for each in conditions] == [(0, 4), (-7, -7)]
+
+
+def test_a_rule_of_thumb_spans_no_code_between_two_ranges():
+    X = pd.DataFrame({"ratio": np.random.default_rng(0).choice([*range(12)], 600)})
+    source = DecisionTreeClassifier().fit(X, X.ratio < 9)
+    explainer = wp.Explainer(source, X, domain={"ratio": [(0, 3), 4, (5, 11)]})
+    conditions = [explainer.rule_of_thumb([ratio]).rule["ratio"] for ratio in (2, 4, 6)]
+    assert [(each.low, each.high) for each in conditions] == [(-np.inf, 3), (4, 4), (5, 8)]

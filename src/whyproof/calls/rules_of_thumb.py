@@ -46,7 +46,7 @@ class ThumbRuleFinder:
 
     def __init__(self, attributor: Attributor, reader: CaseReader) -> None:
         self.settings, self._attributor, self._reader = attributor.settings, attributor, reader
-        self._columns: dict[int, NumberColumn | LabelColumn] = {}
+        self._columns: dict[tuple[int, tuple[float, float]], NumberColumn | LabelColumn] = {}
 
     def rule_of_thumb(self, row: Any, size: int, precision: float) -> RuleOfThumb:
         """See `Explainer.rule_of_thumb`."""
@@ -82,7 +82,7 @@ class ThumbRuleFinder:
     ) -> dict[int, Condition]:
         """The conditions of the best rule, by the positions of their features."""
         favouring = np.flatnonzero(self._favouring(row)).tolist()
-        offers = {at: self._column(at).offer(row.columns[at], agrees) for at in favouring}
+        offers = {at: self._column(at, row).offer(row.columns[at], agrees) for at in favouring}
         tests = [(at, test) for at, offer in offers.items() for test in offer.tests]
         if not tests:
             return {}
@@ -92,7 +92,9 @@ class ThumbRuleFinder:
         chosen: dict[int, list[Any]] = {}
         for number in BeamSearch(meeting, features, everyone, hits, size, precision).best():
             chosen.setdefault(tests[number][0], []).append(tests[number][1])
-        return {at: self._column(at).condition(own, row.columns[at]) for at, own in chosen.items()}
+        return {
+            at: self._column(at, row).condition(own, row.columns[at]) for at, own in chosen.items()
+        }
 
     def _favouring(self, row: Rows) -> Bools:
         """The features that score in favour of the row's prediction."""
@@ -112,12 +114,13 @@ class ThumbRuleFinder:
         # Any other output is favoured by what moves it the way that it went from its average.
         return values @ np.sign(values.sum(axis=0)) > 0
 
-    def _column(self, at: int) -> NumberColumn | LabelColumn:
-        if at not in self._columns:
-            self._columns[at] = self._read_column(at)
-        return self._columns[at]
+    def _column(self, at: int, row: Rows) -> NumberColumn | LabelColumn:
+        key = at, self._amounts(at, row)
+        if key not in self._columns:
+            self._columns[key] = self._read_column(*key)
+        return self._columns[key]
 
-    def _read_column(self, at: int) -> NumberColumn | LabelColumn:
+    def _read_column(self, at: int, amounts: tuple[float, float]) -> NumberColumn | LabelColumn:
         model, column = self.settings.model, self._parts[0].rows.columns[at]
         if isinstance(model, BlackBox):
             has_labels = isinstance(column.dtype, pd.CategoricalDtype)
@@ -125,16 +128,20 @@ class ThumbRuleFinder:
             has_labels = isinstance(model.features[at], CategoricalFeature)
         if not has_labels and column.dtype.kind != "b":
             with suppress(BadValue):  # a black box's column of text
-                return NumberColumn(model.feature_names[at], column, self._amounts(at))
+                return NumberColumn(model.feature_names[at], column, amounts)
         return LabelColumn(column, self._parts[1].rows.columns[at])
 
-    def _amounts(self, at: int) -> tuple[float, float]:
-        """The ends of a feature's ranges, on each side on which the domain has special codes."""
+    def _amounts(self, at: int, row: Rows) -> tuple[float, float]:
+        """Where the amounts around the row's value end, on each side that has a special code."""
         values = self.settings.domain[at] if self.settings.domain else None
         if not isinstance(values, Range) or not values.codes:
             return ANY
-        low, high = values.ranges[0][0], values.ranges[-1][1]
-        return low if values.low < low else ANY[0], high if values.high > high else ANY[1]
+        own, ranges = float(values.feature.numbers(row.columns[at])[0]), values.ranges
+        start, _ = min(ranges, key=lambda ends: max(ends[0] - own, own - ends[1]))
+        below = max((code for code in values.codes if code < start), default=ANY[0])
+        above = min((code for code in values.codes if code > start), default=ANY[1])
+        ends = [end for each in ranges if below < each[0] < above for end in each]
+        return ends[0] if below > ANY[0] else below, ends[-1] if above < ANY[1] else above
 
     @cached_property
     def _parts(self) -> tuple[_Part, _Part]:

@@ -64,7 +64,8 @@ class NumberColumn:
     def __init__(self, name: str, column: Column, amounts: tuple[float, float] = ANY) -> None:
         self._name, self._numbers, self._amounts = name, as_numbers(name, column), amounts
         self._is_single = numpy_type(column.dtype) == np.float32
-        is_amount = (amounts[0] <= self._numbers) & (self._numbers <= amounts[1])
+        least, greatest = self._exact(*amounts)
+        is_amount = (least <= self._numbers) & (self._numbers <= greatest)
         finite = np.sort(self._numbers[np.isfinite(self._numbers) & is_amount])
         self._values = values = np.unique(finite)
         self._is_whole = bool(
@@ -93,11 +94,12 @@ class NumberColumn:
             ]
             return Offer(tests, np.vstack([self._gaps, self._rows | self._gaps]))
         least, greatest = self._amounts
-        if not least <= value <= greatest:
+        if not least <= self._typed(value) <= greatest:
             code = [Bound(self._typed(value), self._typed(value), False)]
             return Offer(code, self._meeting(code))
         met = np.flatnonzero(np.append(value <= self._highs, value >= self._lows))
         tight = [Bound(max(a, least), min(b, greatest), False) for a, b, _ in self._around(value)]
+        tight += [Bound(least, greatest, False)] * (self._amounts != ANY)
         tests = [*(self._bounds[at] for at in met.tolist()), *tight]
         rows = np.vstack([self._rows[met], self._meeting(tight)])
         if self._gaps.any():
