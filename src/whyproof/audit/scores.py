@@ -12,6 +12,8 @@ from whyproof.model.arrays import Bools, Floats, Longs
 
 #: A sampled score is taken to lie within this many standard errors of its estimate.
 STANDARD_ERRORS = 4.0
+#: Two of our own scores that differ by less than this share of their size are one number.
+LAST_DIGITS = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,15 @@ class Scores:
     def sampled(cls, values: Floats, standard_errors: Floats, rounding: float) -> Self:
         """Estimates with their standard errors."""
         return cls(values, STANDARD_ERRORS * standard_errors + rounding)
+
+    def with_ties_restored(self) -> Self:
+        """Of `rounded` scores: the same, with one size for those that differ in the last digits."""
+        if not self.error.any():
+            return self
+        sizes, which = np.unique(np.abs(self.value), return_inverse=True)
+        is_new = np.append(True, np.diff(sizes) > LAST_DIGITS * sizes[1:])
+        values = np.copysign(sizes[is_new][is_new.cumsum() - 1][which], self.value)
+        return replace(self.rounded(values, self.error.max()), side=self.side)
 
     @cached_property
     def sizes(self) -> tuple[Floats, Floats]:

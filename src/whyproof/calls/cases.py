@@ -13,7 +13,7 @@ from whyproof.audit.matching import match_scores
 from whyproof.audit.scores import Scores
 from whyproof.audit.sent_codes import SentCodes, other_count, other_prediction
 from whyproof.calls.attributing import Attributor
-from whyproof.calls.given_scores import Audited, from_given, from_own, score_lines
+from whyproof.calls.given_scores import OWN_ROUNDING, Audited, from_given, from_own, score_lines
 from whyproof.discrete.classifier import DiscreteModel
 from whyproof.errors import WhyproofError
 from whyproof.model.arrays import Cells, Floats, Longs
@@ -65,7 +65,10 @@ class Cases:
     def scores_of(self, at: int) -> tuple[NDArray[Any], Scores]:
         """One row's scores as given, and turned in favour of its prediction."""
         assert self.scores is not None
-        return self.scores.row(at, int(self.predicted[at]), float(self.outputs[at]))
+        values, scores = self.scores.row(at, int(self.predicted[at]), float(self.outputs[at]))
+        # The last digits of our own scores depend on how many rows were attributed together.
+        is_own = self.scores.rounding == OWN_ROUNDING and self.scores.standard_errors is None
+        return values, scores.with_ties_restored() if is_own else scores
 
     def take(self, positions: Longs) -> Self:
         """Some of the cases."""
