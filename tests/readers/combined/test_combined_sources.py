@@ -305,6 +305,23 @@ def test_no_number_takes_a_calibrator_past_a_threshold_that_it_never_reaches(thr
     assert explainer.why_not(X[:1]) is None
 
 
+@pytest.mark.skipif("temperature" not in combined_zoo.METHODS, reason="scikit-learn is too old")
+def test_a_temperature_on_float32_weights_is_proved_for_rows_of_both_types():
+    X = pd.DataFrame({"x": np.linspace(-2, 2, 200, dtype=np.float32)})
+    y = X.x + np.random.default_rng(0).logistic(size=200) > 0
+    inner = FrozenEstimator(LogisticRegression().fit(X, y))
+    source = CalibratedClassifierCV(inner, method="temperature").fit(X, y)
+    for position in (0, 1):
+        explainer = wp.Explainer(source, X, threshold={bool(position): 0.999})
+        rule = explainer.why(X[:1]).rule["x"]
+        bound, way = (rule.high, -1) if position else (rule.low, 1)
+        near = pd.DataFrame({"x": bound + way * np.geomspace(1e-6, 1e-2, 200)})
+        for rows in near, near.astype(np.float32):
+            assert (source.predict_proba(rows)[:, position] <= 0.999).all()
+    with pytest.raises(wp.WhyproofError, match="rounding decides whether it is ever passed"):
+        wp.Explainer(source, X, threshold=1 - 1e-9).why(X[:1])
+
+
 def test_two_members_cuts_between_neighbours_in_float32_make_no_contrast():
     """The members cancel each other, except between their two cuts."""
     X, y = pd.DataFrame({"x": np.float32([0.1, 0.35] * 30)}), np.array([0.0, 1.0] * 30)

@@ -35,8 +35,8 @@ class Curve:
     ----------
     wobble, relative_wobble
         Against its direction, a value y is passed by at most `wobble + relative_wobble * |y|`.
-    error
-        The share of a value by which the source's can differ, if its last bits are not fixed.
+    error, absolute_error
+        If the source's last bits are not fixed: its value can differ by this share, and this much.
     line
         The slope and the offset, if it is a straight line that takes at most four roundings.
     least, most
@@ -48,6 +48,7 @@ class Curve:
     wobble: float = 0.0
     relative_wobble: float = 0.0
     error: float = 0.0
+    absolute_error: float = 0.0
     line: tuple[float, float] | None = None
     least: float = -np.inf
     most: float = np.inf
@@ -57,18 +58,23 @@ class Curve:
         """Whether our values never go against the direction."""
         return not (self.wobble or self.relative_wobble)
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether the source always gives our value to the last bit."""
+        return not (self.error or self.absolute_error)
+
     def bounds(self, low: Values, high: Values) -> tuple[Values, Values]:
         """The least and the greatest value that the source can give for inputs from low to high."""
         first, last = self.function(low), self.function(high)
         lower, upper = (first, last) if self.rises else (last, first)
-        if self.is_monotone and not self.error:
+        if self.is_monotone and self.is_exact:
             return lower, upper
         is_wide = low < high
         share = self.error + is_wide * self.relative_wobble
 
         def moved(values: Values, sign: float) -> Values:
             sizes = np.where(np.isfinite(values), abs(values), 0.0)
-            far = values + sign * (share * sizes + is_wide * self.wobble)
+            far = values + sign * (share * sizes + is_wide * self.wobble + self.absolute_error)
             # The source's value has this precision too, so rounding cannot pass it.
             return far.clip(self.least, self.most).astype(values.dtype)
 
@@ -136,8 +142,18 @@ def sigmoid(a: float, b: float, of_logit: bool, single: bool) -> Curve:
 
 def temperature(beta: Any, logits: Callable[[Values], Values], column: int, single: bool) -> Curve:
     """One of two probabilities of scikit-learn's temperature scaling, of the input's `logits`."""
-    wobble = SIGMOID_WOBBLE * roundoff(single) * (1 + 2 * float(beta))
+    wobble = temperature_wobble(beta, single)
     return Curve(partial(_softmax, beta, logits, column), column == 1, wobble, least=0, most=1)
+
+
+def temperature_wobble(beta: Any, single: bool) -> float:
+    """Twice the most that a probability under a temperature errs by."""
+    return SIGMOID_WOBBLE * roundoff(single) * (1 + 2 * float(beta))
+
+
+def blurred(error: float) -> Curve:
+    """A probability as it is, from which the source's can differ by `error`."""
+    return Curve(np.positive, absolute_error=error, least=0, most=1)
 
 
 def opposite_margins(margin: Values) -> Values:

@@ -115,7 +115,7 @@ class Mapped(Quantity):
 
     @property
     def is_exact(self) -> bool:
-        return self.inner.is_exact and not self.curve.error
+        return self.inner.is_exact and self.curve.is_exact
 
     def direction(self, width: int) -> Floats | None:
         inner = self.inner.direction(width)

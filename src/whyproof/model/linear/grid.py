@@ -89,8 +89,8 @@ class Grids:
     ) -> None:
         if is_general(model.decision):
             raise WhyproofError(
-                "the threshold is within rounding error of the least or the greatest probability "
-                "that this model's calibrator gives; move it by 1e-5."
+                "the threshold is so near an end of this model's calibrated probabilities that "
+                "rounding decides whether it is ever passed; move it towards their middle."
             )
         self.model, self.domain, self.tolerance = model, domain, tolerance
         self.terms = cast(Terms, model.terms)

@@ -37,6 +37,11 @@ def calibrated(members: Members, pair: Any, model: Outputs) -> Outputs:
             f"this {model.kind} gives no probabilities to calibrate; train it with a logistic loss."
         )
     [calibrator], single = pair.calibrators, members.dtype(response) == np.float32
+    # A linear model with float32 weights computes in the type of the rows, and we in float64.
+    may_be_single = any(each.model.terms and each.model.terms.single for each in members.found)
+    if may_be_single and is_new and response is probability and pair.method != "isotonic":
+        # The logit's input is kept that far from 0 and 1.
+        response = probability = Mapped(response, curves.blurred(2 * roundoff(True)))
     if pair.method == "temperature":
         require(0 < calibrator.beta_ < np.inf, "its temperature is no positive number")
         logits: Any = curves.centred_logarithms if is_new else curves.logarithms
@@ -45,7 +50,10 @@ def calibrated(members: Members, pair: Any, model: Outputs) -> Outputs:
             Mapped(response, curves.temperature(calibrator.beta_, logits, column, single))
             for column in (0, 1)
         )
-        both = Probabilities(first, second, 8 * roundoff(single))
+        if may_be_single:
+            blur = curves.blurred(curves.temperature_wobble(calibrator.beta_, True))
+            first, second = Mapped(first, blur), Mapped(second, blur)
+        both = Probabilities(first, second, 8 * roundoff(single or may_be_single))
         vote = Exceeds(second, 0.5, first, both.slack)
         if not is_new:
             both = Probabilities(Mapped(first, WIDENING), Mapped(second, WIDENING), both.slack)
