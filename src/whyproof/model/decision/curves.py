@@ -167,10 +167,15 @@ def logarithms(probability: Values) -> Values:
 
 
 def centred_logarithms(probability: Values) -> Values:
-    """The two logits of a probability, from scikit-learn 1.10 on: over their geometric mean."""
+    """The two logits of a probability, from scikit-learn 1.10 on."""
     inside = _inside(probability)
-    both = np.column_stack([1 - inside, inside])
-    return np.log(both / np.exp(np.log(both).mean(axis=1))[:, None])
+    return centred_logits(np.column_stack([1 - inside, inside]))
+
+
+def centred_logits(probabilities: Values) -> Values:
+    """The logarithms of each row's probabilities over their geometric mean."""
+    inside = _inside(probabilities)
+    return np.log(inside / np.exp(np.log(inside).mean(axis=1))[:, None])
 
 
 def _inside(probability: Values) -> Values:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from whyproof.errors import UnsupportedModel
-from whyproof.model.decision.curves import Values
+from whyproof.model.decision.curves import Values, centred_logits
 from whyproof.model.decision.links import Link
 from whyproof.model.decision.rule import Criterion
 from whyproof.model.floats import roundoff
@@ -73,8 +73,4 @@ def tempered(model: Model, source: Any) -> Model:
 def _probabilities(calibrator: Any, takes_logarithms: bool, responses: Values) -> Values:
     if not len(responses):
         return responses
-    if takes_logarithms:
-        gap = np.finfo(responses.dtype).eps
-        inside = responses.clip(gap, 1 - gap)
-        responses = np.log(inside / np.exp(np.log(inside).mean(axis=1))[:, None])
-    return calibrator.predict(responses)
+    return calibrator.predict(centred_logits(responses) if takes_logarithms else responses)
