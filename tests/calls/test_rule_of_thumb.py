@@ -34,7 +34,8 @@ def assert_measured(explainer, predict, X, row, tolerance=None, **options):
     assert thumb.coverage == covered.mean()
     assert thumb.prediction == own
     assert len(thumb.features) <= options.get("size", 4)
-    assert repr(thumb).startswith("USUALLY" if 2 * thumb.agreeing > thumb.rows else "UNCONFIRMED")
+    is_majority = binom.sf(thumb.agreeing - 1, thumb.rows, 0.5) < 0.05
+    assert repr(thumb).startswith("USUALLY" if is_majority else "UNCONFIRMED")
     assert f"({thumb.agreeing} of {thumb.rows} such rows)" in repr(thumb)
     return thumb
 

@@ -26,7 +26,7 @@ from whyproof.model.graphs import pack_cells
 from whyproof.model.rows import Rows
 from whyproof.reasons.rules.conditions import Condition
 from whyproof.results.answers import Rule, outcome_text
-from whyproof.results.rule_of_thumb import RuleOfThumb, has_rules_of_thumb
+from whyproof.results.rule_of_thumb import RuleOfThumb, has_rules_of_thumb, hedge_for
 
 #: The search sees half of the data, but no more rows than this. All others measure its result.
 MOST_SEARCH_ROWS = 8192
@@ -73,8 +73,7 @@ class ThumbRuleFinder:
         if tolerance is not None:
             outcome = f"within {outcome_text(tolerance)} of {outcome}"
         named = {rows.names[at]: condition for at, condition in conditions.items()}
-        hedge = "USUALLY" if 2 * hits > covered else "UNCONFIRMED"
-        rule = Rule(named, outcome, settings.model.layout, hedge=hedge)
+        rule = Rule(named, outcome, settings.model.layout, hedge=hedge_for(hits, covered))
         return RuleOfThumb(rule, prediction, covered, hits, len(measured.rows), float(precision))
 
     def _conditions(

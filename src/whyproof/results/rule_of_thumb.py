@@ -17,6 +17,17 @@ def has_rules_of_thumb(settings: Settings) -> bool:
     return settings.data is not None and len(settings.data) >= 2
 
 
+def hedge_for(agreeing: int, rows: int) -> str:
+    """The word that opens a rule: "USUALLY" only if the count shows that it holds for most rows."""
+    return "USUALLY" if _lower_bound(agreeing, rows) > 0.5 else "UNCONFIRMED"
+
+
+def _lower_bound(agreeing: int, rows: int) -> float:
+    from scipy.special import betaincinv
+
+    return float(betaincinv(agreeing, rows - agreeing + 1, 1 - CONFIDENCE)) if agreeing else 0.0
+
+
 @dataclass(frozen=True, repr=False)
 class RuleOfThumb:
     """A short rule that the row meets, and how often it holds. It is measured, and proves nothing.
@@ -56,11 +67,7 @@ class RuleOfThumb:
     @property
     def precision_low(self) -> float:
         """A 95% lower bound on the precision among rows like those of `data` (Clopper-Pearson)."""
-        from scipy.special import betaincinv
-
-        if not self.agreeing:
-            return 0.0
-        return float(betaincinv(self.agreeing, self.rows - self.agreeing + 1, 1 - CONFIDENCE))
+        return _lower_bound(self.agreeing, self.rows)
 
     @property
     def reached(self) -> bool:
@@ -76,7 +83,7 @@ class RuleOfThumb:
 
     def __repr__(self) -> str:
         text = f"{self.rule!r} ({self.agreeing:,} of {self.rows:,} such rows)"
-        if self.reached or 2 * self.agreeing <= self.rows:
+        if self.reached or hedge_for(self.agreeing, self.rows) != "USUALLY":
             return text
         return f"{text}  [below the aim of {100 * self.wanted_precision:g}%]"
 
