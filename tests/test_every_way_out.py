@@ -505,3 +505,34 @@ def test_every_letter_is_true_of_the_source(name, way_out, request, tmp_path, mo
             check_letter(way.case, way.rows, each)
             checked.add(key)
     check(name, way.rows, [each for each in results if isinstance(each, Statement)])
+
+
+def fitted_values_in_python(way, **options):
+    batch = Batch(way.explainer, way.rows, chunk_rows=5, **options)
+    return batch.attribute(reference=wp.Causal(way.features[0], ...), samples=1).frame
+
+
+def fitted_values_on_dask(way):
+    found = fitted_values_in_python(way, client=way.request.getfixturevalue("client"))
+    pd.testing.assert_frame_equal(found, fitted_values_in_python(way))
+    return found
+
+
+def fitted_values_of_the_command(way):
+    options = "--reference conditional --samples 1 --out values.parquet"
+    way.command(f"attribute {options}", way.write_rows("csv"))
+    return pd.read_parquet("values.parquet")
+
+
+FITTED_WAYS = [(name, fitted_values_in_python) for name in awkward.NAMES] + [
+    (name, way_out)
+    for name in ("imputed-xgboost", "linear-0")
+    for way_out in (fitted_values_on_dask, fitted_values_of_the_command)
+]
+
+
+@pytest.mark.parametrize(("name", "way_out"), FITTED_WAYS)
+def test_values_under_a_fitted_reference_add_up(name, way_out, request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    way = Way(name, request)
+    check(name, way.rows, of_values(way_out(way), way.features))

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from whyproof.batch.cases import DEFAULT_TOP, CaseJob, computed_unless, groups_of
 from whyproof.batch.chunks import Chunk
-from whyproof.batch.job import as_names, label_array, labelled
+from whyproof.batch.job import as_names, label_array, labelled, plain_of, with_plain
 from whyproof.errors import WhyproofError
 from whyproof.explainer import Explainer, Groups
 from whyproof.present.text import printable, table_text
@@ -80,14 +80,15 @@ class CodesJob(CaseJob):
             columns[name] = pa.array(
                 column.tolist(), kinds.get(name, pa.string()), from_pandas=True
             )
-        return labelled(chunk.with_rows(frame.index), columns.items(), numbered=True)
+        table = labelled(chunk.with_rows(frame.index), columns.items(), numbered=True)
+        return with_plain(table, frame.attrs["notes"])
 
     def conclude(self, explainer: Explainer, tables: Iterable[pa.Table]) -> str:
         """How many rows got how many codes, how strong they are, and which were withheld."""
         cited: Counter[str] = Counter()
         withheld: Counter[str] = Counter()
         lengths: Counter[int] = Counter()
-        strengths, rows_withheld = [], 0
+        strengths, rows_withheld, notes = [], 0, []
         for table in tables:
             places = (table[f"code_{at}"].to_pylist() for at in range(1, self.top + 1))
             for line in zip(*places, strict=True):
@@ -98,6 +99,7 @@ class CodesJob(CaseJob):
                 withheld.update(codes)
                 rows_withheld += 1
             strengths += table["strength"].to_pylist()
+            notes = plain_of(table)
         settings, rows = explainer._settings, len(strengths)
         name = settings.class_name(settings.class_names.label(self.only))
         which = "" if self.only is None else f" with the prediction {name}"
@@ -112,6 +114,7 @@ class CodesJob(CaseJob):
             f"{min(strengths):.1%} at the least. That is measured on "
             f"{explainer._measurer.comparison.description}: the share of them that get a row's "
             "prediction when they are given its values of the cited features.",
+            *notes,
         ]
         text = "\n".join(textwrap.fill(printable(sentence), 90) for sentence in sentences)
         return f"{text}\n\n{_counts_text(cited, withheld)}" if cited or withheld else text

@@ -100,7 +100,7 @@ class Auditor:
             attribution=cases.scores.description if cases.scores else "reason codes as sent",
             domain=settings.domain_text(),
             top=top,
-            notes=settings.proof_notes,
+            notes=settings.proof_notes + (cases.scores.notes if cases.scores else ()),
             match=cases.remark,
             has_scores=cases.scores is not None,
             groups=cases.grouping.groups,

@@ -32,6 +32,11 @@ SCORE_ROUNDING = 1e-13
 
 BASE_COLUMN, CLASS_COLUMN = "base_value", "class"
 ADDED_BY_GROUP = ", added up by group"
+CREDITS_IGNORED = (
+    "By design, the reference of these scores credits features that the model ignores, for their "
+    "bearing on those that it uses. Such a feature can score highly and still be no reason for "
+    "the prediction."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +53,8 @@ class Audited:
         Per row, for another tool's scores that come with it: the base of the model's score.
     match
         For scores that the user brings: what `match_scores` said about them.
+    notes
+        What a reader of the findings should know about the scores, as sentences.
     """
 
     values: NDArray[Any]
@@ -57,6 +64,7 @@ class Audited:
     standard_errors: Floats | None = None
     base: Floats | None = None
     match: str = ""
+    notes: tuple[str, ...] = ()
 
     @property
     def exact(self) -> bool:
@@ -122,7 +130,8 @@ def from_own(model: Model, attribution: Attribution) -> Audited:
         f"Shapley values of the {attribution.subject}, {how} by whyproof with reference "
         f"{attribution.reference!r} and ordering {attribution.ordering!r}"
     )
-    return Audited(attribution.values, description, is_number, OWN_ROUNDING, errors)
+    notes = (CREDITS_IGNORED, attribution.fit) if attribution.fit else ()
+    return Audited(attribution.values, description, is_number, OWN_ROUNDING, errors, notes=notes)
 
 
 def checked_own(model: Model, rows: Rows, attribution: Attribution, grouping: Grouping) -> Audited:

@@ -69,6 +69,7 @@ class CodeChooser:
 
         frame = self._frame(cases, cases.each(letter_of, self.settings.n_jobs, "Choosing"), top)
         frame.attrs["comparison"] = comparison.description
+        frame.attrs["notes"] = list(cases.scores.notes if cases.scores else ())
         return frame
 
     def _frame(self, cases: Cases, letters: list[_Letter], top: int) -> pd.DataFrame:

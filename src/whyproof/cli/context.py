@@ -28,7 +28,15 @@ from whyproof.model.domain_limits import OBSERVED
 from whyproof.model.model import Model
 from whyproof.model.offsets import offset_names, with_offset
 from whyproof.model.rows import Rows
-from whyproof.public import Background, Explainer, Independent, TreePath, Uniform
+from whyproof.public import (
+    Background,
+    Causal,
+    Conditional,
+    Explainer,
+    Independent,
+    TreePath,
+    Uniform,
+)
 
 
 class CommandContext:
@@ -179,8 +187,14 @@ class CommandContext:
         return job.letter(self.explainer, chunk)
 
     def _reference(self, values: AttributionOptions) -> Any:
-        kind = values.reference or (values.background and "background")
-        if kind not in ("background", "independent"):
+        implied = "causal" if values.causes else values.background and "background"
+        kind = values.reference or implied
+        if (kind == "causal") != bool(values.causes) or (values.confounded and not values.causes):
+            raise WhyproofError(
+                "--reference causal needs --causes, as in --causes 'a,b;...;c', and no other "
+                "reference takes --causes or --confounded; add or drop them."
+            )
+        if kind in (None, "tree-path", "uniform"):
             if values.background is not None:
                 raise WhyproofError(f"--reference {kind} takes no rows; leave out --background.")
             return None if kind is None else TreePath() if kind == "tree-path" else Uniform()
@@ -192,6 +206,11 @@ class CommandContext:
             show_notes(table.side_notes)
         elif self._inputs.train is None:
             raise WhyproofError(f"--reference {kind} needs rows; give --train or --background.")
+        if values.causes:
+            tiers = specs.tiers(values.causes)
+            return Causal(*tiers, confounded=values.confounded or (), rows=rows)
+        if kind == "conditional":
+            return Conditional(rows)
         return Background(rows) if kind == "background" else Independent(rows)
 
 

@@ -21,7 +21,9 @@ _codes = partial(typer.Option, rich_help_panel="Reason codes")
 _recourse = partial(typer.Option, rich_help_panel="Recourse")
 _batch = partial(typer.Option, rich_help_panel="Many rows")
 
-ReferenceName = Literal["tree-path", "background", "independent", "uniform"]
+ReferenceName = Literal[
+    "tree-path", "background", "independent", "uniform", "conditional", "causal"
+]
 OutputName = Literal["score", "probability", "label"]
 
 GroupsOption = Annotated[
@@ -120,6 +122,14 @@ class AttributionOptions:
     background: Annotated[
         Path | None,
         _values(metavar="FILE", help="The rows of the reference.", show_default="--train"),
+    ] = None
+    causes: Annotated[
+        str | None,
+        _values(metavar="TIERS", help="For --reference causal: 'a,b;...;c', causes first."),
+    ] = None
+    confounded: Annotated[
+        list[int] | None,
+        _values(metavar="N", help="A tier of --causes, from 0, with a common cause; repeat it."),
     ] = None
     ordering: Annotated[
         str | None,

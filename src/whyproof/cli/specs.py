@@ -53,6 +53,18 @@ def ordering(spec: str) -> Ordering:
     )
 
 
+def tiers(spec: str) -> list[Any]:
+    """`--causes`: tiers as for `--ordering`, or in a JSON file under the key "tiers"."""
+    document = _document("--causes", spec)
+    listed = _short_ordering("tiers", spec) if document is None else document.get("tiers")
+    if not listed or not isinstance(listed, list):
+        raise WhyproofError(
+            f"--causes {spec} holds no tiers; write it like 'a,b;...;c', or give a JSON file with "
+            'a list under the key "tiers".'
+        )
+    return [... if tier in ("...", ["..."]) else tier for tier in listed]
+
+
 def groups(specs: Sequence[str], features: tuple[str, ...]) -> dict[str, Any]:
     """`--groups`. The error for a bad group in a file names its line."""
 

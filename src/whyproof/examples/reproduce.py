@@ -3,14 +3,14 @@
 from os import PathLike
 from pathlib import Path
 
-from whyproof.examples import counterexamples, experiments, uniqueness
+from whyproof.examples import counterexamples, exam, experiments, uniqueness
 from whyproof.examples.ledger import Ledger
 
 
 def reproduce(
     diagrams: str | PathLike[str] | None = None, figures: str | PathLike[str] | None = None
 ) -> str:
-    """Compute the results of both publications in exact arithmetic.
+    """Compute the published results of both publications in exact arithmetic.
 
     Parameters
     ----------
@@ -41,6 +41,7 @@ def reproduce(
     ledger.heading("The uniqueness of SHAP depends on how you handle external information", "=")
     uniqueness.screening_example(ledger)
     uniqueness.counterclaim(ledger)
+    exam.trained_model(ledger)
     ledger.heading("Summary", "=")
     if published is None:
         ledger.say("Section 6 was left out: it needs the authors' diagrams, by --diagrams DIR.")

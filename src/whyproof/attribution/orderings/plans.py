@@ -80,13 +80,15 @@ class OrderPlan(ABC):
     @abstractmethod
     def _lattice(self, most: int, exact: bool) -> Lattice | None: ...
 
-    def draw_pairs(self, rng: np.random.Generator, count: int) -> Ints:
+    def draw_pairs(
+        self, rng: np.random.Generator, count: int, uniforms: Floats | None = None
+    ) -> Ints:
         """Independent antithetic pairs of orders: shape (count, 2, players).
 
         Each order follows the distribution; within a pair, early players of one tend to come
-        late in the other.
+        late in the other. `uniforms`, (count, players), take the place of independent draws.
         """
-        draws = rng.random((count, 1, self.player_count))
+        draws = (rng.random((count, self.player_count)) if uniforms is None else uniforms)[:, None]
         times = self._times(np.concatenate([draws, 1 - draws], axis=1), rng)
         return times.argsort(axis=2).astype(np.int32)
 

@@ -91,14 +91,14 @@ class ReferenceFromRows(Reference):
         if isinstance(self.rows, Withheld):
             raise WhyproofError(
                 f"this {self!r} comes from a pickled result, which leaves its rows and weights "
-                f"out; give them again, as in reference=wp.{name}(rows)."
+                f"out; give them again, as in reference={self._with_rows}."
             )
         if self.rows is None:
             if settings.data is not None:
                 return settings.data
             raise WhyproofError(
                 "this needs rows to stand in for unknown features; pass data= to the Explainer, or "
-                f"reference=wp.{name}(rows)."
+                f"reference={self._with_rows}."
             )
         rows = layout.row(self.rows) if _is_one_row(self.rows) else layout.rows(self.rows, name)
         if len(rows) == 0:
@@ -146,6 +146,11 @@ class ReferenceFromRows(Reference):
             return self, True
         rows = only_read_columns(settings.model, self.read_rows(settings))
         return self._changed(rows=rows), False
+
+    @property
+    def _with_rows(self) -> str:
+        """How it is written with rows of its own, for messages."""
+        return f"wp.{type(self).__name__}(rows)"
 
     def _changed(self, **changes: Any) -> Self:
         changed = copy(self)

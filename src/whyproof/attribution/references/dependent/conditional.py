@@ -138,6 +138,10 @@ class Causal(_FittedReference):
             plan = cast(TierPlan, Tiers(*tiers).bind(players.features))
         return np.array(plan.tier_of), np.isin(np.arange(len(tiers)), self.confounded)
 
+    @property
+    def _with_rows(self) -> str:
+        return "wp.Causal(*tiers, rows=rows)"
+
     def __repr__(self) -> str:
         parts = [repr(Tiers(*self.tiers)).removeprefix("Tiers(")[:-1], self._description]
         parts.insert(1, f"confounded={list(self.confounded)}" if self.confounded else "")

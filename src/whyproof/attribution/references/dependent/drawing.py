@@ -20,6 +20,7 @@ For d scores and k components a walk costs about k d^3 / 6, and several times th
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import ndtri
 
 from whyproof.attribution.references.dependent.columns import NO_ROW, NO_STATE, PLACES, SCORE_LIMIT
 from whyproof.attribution.references.dependent.fit import Fit
@@ -129,22 +130,35 @@ class _Workspace(NamedTuple):
         return cls._make([*lines, *map(np.zeros, shapes), np.zeros(1, np.int64), *np.zeros((2, k))])
 
 
+def even_points(pairs: int, width: int, rng: np.random.Generator) -> Floats:
+    """Uniform points that fill the cube more evenly than independent ones: scrambled Sobol points.
+
+    The points are shuffled, so two neighbours differ as independent ones do, and a standard error
+    from twins is that of independent draws. The true error is usually smaller.
+    """
+    from scipy.stats.qmc import Sobol
+
+    points = Sobol(width, bits=30, seed=rng).random_base2((pairs - 1).bit_length())
+    return rng.permutation(points[:pairs]) + 2.0**-31  # so that none is 0
+
+
 def draw_stand_ins(
-    mixture: Mixture, chain: Chain, pairs: int, rng: np.random.Generator
+    mixture: Mixture, chain: Chain, points: Floats, rng: np.random.Generator
 ) -> tuple[Draws, Cells]:
-    """Antithetic pairs of draws with nothing known, and their cells."""
+    """Two mirrored draws with nothing known for each of the `points`, and their cells.
+
+    A point has a uniform number for each score, and then for each feature.
+    """
     size, components = mixture.means.shape
-    tiers, width = len(chain.is_confounded), len(chain.features)
+    pairs, tiers, width = len(points), len(chain.is_confounded), len(chain.features)
 
-    def mirrored(*shape: int) -> Floats:
-        uniforms = rng.random((pairs, 1, *shape)).clip(2.0**-53)
-        return np.concatenate([uniforms, 1 - uniforms], axis=1).reshape(2 * pairs, *shape)
+    def mirrored(uniforms: Floats) -> Floats:
+        return np.stack([uniforms, 1 - uniforms], axis=1).reshape(2 * pairs, *uniforms.shape[1:])
 
-    normals = rng.standard_normal((pairs, 1, size))
     draws = Draws(
-        gumbels=-np.log(-np.log(mirrored(tiers, components))),
-        uniforms=mirrored(width),
-        scores=np.concatenate([normals, -normals], axis=1).reshape(2 * pairs, size),
+        gumbels=-np.log(-np.log(mirrored(rng.random((pairs, tiers, components)).clip(2.0**-53)))),
+        uniforms=mirrored(points[:, size:]),
+        scores=ndtri(mirrored(points[:, :size])),
         components=np.zeros((2 * pairs, tiers), dtype=np.int64),
     )
     nothing = Known(np.zeros(width, np.int32), np.zeros(width, np.int32), np.full(size, np.nan))

@@ -21,6 +21,7 @@ from whyproof.attribution.references.dependent.drawing import (
     Known,
     draw_stand_ins,
     draw_steps,
+    even_points,
 )
 from whyproof.attribution.references.dependent.fit import Fit, random_stream
 from whyproof.attribution.sampling.permutations import FEWEST_WALKS, MOST_DRAWN, Tally, add_walks
@@ -33,6 +34,8 @@ from whyproof.runtime.threads import run_tasks
 
 #: By default a row takes so many walks, or more if they have fewer steps than this in all.
 USUAL_WALKS, USUAL_STEPS = 1024, 8192
+#: Walks come in blocks of a power of two, each of which has evenly spread points.
+BLOCK = 128
 #: The draws behind each value of `explainer.game`.
 GAME_DRAWS = 4096
 #: About the most multiplications of one call to the kernel that draws.
@@ -48,6 +51,7 @@ class DependentGames(RowGames):
         super().__init__(setup)
         self._mixer, self._fit, self._chain = mixer, fit, chain
         self._threads = mixer.threads(setup.output.settings.n_jobs)
+        self._dimensions = len(fit.scored) + len(fit.scales)  # of one draw
         self._is_constant = np.array([scale.is_constant for scale in fit.scales])
 
     @property
@@ -58,7 +62,8 @@ class DependentGames(RowGames):
     @cached_property
     def _game_draws(self) -> tuple[Draws, Cells]:
         rng = random_stream("game")
-        return draw_stand_ins(self._fit.mixture, self._chain, GAME_DRAWS // 2, rng)
+        points = even_points(GAME_DRAWS // 2, self._dimensions, rng)
+        return draw_stand_ins(self._fit.mixture, self._chain, points, rng)
 
     @property
     def base(self) -> Floats:
@@ -94,9 +99,10 @@ class DependentGames(RowGames):
         players, mixture, chain = plan.player_count, self._fit.mixture, self._chain
         encoded, count = self._encoded(rows), self._walk_count(players, samples)
         rng = random_stream("walks", seed)
-        orders = plan.draw_pairs(rng, count // 2).reshape(count, players)
+        points = even_points(count // 2, players + self._dimensions, rng)
+        orders = plan.draw_pairs(rng, count // 2, points[:, :players]).reshape(count, players)
         times = orders.argsort(axis=1).astype(np.int32).take(self.setup.players.unit_of, axis=1)
-        draws, stand_ins = draw_stand_ins(mixture, chain, count // 2, rng)
+        draws, stand_ins = draw_stand_ins(mixture, chain, points[:, players:], rng)
         starts, size = self._mixer.outputs(stand_ins), self._part_size(players)
         swaps = OrderCounts(plan, self.active)
         swaps.count(orders)
@@ -145,10 +151,10 @@ class DependentGames(RowGames):
         )
 
     def _walk_count(self, players: int, samples: int | None) -> int:
-        """A multiple of four, for the twins."""
+        """Whole blocks."""
         wanted = max(USUAL_WALKS, USUAL_STEPS / players) if samples is None else samples
-        count, chain = 4 * math.ceil(max(wanted, FEWEST_WALKS) / 4), self._chain
-        drawn = 4 * len(chain.features) + len(chain.is_confounded) * len(chain.cumulative)
+        count, chain = BLOCK * math.ceil(max(wanted, FEWEST_WALKS) / BLOCK), self._chain
+        drawn = 8 * len(chain.features) + len(chain.is_confounded) * len(chain.cumulative)
         if count * drawn > MOST_DRAWN:
             raise WhyproofError(
                 f"{count:,} orders of {len(chain.features):,} features are too many to sample; "

@@ -9,7 +9,8 @@ doubles for as long as that makes held-out rows likelier.
 With P the inverse covariance of the scores x that a row has, its *pull* on a component is
 w = P (x - mean), padded with zeros. Averaged over the rows by responsibility, a step moves the mean
 by C avg(w), and the second moment about the old mean by C avg(w w' - P) C, for the covariance C.
-For d scores and k components, a step costs k d^2 for a row and k d^3 for each pattern of gaps.
+For d scores and k components, a step costs k d^2 for a row, and as much again for each gap of each
+distinct pattern of gaps.
 """
 
 from typing import NamedTuple
@@ -30,7 +31,7 @@ MOST_STEPS, LEAST_GAIN = 50, 3e-4
 #: No direction has a smaller variance, so that a duplicated column leaves a covariance invertible.
 LEAST_VARIANCE = 1e-5
 #: The rows of one call to the kernel.
-BLOCK = 512
+BLOCK = 256
 
 
 class Mixture(NamedTuple):
@@ -72,6 +73,13 @@ class _Totals(NamedTuple):
     pull: Floats
     spread: Floats
     states: Floats
+
+
+class _Inverse(NamedTuple):
+    """Per component: the inverse of a covariance, and minus half its log determinant."""
+
+    matrix: Floats
+    log_scale: Floats
 
 
 def fit_mixture(seen: Observations, state_count: int, rng: np.random.Generator) -> Mixture:
@@ -164,16 +172,25 @@ def _packed(*arrays: Floats) -> Mixture:
 def _expectations(mixture: Mixture, seen: Observations) -> tuple[Floats, _Totals]:
     """Each row's log-likelihood, but for a term that no mixture changes, and the totals."""
     totals, likelihoods = _Totals(*map(np.zeros_like, mixture)), np.empty(len(seen.scores))
+    stacked = mixture.covariances.T
+    inverses = np.ascontiguousarray(np.linalg.inv(stacked).T, dtype=np.float64)
+    whole = _Inverse(inverses, -0.5 * np.linalg.slogdet(stacked)[1])
     for start in range(0, len(likelihoods), BLOCK):
         block = slice(start, start + BLOCK)
-        _add_rows(mixture, seen.scores[block], seen.states[block], likelihoods[block], totals)
+        scores, states = seen.scores[block], seen.states[block]
+        _add_rows(mixture, whole, scores, states, likelihoods[block], totals)
         stop_if_cancelled()
     return likelihoods, totals
 
 
 @kernel
 def _add_rows(
-    mixture: Mixture, scores: Floats, states: Ints, likelihoods: Floats, totals: _Totals
+    mixture: Mixture,
+    whole: _Inverse,
+    scores: Floats,
+    states: Ints,
+    likelihoods: Floats,
+    totals: _Totals,
 ) -> None:
     size, components = mixture.means.shape
     inverse, pull = np.empty((size, size, components)), np.empty((size, components))
@@ -190,7 +207,10 @@ def _add_rows(
                     gap[count, k], pull[count, k] = scores[row, at] - mixture.means[at, k], 0.0
                 count += 1
         if not is_same or count != last_count:
-            _invert(mixture.covariances, present[:count], inverse, log_scale, share)
+            if 4 * count**3 < size**3:  # the cheaper of two ways to the same numbers
+                _invert(mixture.covariances, present[:count], inverse, log_scale, share)
+            else:
+                _integrate_out(whole, scores[row], present, count, inverse, log_scale, share)
         last_count = count
         for k in range(components):
             share[k] = mixture.log_weights[k] + log_scale[k]
@@ -236,7 +256,7 @@ def _normalise(logs: Floats) -> float:
 def _invert(
     covariances: Floats, present: Longs, inverse: Floats, log_scale: Floats, factor: Floats
 ) -> None:
-    """Gauss-Jordan on the `present` scores. `log_scale` is minus half the log determinant."""
+    """The parts of an `_Inverse` for the `present` scores, by Gauss-Jordan elimination."""
     count, components = len(present), len(factor)
     for k in range(components):
         log_scale[k] = 0.0
@@ -258,3 +278,36 @@ def _invert(
                 for b in range(count):
                     for k in range(components):
                         inverse[a, b, k] -= factor[k] * inverse[pivot, b, k]
+
+
+@entry_point
+def _integrate_out(
+    whole: _Inverse,
+    scores: Floats,
+    order: Longs,
+    count: int,
+    inverse: Floats,
+    log_scale: Floats,
+    factor: Floats,
+) -> None:
+    """The same for the first `count` of `order`, as a Schur complement of the whole inverse."""
+    size, components, place = len(scores), len(factor), count
+    for at in range(size):
+        if np.isnan(scores[at]):
+            order[place] = at
+            place += 1
+    for k in range(components):
+        log_scale[k] = whole.log_scale[k]
+    for a in range(size):
+        for b in range(size):
+            for k in range(components):
+                inverse[a, b, k] = whole.matrix[order[a], order[b], k]
+    for pivot in range(size - 1, count - 1, -1):
+        for k in range(components):
+            log_scale[k] -= 0.5 * np.log(inverse[pivot, pivot, k])
+        for a in range(pivot):
+            for k in range(components):
+                factor[k] = inverse[a, pivot, k] / inverse[pivot, pivot, k]
+            for b in range(pivot):
+                for k in range(components):
+                    inverse[a, b, k] -= factor[k] * inverse[pivot, b, k]
