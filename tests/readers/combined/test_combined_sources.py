@@ -339,6 +339,13 @@ def test_two_members_cuts_between_neighbours_in_float32_make_no_contrast():
         explainer.model.predict(pd.DataFrame({"x": [cut, np.nextafter(cut, 1)]}))
 
 
+def test_a_calibrator_that_falls_is_named_in_the_refusal_of_a_weighted_number():
+    X, signal = combined_zoo.training_rows(0)
+    inner = FrozenEstimator(LogisticRegression().fit(X, signal > signal.mean()))
+    with pytest.raises(wp.UnsupportedModel, match="a calibrator that falls"):
+        wp.load(CalibratedClassifierCV(inner).fit(X, signal < signal.mean()))
+
+
 def test_a_linear_model_takes_each_of_nested_targets_back():
     X, signal = combined_zoo.training_rows(0)
     inner = TransformedTargetRegressor(Ridge(), transformer=preprocessing.StandardScaler())
@@ -361,6 +368,7 @@ REFUSED = [
     (soft_vote(member("forest"), member("tree")), 3, "3 classes.*one member"),
     (calibrated(LogisticRegression()), 2, "weights on numbers.*ensemble=False"),
     (soft_vote(LogisticRegression(), member("tree")), 2, "weights on numbers.*KBinsDiscretizer"),
+    (calibrated(soft_vote(LogisticRegression(), member("tree"))), 2, "numbers.*in a vote"),
     (calibrated(KNeighborsClassifier()), 2, "KNeighborsClassifier is not a model"),
     (calibrated(soft_vote(member("xgboost"), member("tree"))), 2, "combined again.*ensemble=False"),
     (ensemble.StackingClassifier(members("tree"), passthrough=True), 2, "without passthrough"),

@@ -92,12 +92,8 @@ def _rule_of_one(model: Model, outputs: Outputs) -> DecisionRule:
     if not model.has_slopes or not is_general(rule):
         return replace(rule, sum_error=own.sum_error)
     if outputs.classes is not None:
-        raise _sloped(
-            outputs,
-            "under a calibrator that falls as its margin rises, or with a threshold at the very "
-            "end of its probabilities",
-            "calibrate it on rows for which it predicts well, or move the threshold",
-        )
+        where = "with a threshold at the very end of its probabilities"
+        raise _sloped(outputs, where, "move the threshold towards their middle")
     value = outputs.prediction
     inverses: list[Curve] = []
     while isinstance(value, Mapped) and isinstance(value.inner, Mapped):  # the last is its link
@@ -150,9 +146,12 @@ def _rule(outputs: Outputs, start: Any, singles: Sequence[bool]) -> CombinedRule
 def _joined(members: Sequence[Member], source: Any, outputs: Outputs) -> Model:
     models = [each.model for each in members]
     if any(each.has_slopes for each in models):
-        if len(getattr(source, "calibrated_classifiers_", ())) > 1:
+        if len(getattr(source, "calibrated_classifiers_", ())) != len(members):
+            raise _sloped(outputs, "in a vote, a bag or a stack", "explain each member on its own")
+        if len(members) > 1:
             raise _sloped(outputs, "in a mean of folds", "calibrate with ensemble=False")
-        raise _sloped(outputs, "beside other members", "explain each member on its own")
+        where = "under a calibrator that falls as its margin rises"
+        raise _sloped(outputs, where, "calibrate it on rows for which it predicts well")
     if sum(len(each.graphs.feature) for each in models) > MOST_NODES:
         raise UnsupportedModel(f"the members have more than {MOST_NODES:,} nodes; use fewer.")
     folds = (each.layout.fold for each in models if isinstance(each, FoldedModel))
