@@ -199,7 +199,7 @@ class RecourseOptions:
         list[str] | None,
         _recourse(
             metavar="SPEC",
-            help="'late<=open<=all', a JSON file, or 'none'.",
+            help="'late<=open<=all', a JSON file, or 'none' to take no relation from --train.",
             show_default="as in --train",
         ),
     ] = None
