@@ -21,9 +21,9 @@ class VeritasBaseline:
         for feature in range(len(values)):
             others = [(at, interval) for at, interval in fixed.items() if at != feature]
             for trees, threshold in rivals:
-                if (can_exceed := _can_exceed(trees, threshold, others, end)) is None:
+                if (exceeds := can_exceed(trees, threshold, others, end)) is None:
                     return None
-                if can_exceed:
+                if exceeds:
                     break
             else:
                 del fixed[feature]
@@ -41,7 +41,8 @@ class VeritasBaseline:
         return [(trees.contrast_classes(other, own), 0.0) for other in others]
 
 
-def _can_exceed(trees: Any, threshold: float, box: list[Any], end: float) -> bool | None:
+def can_exceed(trees: Any, threshold: float, box: list[Any], end: float) -> bool | None:
+    """Whether a sum of trees can exceed the threshold in a box, or `None` if time is up."""
     config = veritas.Config(veritas.HeuristicType.MAX_OUTPUT)
     config.ignore_state_when_worse_than, config.stop_when_num_solutions_exceeds = threshold, 1
     search = config.get_search(trees, box)

@@ -14,6 +14,7 @@ LAYERS = [
     *("errors", "runtime", "model", "discrete", "readers", "settings", "attribution", "prover"),
     *(
         "reasons",
+        "checks",
         "measures",
         "audit",
         "present",

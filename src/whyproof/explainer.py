@@ -12,6 +12,8 @@ from whyproof.attribution.references.reference import Reference
 from whyproof.calls.attributing import Attributor
 from whyproof.calls.auditing import Auditor
 from whyproof.calls.cases import CaseReader
+from whyproof.calls.checking import Checker
+from whyproof.calls.flips import flip_rates, flips
 from whyproof.calls.interacting import InteractionRequest
 from whyproof.calls.measuring import Measurer
 from whyproof.calls.reason_codes import CodeChooser
@@ -25,6 +27,7 @@ from whyproof.model.model import Model
 from whyproof.results.answers import Contrast, Reason, Relevance
 from whyproof.results.attribution import Attribution
 from whyproof.results.audit import Audit
+from whyproof.results.check import Check
 from whyproof.results.game import Game
 from whyproof.results.interactions import Interactions
 from whyproof.results.recourse import Options
@@ -85,6 +88,7 @@ class Explainer:
     _thumb_rule_finder: ThumbRuleFinder
     _code_chooser: CodeChooser
     _auditor: Auditor
+    _checker: Checker
     _worked_tables: WorkedTables
 
     def __init__(
@@ -514,6 +518,53 @@ class Explainer:
         audit = self._auditor.audit(X, attribution, top, codes, groups, only, bool(thorough))
         return replace(audit, _measurer=self)
 
+    def check_ignores(self, features: Iterable[str], *, gap: float = 0.0) -> Check:
+        """Whether changing only these features never changes the prediction, in the whole domain.
+
+        With a `gap`, two rows refute it only if their probabilities also differ by more than that.
+        """
+        return self._checker.ignores(features, gap)
+
+    def check_monotone(self, feature: str, increasing: bool = True, *, target: Any = None) -> Check:
+        """Whether the score never falls, or never rises, as the feature's number rises.
+
+        The score is that of the class `target`, by default the second of two. Missing values and
+        special codes are no numbers here.
+        """
+        return self._checker.monotone(feature, increasing, target)
+
+    def check_rule(self, conditions: Mapping[str, Any], prediction: Any) -> Check:
+        """Whether every point of the domain that meets the conditions gets the prediction.
+
+        They are written like `domain`, or are a `Rule`. A regressor has its `tolerance`.
+        """
+        return self._checker.rule(conditions, prediction)
+
+    def check_agrees(self, other: Any, *, gap: float = 0.0) -> Check:
+        """Whether another model on the same columns predicts the same everywhere in the domain.
+
+        `other` is an Explainer, or a source, which gets this one's threshold. With a `gap`, a row
+        refutes it only if the two probabilities also differ by more than that.
+        """
+        return self._checker.agrees(other, gap)
+
+    def flips(self, X: Any, features: Iterable[str]) -> pd.Series:
+        """For each row: whether changing only these features can change its prediction.
+
+        Both answers are proved. It is missing where time ran out, or within a rounding margin.
+        """
+        return flips(self._reasoner, X, features)
+
+    def flip_rates(self, X: Any, features: Iterable[str], by: Any) -> pd.DataFrame:
+        """`flips`, counted for each value of `by`: a column of `X`, or one value for each row.
+
+        Returns
+        -------
+        DataFrame
+            The `rows`, how many of them are `flips` and `undecided`, and the `rate` of flips.
+        """
+        return flip_rates(self._reasoner, X, features, by)
+
     def subset_table(self, row: Any) -> pd.DataFrame:
         """Every set of features, smallest first, and what fixing or changing it does.
 
@@ -600,6 +651,7 @@ class Explainer:
             _thumb_rule_finder=ThumbRuleFinder(attributor, reader),
             _code_chooser=CodeChooser(reader, reasoner, measurer),
             _auditor=Auditor(reader, reasoner, measurer),
+            _checker=Checker(settings),
             _worked_tables=WorkedTables(attributor, reasoner),
         )
 

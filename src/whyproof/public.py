@@ -24,6 +24,7 @@ from whyproof.results.answers import Contrast, Reason, Relevance, Rule
 from whyproof.results.attribution import Attribution
 from whyproof.results.audit import Audit
 from whyproof.results.axioms import Axioms, check_axioms
+from whyproof.results.check import Check
 from whyproof.results.comparison import Comparison
 from whyproof.results.game import Game
 from whyproof.results.interactions import Interactions
@@ -39,6 +40,7 @@ __all__ = [
     "BadValue",
     "Categories",
     "Causal",
+    "Check",
     "Comparison",
     "Conditional",
     "Contrast",

@@ -34,11 +34,11 @@ def movement(settings: Settings, sums: Floats, prediction: Any) -> Movement:
     what = "probability" if rule.has_probability else model.score_name
     threshold = 0.5 if settings.threshold is None else settings.threshold
     before, after = numbers.tolist()
-    shown = " -> ".join(_told_apart(before, after, landmarks=(threshold, 1.0)))
+    shown = " -> ".join(told_apart(before, after, landmarks=(threshold, 1.0)))
     return Movement(before, after, f"{what} of {exact(settings.class_name(classes[at]))}: {shown}")
 
 
-def _told_apart(before: float, after: float, landmarks: tuple[float, ...]) -> list[str]:
+def told_apart(before: float, after: float, landmarks: tuple[float, ...]) -> list[str]:
     """In the fewest digits with which neither is rounded onto or past the other, or a landmark."""
     for digits in range(FEWEST_DIGITS, MOST_DIGITS + 1):
         shown = np.array([float(f"{number:.{digits}g}") for number in (before, after)])

@@ -1,0 +1,279 @@
+"""The Explainer's checks of the whole model: from arguments to a claim, and from that to words."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from whyproof.calls import claim_arguments as arguments
+from whyproof.calls.movement import movement, told_apart
+from whyproof.checks.claims import Agrees, Always, Claim, Ignores, Monotone
+from whyproof.checks.examples import DataRows, Example, nearest_row, ordinary
+from whyproof.checks.relations import probabilities
+from whyproof.checks.two_models import on_shared_cells
+from whyproof.checks.views import View, grid_view, plain_view
+from whyproof.errors import TimeLimit, Undecided, UnsupportedModel, WhyproofError, listing
+from whyproof.model.arrays import Floats
+from whyproof.model.domain import Domain, plain
+from whyproof.model.model import Model
+from whyproof.model.offsets import OffsetModel
+from whyproof.model.rows import Rows
+from whyproof.present.rules import exact, feature_set
+from whyproof.results.answers import Deferred, outcome_text
+from whyproof.results.check import Check, DataCount, Refutation
+from whyproof.runtime.deadline import Deadline
+from whyproof.runtime.fingerprint import fingerprint
+from whyproof.settings import Settings, checked_settings
+
+NO_EXACT_EXAMPLE = (
+    "a counterexample exists among 64-bit numbers, but the one found cannot be written in the "
+    "types of the columns; list the values that can occur in the domain."
+)
+
+
+class Checker:
+    """Claims about one model."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def ignores(self, features: Iterable[str], gap: float) -> Check:
+        """See `Explainer.check_ignores`."""
+        settings, model = self._settings, self._model
+        varied = arguments.varied_features(settings, features)
+        limit = arguments.gap_of(settings, gap, model)
+        names = feature_set(model.feature_names[at] for at in varied.tolist())
+        text = f"Changing only {names} never changes the prediction{self._beyond(limit)}."
+        return self._decided(text, settings.domain, partial(Ignores, varied=varied, gap=limit))
+
+    def monotone(self, feature: str, increasing: bool, target: Any) -> Check:
+        """See `Explainer.check_monotone`."""
+        settings, model = self._settings, self._model
+        if not isinstance(increasing, bool | np.bool_):
+            raise WhyproofError(f"increasing is {increasing!r}; give True or False.")
+        at, domain = model.layout.position_of(feature, "feature"), list(settings.domain)
+        domain[at] = arguments.rising_values(domain[at])
+        column, sign, score = arguments.score_column(settings, model, target)
+        never = "falls" if increasing else "rises"
+        text = f"As {exact(model.feature_names[at])} rises, {score} never {never}."
+        falling = sign if increasing else -sign
+        claim = partial(Monotone, feature=at, column=column, sign=falling)
+        return self._decided(text, tuple(domain), claim, score=(score, sign))
+
+    def rule(self, conditions: Any, prediction: Any) -> Check:
+        """See `Explainer.check_rule`."""
+        settings, model = self._settings, self._model
+        narrowed = arguments.read_conditions(settings, model, conditions)
+        goal, outcome = arguments.goal_against(settings, model, prediction)
+        premise = " AND ".join(map(arguments.condition_text, narrowed.values()))
+        text = f"IF {premise} THEN {outcome}" if narrowed else f"ALWAYS {outcome}"
+        domain = tuple(narrowed.get(at, values) for at, values in enumerate(settings.domain))
+        return self._decided(text, domain, partial(Always, goal=goal))
+
+    def agrees(self, other: Any, gap: float) -> Check:
+        """See `Explainer.check_agrees`."""
+        settings, model = self._settings, self._model
+        theirs, notes = self._settings_of(other)
+        rival = Checker(theirs)._model
+        _check_same_classes(settings, theirs)
+        if sloped := [each for each in (model, rival) if each.has_slopes]:
+            raise UnsupportedModel(
+                f"check_agrees cannot compare the {sloped[0].kind}, which puts weights on numbers; "
+                "bin its numeric columns."
+            )
+        limit = arguments.gap_of(settings, gap, model, rival)
+        view, second, differences = on_shared_cells(model, settings.domain, rival)
+        text = f"The other model ({theirs.model_text()}) never predicts otherwise"
+        claim = Agrees(view, second, limit)
+        decision = _Decision(self, view.domain, lambda _: claim)
+        return decision.check(f"{text}{self._beyond(limit)}.", (*notes, *differences))
+
+    @cached_property
+    def _model(self) -> Model:
+        model = self._settings.structure("a check")
+        if isinstance(model, OffsetModel):
+            raise UnsupportedModel(
+                f"a check covers all rows at once, and the offset {listing(model.layout.offset)} "
+                "has a value only in each row; use flips, or an Explainer without offset."
+            )
+        return model
+
+    @cached_property
+    def _subject(self) -> tuple[str, str]:
+        return fingerprint(self._model), self._settings.domain_text()
+
+    def _decided(
+        self,
+        text: str,
+        domain: Domain,
+        claim_in: Callable[[View], Claim],
+        score: tuple[str, float] = ("", 1.0),
+    ) -> Check:
+        model = self._model
+        claim = claim_in((grid_view if model.has_slopes else plain_view)(model, domain))
+
+        def claim_for(rows: Rows | None) -> Claim:
+            needs_cells = model.has_slopes and rows is not None
+            return claim_in(grid_view(model, domain, rows)) if needs_cells else claim
+
+        return _Decision(self, domain, claim_for, score).check(text, ())
+
+    def _beyond(self, limit: float) -> str:
+        if self._model.classes is None:
+            return f" by more than {exact(limit)}"
+        return f" with probabilities more than {exact(limit)} apart" if limit else ""
+
+    def _settings_of(self, other: Any) -> tuple[Settings, list[str]]:
+        """An explainer has its own. A model is read as ours was, and gets our threshold."""
+        if isinstance(theirs := getattr(other, "_settings", None), Settings):
+            return theirs, []
+        own = self._settings
+        data = None if own.data is None else self._model.layout.labelled(own.data.to_frame())
+        threshold, notes = own.threshold_argument(), []
+        try:
+            theirs = checked_settings(other, data, None, None, None, None, None)
+            if threshold is not None and theirs.model.classes == own.model.classes:
+                theirs = checked_settings(theirs.model, None, None, threshold, None, None, None)
+                notes = ["The other model was given the same threshold."]
+        except WhyproofError as error:
+            raise type(error)(*_about_other(error)) from None
+        if threshold is not None and not notes:
+            _check_same_classes(own, theirs, by_name=False)
+        return theirs, notes
+
+
+class _Decision:
+    """One claim on its way to a `Check`. `score` names the score of a claim of monotonicity."""
+
+    def __init__(
+        self,
+        checker: Checker,
+        domain: Domain,
+        claim_for: Callable[[Rows | None], Claim],
+        score: tuple[str, float] = ("", 1.0),
+    ) -> None:
+        self._checker, self._settings, self._model = checker, checker._settings, checker._model
+        self._domain, self._claim, self._score = domain, claim_for(None), score
+        data = self._settings.data
+        self._rows = None if data is None else DataRows(data, domain, claim_for)
+
+    def check(self, text: str, notes: tuple[str, ...]) -> Check:
+        """Try the leaves, a few rows of `data`, and then the whole domain."""
+        claim, deadline = self._claim, Deadline(self._settings.time_limit)
+        found, holds = None, None
+        try:
+            if not claim.is_plainly_true(deadline):
+                found = None if self._rows is None else self._rows.glance(claim, deadline)
+                found = found or self._searched(deadline)
+            holds = found is None
+        except (TimeLimit, Undecided) as error:
+            if (found := self._from_data()) is None:
+                notes = (f"{str(error)[0].upper()}{str(error)[1:]}", *notes)
+            else:
+                holds = False
+        refutation = Deferred(partial(self._refutation, found))
+        count, subject = partial(self._count, holds), lambda: self._checker._subject
+        statement = self._settings.statement
+        return Check(text, holds, statement, notes, refutation, Deferred(count), Deferred(subject))
+
+    def _searched(self, deadline: Deadline) -> Example | None:
+        claim, data = self._claim, self._settings.data
+        if (points := claim.search(deadline)) is None:
+            return None
+        row = None if data is None else nearest_row(claim, points, data, self._domain)
+        found = ordinary(claim, points, data, row)._replace(is_from_data=False)
+        frame = self._model.frame(list(zip(*found.values, strict=True)))
+        written = claim.view.model.encode(self._model.layout.rows(frame))
+        if not self._model.has_slopes and not claim.judge(written[None])[0]:
+            raise Undecided(NO_EXACT_EXAMPLE)
+        return found
+
+    def _from_data(self) -> Example | None:
+        if self._rows is not None:
+            with suppress(TimeLimit):
+                return self._rows.example(Deadline(self._settings.time_limit))
+        return None
+
+    def _count(self, holds: bool | None) -> DataCount:
+        if self._rows is None:
+            return DataCount(None, None)
+        failing = None
+        with suppress(TimeLimit):
+            failing = 0 if holds else self._rows.count(Deadline(self._settings.time_limit))
+        return DataCount(len(self._rows.positions), failing)
+
+    def _refutation(self, found: Example | None) -> Refutation | None:
+        if found is None:
+            return None
+        found, model = found if found.is_from_data else self._from_data() or found, self._model
+        claim, names = found.claim, model.feature_names
+        models = [claim.view.model, *([claim.other] if isinstance(claim, Agrees) else [])]
+        sums = [each.sums(found.points) for each in models]
+        pairs = zip(models, sums, strict=True)
+        predictions = [plain(p) for each, own in pairs for p in each.predict_sums(own).tolist()]
+        is_hidden = model.is_dropped.tolist()
+        records = [
+            {n: None if hide else v for n, v, hide in zip(names, values, is_hidden, strict=True)}
+            for values in found.values
+        ]
+        frame = model.frame(list(zip(*found.values, strict=True)))
+        text = self._text(found, sums, predictions)
+        return Refutation(frame, records, tuple(predictions), text, _origin(found))
+
+    def _text(self, found: Example, sums: list[Floats], predictions: list[Any]) -> str:
+        claim, model, settings = found.claim, self._model, self._settings
+        outcomes = [outcome_text(settings.class_name(each)) for each in predictions]
+        if isinstance(claim, Always):
+            return f"The example gets {outcomes[0]}."
+        if isinstance(claim, Agrees):
+            text = f"This model gives the example {outcomes[0]}, and the other {outcomes[1]}"
+            rules = claim.view.model.decision, claim.other.decision
+            if model.classes is None or not all(rule.has_probability for rule in rules):
+                return f"{text}."
+            own, other = (probabilities(*each)[0] for each in zip(rules, sums, strict=True))
+            return f"{text}. Their probabilities are {abs(own - other).max():.3g} apart."
+        changed = np.flatnonzero(found.points[0] != found.points[1]).tolist()
+        moves = " and ".join(
+            f"{exact(model.feature_names[at])} {' -> '.join(exact(v[at]) for v in found.values)}"
+            for at in changed
+        )
+        if isinstance(claim, Monotone):
+            name, sign = self._score
+            scores = claim.falls.scores(sums[0])
+            is_share = model.score_name == "probability"
+            before, after = (scores if sign > 0 else is_share - scores).tolist()
+            before, after = told_apart(before, after, landmarks=())
+            return f"With {moves}, {name} goes from {before} to {after}."
+        moved = None if model.classes is None else movement(settings, sums[0], predictions[1]).text
+        return f"With {moves}, {outcomes[0]} becomes {outcomes[1]}{f' ({moved})' * bool(moved)}."
+
+
+def _origin(found: Example) -> str:
+    if found.row is None:
+        return ""
+    row = f"row {found.row:,} of data"
+    if not found.changed:
+        return f"The example {'is' if len(found.points) == 1 else 'holds'} {row}."
+    return f"The example is {row} with {found.changed} feature{'s' * (found.changed > 1)} changed."
+
+
+def _check_same_classes(own: Settings, theirs: Settings, by_name: bool = True) -> None:
+    """Classes are the same if they come in the same order, with the same labels or names."""
+    labels = own.model.classes, theirs.model.classes
+    if labels[0] == labels[1]:
+        return
+    if by_name and labels[0] and labels[1] and len(labels[0]) == len(labels[1]):
+        pairs = zip(labels[0], labels[1], strict=True)
+        if all({a, own.class_name(a)} & {b, theirs.class_name(b)} for a, b in pairs):
+            return
+    ours, other = ("numbers" if each is None else listing(each) for each in labels)
+    raise WhyproofError(
+        f"this model predicts {ours}, and the other {other}; if they mean the same, pass an "
+        "Explainer of the other with class_names and its threshold."
+    )
+
+
+def _about_other(error: WhyproofError) -> tuple[Any, ...]:
+    return error.args if len(error.args) != 1 else (f"the other model: {error}",)

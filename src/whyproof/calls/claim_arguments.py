@@ -1,0 +1,186 @@
+"""The arguments of the checks, read or refused. A claim that says nothing is never let through."""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from whyproof.checks.conditions import amounts, common, contains, has_several
+from whyproof.errors import WhyproofError, listing
+from whyproof.model.arrays import Floats, Longs
+from whyproof.model.decision.combined import is_general
+from whyproof.model.decision.rule import Goal
+from whyproof.model.domain import Choices, Range, Values, plain
+from whyproof.model.domain_limits import build_domain
+from whyproof.model.features import NumericFeature
+from whyproof.model.floats import FLOAT32_MAX
+from whyproof.model.model import Model
+from whyproof.present.rules import exact, feature_set
+from whyproof.reasons.rules.conditions import Condition, Interval
+from whyproof.results.answers import Rule
+from whyproof.settings import Settings
+
+_TYPE_ENDS = (-(2.0**63), 2.0**63 - 1024)
+
+
+def varied_features(settings: Settings, features: Any) -> Longs:
+    """The positions of the features that are changed. There must be something to change."""
+    chosen = settings.grouping(None).chosen(features, settings.model.layout, "features")
+    values = [settings.domain[at] for at in np.flatnonzero(chosen).tolist()]
+    if not values:
+        raise WhyproofError("features is empty, so the claim says nothing; name at least one.")
+    if not any(each.feature.is_ignored or has_several(each) for each in values):
+        raise _single_value([each.feature.name for each in values])
+    return np.flatnonzero(chosen)
+
+
+def rising_values(values: Values) -> Values:
+    """The numbers over which a feature rises: its domain without missing and special codes."""
+    name = values.feature.name
+    if values.feature.is_ignored:
+        return values
+    if isinstance(values, Choices) and not isinstance(values.feature, NumericFeature):
+        are_numbers = all(isinstance(each, Real) for each in values.values)
+        if not are_numbers or len(values.by_cell) < len(values.values):
+            raise WhyproofError(
+                f"{name!r} has categories, which have no order; check_monotone needs a feature of "
+                "numbers."
+            )
+    if not has_several(numbers := amounts(values)):
+        raise _single_value([name])
+    return numbers
+
+
+def gap_of(settings: Settings, gap: Any, *models: Model) -> float:
+    """How far two probabilities, or else two predictions of a regressor, may be apart."""
+    if isinstance(gap, bool) or not (isinstance(gap, Real) and 0 <= float(gap) < 1):
+        raise WhyproofError(f"gap is {gap!r}; give a probability of at least 0, and below 1.")
+    if gap and not all(m.classes is not None and m.decision.has_probability for m in models):
+        raise WhyproofError(
+            "gap compares probabilities, and this model gives none; leave it out. A regressor has "
+            "its tolerance instead."
+        )
+    tolerance = settings.tolerance_for("this check")
+    if tolerance == math.inf:
+        raise WhyproofError("under an infinite tolerance the claim says nothing; give a number.")
+    return float(gap if tolerance is None else tolerance)
+
+
+def score_column(settings: Settings, model: Model, target: Any) -> tuple[int, float, str]:
+    """The column of the score that stands for a class, its sign, and what it is called."""
+    classes, rule = model.classes, model.decision
+    if target is None and (classes is None or len(rule.levels)):
+        return 0, 1.0, "the prediction"
+    has_columns = model.score_sums(rule.start[None]).ndim > 1
+    if target is None and has_columns:
+        raise WhyproofError("this model has a score for each class; name one as target.")
+    position = len(classes or ()) - 1
+    if target is not None:
+        position = settings.class_position(target, "target")
+    if len(rule.levels):
+        raise WhyproofError("this model's class is its own score; leave target out.")
+    name = f"the score of {exact(settings.class_name((classes or ())[position]))}"
+    return (position, 1.0, name) if has_columns else (0, 1.0 if position else -1.0, name)
+
+
+def goal_against(settings: Settings, model: Model, prediction: Any) -> tuple[Goal, str]:
+    """Every prediction but this one, and this one in words."""
+    rule, tolerance = model.decision, gap_of(settings, 0.0)
+    if model.classes is not None:
+        position = settings.class_position(prediction, "prediction")
+        name = exact(settings.class_name(model.classes[position]))
+        return rule.class_goal(position, inside=False), name
+    if not isinstance(prediction, Real) or not math.isfinite(value := float(prediction)):
+        raise WhyproofError(f"prediction is {prediction!r}; for a regressor, give a number.")
+    words = f"within {exact(tolerance)} of {exact(value)}"
+    if is_general(rule):
+        return rule.tolerance_goal(value, tolerance), words
+
+    def change(sums: Floats) -> Floats:
+        return np.asarray(rule.linked(sums)[:, 0], np.float64) - value
+
+    low = rule.last_sum_where(lambda sums: change(sums) < -tolerance)
+    high = rule.last_sum_where(lambda sums: ~(change(sums) > tolerance))
+    return Goal(low, high, inside=False), words
+
+
+def read_conditions(settings: Settings, model: Model, conditions: Any) -> dict[int, Values]:
+    """For each feature with a condition: the values of the domain that meet it."""
+    if not isinstance(conditions, Mapping):
+        raise WhyproofError(
+            "conditions must be a Rule, or a dict such as {'defaults': (3, 99), 'sex': ['f']}."
+        )
+    is_rule = isinstance(conditions, Rule)
+    given = {name: _as_limit(c) if is_rule else c for name, c in conditions.items()}
+    positions = [model.layout.position_of(name, "conditions") for name in given]
+    try:
+        limits = build_domain(model, settings.data, given)
+    except WhyproofError as error:
+        raise WhyproofError(str(error).replace("domain of", "the condition on", 1)) from None
+    narrowed = {}
+    for at, own in zip(positions, given.values(), strict=True):
+        values, limit, name = settings.domain[at], limits[at], model.feature_names[at]
+        if values.feature.is_ignored:
+            raise WhyproofError(f"the Pipeline drops the column {name!r}; leave its condition out.")
+        if not is_rule and (outside := _outside(values, own)):
+            raise WhyproofError(
+                f"the condition on {name!r} lists {listing(outside)}, but its domain is {values}; "
+                "correct the condition, or widen the domain."
+            )
+        narrowed[at] = common(values, limit)
+        if not narrowed[at].cells.any():
+            raise WhyproofError(
+                f"no point of the domain meets the condition on {name!r}, which ranges over "
+                f"{values}, so the claim says nothing; widen the condition or the domain."
+            )
+    return narrowed
+
+
+def condition_text(values: Values) -> str:
+    """What a condition lets in, in full."""
+    name = exact(values.feature.name)
+    if isinstance(values, Range):
+        parts = [_range_text(name, *piece) for piece in values.pieces or values.ranges]
+    elif len(values.values) == 1:
+        parts = [f"{name} = {exact(plain(values.values[0]))}"]
+    else:
+        parts = [f"{name} in {feature_set(map(plain, values.values))}"] * bool(values.values)
+    parts += [f"{name} is missing"] * values.missing
+    return parts[0] if len(parts) == 1 else f"({' or '.join(parts)})"
+
+
+def _range_text(name: str, low: float, high: float) -> str:
+    """An end that is only that of the column's type is left out."""
+    has_low, has_high = (abs(end) < FLOAT32_MAX and end not in _TYPE_ENDS for end in (low, high))
+    if low == high:
+        return f"{name} = {exact(float(low))}"
+    if has_low and not has_high:
+        return f"{name} >= {exact(float(low))}"
+    if not has_high:
+        return f"{name} is a number"
+    return f"{exact(float(low))} <= " * has_low + f"{name} <= {exact(float(high))}"
+
+
+def _as_limit(condition: Condition) -> list[Any]:
+    missing = [math.nan] * condition.missing
+    if not isinstance(condition, Interval):
+        return [*condition.values, *missing]
+    low, high = condition.low, condition.high
+    codes = [code for code in condition.codes if not low <= code <= high]
+    return [*[(low, high)] * (low <= high), *codes, *missing]
+
+
+def _outside(values: Values, limit: Any) -> list[Any]:
+    """The single values that a condition lists, and that are not in the domain."""
+    entries = [] if isinstance(limit, tuple | str) else limit
+    singles = [each for each in entries if not isinstance(each, tuple)]
+    is_in = contains(values, np.fromiter(singles, object, len(singles))).tolist()
+    return [value for value, own in zip(singles, is_in, strict=True) if not own]
+
+
+def _single_value(names: list[str]) -> WhyproofError:
+    return WhyproofError(
+        f"the domain has only one value for {listing(names)}, so the claim says nothing; widen it."
+    )

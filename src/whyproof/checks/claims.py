@@ -1,0 +1,334 @@
+"""The four kinds of claim, on the cells of a view.
+
+A counterexample is one point or two, as an array of shape (points, features). A claim can judge
+such arrays, look for one at given points, such as the rows of `data`, and search its whole domain.
+"""
+
+import math
+import pickle
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from whyproof.checks.pairs import BORDERLINE, PairSearch
+from whyproof.checks.relations import Differs, Falls, Relation, reaches
+from whyproof.checks.views import View
+from whyproof.errors import Undecided
+from whyproof.model.arrays import Bools, Cells, Longs
+from whyproof.model.decision.rule import DecisionRule, Goal
+from whyproof.model.domain import Choices
+from whyproof.model.features import MISSING, NumericFeature
+from whyproof.model.graphs import LEAF
+from whyproof.model.model import Model
+from whyproof.prover.box import Box
+from whyproof.prover.prover import Prover
+from whyproof.readers.pipelines.restating import restate
+from whyproof.runtime.deadline import Deadline
+
+#: Points that are evaluated between two looks at the clock.
+POINTS_PER_SLICE = 4096
+#: Up to so many combinations of the changed features' cells are tried one by one for a row.
+MOST_VARIANTS = 256
+
+BETWEEN_STEPS = (
+    "no counterexample lies on a grid of round numbers, but for a linear model that proves nothing "
+    "about the numbers between them; list their values in the domain."
+)
+
+
+class Claim(ABC):
+    """A statement about all points of a view.
+
+    Attributes
+    ----------
+    varied
+        The features in which the two points of a counterexample differ.
+    effort
+        About how many points are evaluated to examine one row.
+    """
+
+    def __init__(self, view: View, varied: Longs | None = None) -> None:
+        self.view, self.effort = view, 1
+        self.varied = np.zeros(0, np.int64) if varied is None else varied
+
+    @abstractmethod
+    def judge(self, examples: Cells) -> Bools:
+        """Whether each of some arrays of points surely refutes the claim."""
+
+    @abstractmethod
+    def search(self, deadline: Deadline) -> Cells | None:
+        """A counterexample, or `None` as the proof. Raises `TimeLimit` and `Undecided`."""
+
+    def is_plainly_true(self, deadline: Deadline) -> bool:
+        """Whether the leaves alone prove it."""
+        return False
+
+    def examine(self, rows: Cells, deadline: Deadline) -> dict[int, Cells]:
+        """A counterexample that holds the row, by the position of each row that has one."""
+        deadline.check()
+        return {at: rows[at][None] for at in np.flatnonzero(self.judge(rows[:, None])).tolist()}
+
+
+class Always(Claim):
+    """No point reaches a goal."""
+
+    def __init__(self, view: View, goal: Goal) -> None:
+        super().__init__(view)
+        self._goal = goal
+
+    def judge(self, examples: Cells) -> Bools:
+        """See `Claim`."""
+        model = self.view.model
+        sums = model.sums(np.ascontiguousarray(examples[:, 0]))
+        return reaches(model.decision, self._goal, sums, surely=True)
+
+    def search(self, deadline: Deadline) -> Cells | None:
+        """One query of the prover. On a grid, a goal's extremes are at its points."""
+        prover = Prover(self.view.model)
+        box = prover.space.box(self.view.tried)
+        for surely in False, True:
+            point = prover.query(self._goal, self.view.some_point, surely).prove(box, deadline)
+            if point is None and not surely:
+                return None
+            if point is not None and self.judge(point[None, None])[0]:
+                return point[None]
+        raise Undecided(BORDERLINE)
+
+
+class _OfPairs(Claim):
+    """A claim that compares two models, or two copies of one, on the points of a `PairSearch`."""
+
+    _relation: Relation
+
+    @property
+    @abstractmethod
+    def _pairs(self) -> PairSearch: ...
+
+    @abstractmethod
+    def _example(self, point: Cells) -> Cells:
+        """The counterexample that a point of the search stands for."""
+
+    def is_plainly_true(self, deadline: Deadline) -> bool:
+        return not self._pairs.open_cases(deadline)
+
+    def search(self, deadline: Deadline) -> Cells | None:
+        if not self.view.is_complete and self._pairs.is_out_of_reach(deadline):
+            return None
+        if (point := self._pairs.witness(self._joint(self.view.some_point), deadline)) is not None:
+            return self._example(point)
+        if not self.view.is_complete:
+            raise Undecided(BETWEEN_STEPS)
+        return None
+
+    def _joint(self, point: Cells) -> Cells:
+        """The point of the search that stands for one of the view."""
+        return point
+
+
+class Agrees(_OfPairs):
+    """Another model on the view's features predicts the same."""
+
+    def __init__(self, view: View, other: Model, gap: float) -> None:
+        super().__init__(view)
+        self.other, self._relation = other, Differs(view.model, other, gap, symmetric=False)
+
+    def judge(self, examples: Cells) -> Bools:
+        """See `Claim`."""
+        points = np.ascontiguousarray(examples[:, 0])
+        return self._relation.judge(self.view.model.sums(points), self.other.sums(points))
+
+    @cached_property
+    def _pairs(self) -> PairSearch:
+        models = self.view.model, self.other
+        same_rule = _are_same(self.view.model.decision, self.other.decision)
+        return PairSearch(models, self.view.tried, self._relation, same_rule, np.zeros(0, np.bool_))
+
+    def _example(self, point: Cells) -> Cells:
+        return point[None]
+
+
+class _OfCopies(_OfPairs):
+    """A claim about two points that differ only in the `varied` features."""
+
+    def judge(self, examples: Cells) -> Bools:
+        first, second = (self.view.model.sums(examples[:, side].copy()) for side in (0, 1))
+        return self._relation.judge(first, second)
+
+    def _is_first(self, rows: Cells, variants: Cells) -> Bools:
+        """Whether each row comes before its variant in a counterexample."""
+        return np.ones(len(rows), np.bool_)
+
+    def _against(self, rows: Cells, variants: Cells, deadline: Deadline) -> dict[int, Cells]:
+        """`examine`, by trying these cells of the varied features on each row until one counts."""
+        model, found = self.view.model, dict[int, Cells]()
+        sums, left = model.sums(rows), np.arange(len(rows))
+        while len(variants) and len(left):
+            deadline.check()
+            some, variants = np.split(variants, [POINTS_PER_SLICE // len(left) + 1])
+            owners = np.tile(left, len(some))
+            own, others = rows[owners], rows[owners]
+            others[:, self.varied] = some.repeat(len(left), axis=0)
+            is_first, both = self._is_first(own, others), (sums[owners], model.sums(others))
+            first, second = (np.where(is_first[:, None], *each) for each in (both, both[::-1]))
+            (hits,) = np.nonzero(self._relation.judge(first, second))
+            failed, firsts = np.unique(owners[hits], return_index=True)
+            pairs = np.stack([own[hits[firsts]], others[hits[firsts]]], axis=1)
+            pairs = np.where(is_first[hits[firsts], None, None], pairs, pairs[:, ::-1])
+            found.update(zip(failed.tolist(), pairs, strict=True))
+            left = np.setdiff1d(left, failed, assume_unique=True)
+        return found
+
+    def _unchanged(self) -> Bools:
+        """Per tree: whether it tests none of the varied features."""
+        graphs = self.view.model.graphs
+        is_tested = np.isin(graphs.feature, self.varied)
+        return ~np.logical_or.reduceat(is_tested, graphs.starts[:-1])
+
+
+class Ignores(_OfCopies):
+    """Changing only some features never changes the prediction by more than a gap.
+
+    The second copy reads those features from columns of its own, behind the view's.
+    """
+
+    def __init__(self, view: View, varied: Longs, gap: float) -> None:
+        super().__init__(view, varied[view.model.is_tested[varied]])
+        self._gap, self._relation = gap, Differs(view.model, view.model, gap, symmetric=True)
+        self._count = math.prod(int(view.tried[at].sum()) for at in self.varied.tolist())
+        self.effort = min(self._count, POINTS_PER_SLICE)
+        self._origins = np.arange(len(view.tried))
+        self._origins[self.varied] = len(view.tried) + np.arange(len(self.varied))
+
+    def examine(self, rows: Cells, deadline: Deadline) -> dict[int, Cells]:
+        """With many combinations of cells, each row gets a search of its own."""
+        if self._count <= MOST_VARIANTS:
+            cells = (np.flatnonzero(self.view.tried[at]).tolist() for at in self.varied.tolist())
+            variants = sorted(product(*cells), key=lambda each: each.count(MISSING))
+            return self._against(rows, np.array(variants, np.int32), deadline)
+        found = ((at, self._example_at(row, deadline)) for at, row in enumerate(rows))
+        return {at: example for at, example in found if example is not None}
+
+    def _example_at(self, row: Cells, deadline: Deadline) -> Cells | None:
+        """The prover alone finds any change of the prediction, but not one that clears a gap."""
+        prover, is_varied = self._prover, self._origins >= len(row)
+        if prover.model.classes is not None:
+            goal = prover.goal_against(prover.decision_value(row), None)
+            box = prover.space.around(row).taking(is_varied, self._tried)
+            if (other := prover.query(goal, row).prove(box, deadline)) is None:
+                return None
+            if self.judge(example := np.array([[row, other]], np.int32))[0]:
+                return np.array(example[0])
+        fixed = np.arange(len(row) + len(self.varied)) < len(row)
+        try:
+            point = self._from_any_row.witness(self._joint(row), deadline, fixed)
+        except Undecided:  # only sure counterexamples are counted
+            return None
+        return None if point is None else self._example(point)
+
+    @cached_property
+    def _prover(self) -> Prover:
+        return Prover(self.view.model)
+
+    @cached_property
+    def _tried(self) -> Box:
+        return self._prover.space.box(self.view.tried)
+
+    @cached_property
+    def _pairs(self) -> PairSearch:
+        return self._copies(self.view.tried, self._relation)
+
+    @cached_property
+    def _from_any_row(self) -> PairSearch:
+        """The search whose first copy is fixed at a row, so that both orders are needed."""
+        relation = Differs(self.view.model, self.view.model, self._gap, symmetric=False)
+        return self._copies([values.cells for values in self.view.domain], relation)
+
+    def _copies(self, masks: list[Bools], relation: Relation) -> PairSearch:
+        model, varied = self.view.model, self.varied.tolist()
+        first = replace(model, features=(*model.features, *(model.features[at] for at in varied)))
+        tested = model.graphs.feature
+        moved = np.where(tested == LEAF, LEAF, self._origins[tested]).astype(np.int32)
+        second = replace(first, graphs=model.graphs._replace(feature=moved))
+        masks = [*masks, *(self.view.tried[at] for at in varied)]
+        return PairSearch((first, second), masks, relation, True, self._unchanged())
+
+    def _joint(self, point: Cells) -> Cells:
+        return np.append(point, point[self.varied])
+
+    def _example(self, point: Cells) -> Cells:
+        return np.array([point[: len(self._origins)], point[self._origins]])
+
+
+class Monotone(_OfCopies):
+    """The score never falls from one number of a feature to a higher one.
+
+    If it falls anywhere, it does so between two neighbouring cells. So the second copy needs no
+    column of its own: it reads each cell as the next one.
+    """
+
+    def __init__(self, view: View, feature: int, column: int, sign: float) -> None:
+        super().__init__(view, np.array([feature]))
+        self._relation = self.falls = Falls(view.model, column, sign)
+        self._feature, values = feature, view.domain[feature]
+        self._ranks = np.arange(values.feature.cell_count, dtype=np.float64)
+        if isinstance(values, Choices) and not isinstance(values.feature, NumericFeature):
+            self._ranks[values.value_cells] = values.numbers()
+        cells = np.flatnonzero(view.tried[feature])
+        self._cells = cells[self._ranks[cells].argsort()].astype(np.int32)
+        self._next = np.arange(len(self._ranks), dtype=np.int32)
+        self._next[self._cells[:-1]] = self._cells[1:]
+        self.effort = len(cells)
+
+    def judge(self, examples: Cells) -> Bools:
+        """The lower number comes first."""
+        return super().judge(examples) & self._is_first(examples[:, 0], examples[:, 1])
+
+    def examine(self, rows: Cells, deadline: Deadline) -> dict[int, Cells]:
+        """A row counts if a higher number scores less, or a lower one more."""
+        return self._against(rows, self._cells[:, None], deadline)
+
+    def _is_first(self, rows: Cells, variants: Cells) -> Bools:
+        own, other = (self._ranks[each[:, self._feature]] for each in (rows, variants))
+        return np.asarray(own < other)
+
+    @cached_property
+    def _pairs(self) -> PairSearch:
+        model = self.view.model
+        maps = {self._feature: self._next}
+        second = restated(model, model, np.arange(len(model.features)), maps)
+        return PairSearch((model, second), self.view.tried, self._relation, True, self._unchanged())
+
+    def _example(self, point: Cells) -> Cells:
+        example = np.array([point, point])
+        example[1, self._feature] = self._next[point[self._feature]]
+        return example
+
+
+def restated(model: Model, onto: Model, origins: Longs, maps: Mapping[int, Cells]) -> Model:
+    """The model on the features of `onto`, as `restate` has it. Without a map, cells stay."""
+    tested = np.flatnonzero(model.is_tested).tolist()
+    own = (np.arange(model.features[at].cell_count, dtype=np.int32) for at in tested)
+    maps = {at: maps.get(at, cells) for at, cells in zip(tested, own, strict=True)}
+    graphs = restate(model, onto.features, origins, maps)
+    return Model(onto.features, onto.layout, graphs, model.decision, model.classes, "")
+
+
+def _are_same(one: DecisionRule, other: DecisionRule) -> bool:
+    """Whether two rules are known to compute alike. Equal pickles would load as equal functions."""
+
+    def is_equal(a: object, b: object) -> bool:
+        if isinstance(a, np.ndarray | float | int) and isinstance(b, np.ndarray | float | int):
+            return bool(np.array_equal(a, b))
+        try:
+            return a is b or pickle.dumps(a) == pickle.dumps(b)
+        except (pickle.PicklingError, AttributeError, TypeError):
+            return False
+
+    names = (each.name for each in fields(one))
+    return type(one) is type(other) and all(
+        is_equal(getattr(one, name), getattr(other, name)) for name in names
+    )

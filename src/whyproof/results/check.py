@@ -1,0 +1,128 @@
+"""The result of a check of the whole model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from whyproof.model.domain import DomainStatement
+from whyproof.present.rules import answer_html
+from whyproof.present.text import printable
+from whyproof.results.answers import Deferred, plain_data
+
+STATUSES = {True: "proved", False: "refuted", None: "undecided"}
+
+
+class Refutation(NamedTuple):
+    """A counterexample: as a frame, as `records` without dropped columns, and in words.
+
+    `origin` says in a sentence how near it is to `data`.
+    """
+
+    example: pd.DataFrame
+    records: list[dict[str, Any]]
+    predictions: tuple[Any, ...]
+    text: str
+    origin: str
+
+
+class DataCount(NamedTuple):
+    """The `rows` of `data` that a claim speaks of, and those at which it fails, if counted."""
+
+    rows: int | None
+    failing: int | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Check:
+    """A claim about every point of the `domain`, and what became of it.
+
+    It is truthy only if the claim is proved.
+
+    Attributes
+    ----------
+    claim
+        In words.
+    holds
+        `True` if it is proved, `False` if an example refutes it, and `None` if it is undecided.
+    notes
+        Why it is undecided, and what else a reader should know, as sentences.
+    name
+        What a file of checks calls it, if anything.
+    """
+
+    claim: str
+    holds: bool | None
+    domain: DomainStatement
+    notes: tuple[str, ...]
+    _refutation: Deferred[Refutation | None]
+    _count: Deferred[DataCount]
+    #: The hash of the model and the domain in words, by which an audit knows its own checks.
+    _subject: Deferred[tuple[str, str]]
+    name: str = field(default="", kw_only=True)
+
+    def __bool__(self) -> bool:
+        return self.holds is True
+
+    @property
+    def status(self) -> str:
+        """One of "proved", "refuted" and "undecided"."""
+        return STATUSES[self.holds]
+
+    @property
+    def example(self) -> pd.DataFrame | None:
+        """The one or two rows that refute the claim, as a frame that the source accepts."""
+        return None if (found := self._refutation()) is None else found.example.copy()
+
+    @property
+    def predictions(self) -> tuple[Any, ...]:
+        """Those of the example's rows or, where two models are compared, of each model."""
+        return () if (found := self._refutation()) is None else found.predictions
+
+    @property
+    def rows(self) -> int | None:
+        """How many rows of `data` lie in the domain and meet any conditions. `None` without it."""
+        return self._count().rows
+
+    @property
+    def in_data(self) -> int | None:
+        """At how many of those `rows` the claim fails. Counted on first use, in its own time limit.
+
+        `None` without `data`, or if that time ran out.
+        """
+        return self._count().failing
+
+    def details(self) -> list[str]:
+        """What follows the claim: the counterexample, the count on `data`, and the notes."""
+        lines = [] if (found := self._refutation()) is None else [found.text, found.origin]
+        rows, failing = self._count()
+        if rows is not None:
+            covered = f"the {rows:,} row{'s' * (rows != 1)} of data that it covers"
+            if failing is None:
+                lines.append(f"Time ran out before its failures were counted among {covered}.")
+            elif not rows:
+                lines.append("It covers no row of data.")
+            elif not self:
+                lines.append(f"It fails at {failing:,} of {covered}.")
+        return [*filter(None, lines), *self.notes]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain JSON data."""
+        found, names = self._refutation(), ("name", "claim", "holds", "status", "in_data", "rows")
+        data: Mapping[str, Any] = {
+            **{name: getattr(self, name) for name in names},
+            "example": found and found.records,
+            "predictions": self.predictions,
+            "details": self.details(),
+            "domain": self.domain,
+        }
+        return plain_data(data)
+
+    def __repr__(self) -> str:
+        title = f"{self.name}: {self.claim}" if self.name else self.claim
+        lines = [f"{self.status.upper():<11}{title}", *(" " * 11 + each for each in self.details())]
+        return "\n".join(map(printable, lines))
+
+    def _repr_html_(self) -> str:
+        return answer_html(repr(self), repr(self.domain))
