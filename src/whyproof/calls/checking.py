@@ -215,7 +215,7 @@ class _Decision:
         predictions = [plain(p) for each, own in pairs for p in each.predict_sums(own).tolist()]
         is_hidden = model.is_dropped.tolist()
         records = [
-            {n: None if hide else v for n, v, hide in zip(names, values, is_hidden, strict=True)}
+            {n: v for n, v, hide in zip(names, values, is_hidden, strict=True) if not hide}
             for values in found.values
         ]
         frame = model.frame(list(zip(*found.values, strict=True)))

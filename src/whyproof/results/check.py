@@ -1,13 +1,15 @@
 """The result of a check of the whole model."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from whyproof.errors import WhyproofError
 from whyproof.model.domain import DomainStatement
-from whyproof.present.rules import answer_html
+from whyproof.present.rules import answer_html, exact
 from whyproof.present.text import printable
 from whyproof.results.answers import Deferred, plain_data
 
@@ -119,10 +121,41 @@ class Check:
         }
         return plain_data(data)
 
+    @property
+    def _title(self) -> str:
+        return f"{self.name}: {self.claim}" if self.name else self.claim
+
     def __repr__(self) -> str:
-        title = f"{self.name}: {self.claim}" if self.name else self.claim
-        lines = [f"{self.status.upper():<11}{title}", *(" " * 11 + each for each in self.details())]
+        lines = [f"{self.status.upper():<11}{self._title}"]
+        lines += [" " * 11 + each for each in self.details()]
         return "\n".join(map(printable, lines))
 
     def _repr_html_(self) -> str:
         return answer_html(repr(self), repr(self.domain))
+
+
+def tally(statuses: Iterable[str]) -> str:
+    """How many checks have each status, as a sentence."""
+    counts = Counter(statuses)
+    parts = (f"{counts[status]} {status}" for status in STATUSES.values() if counts[status])
+    return f"Checks of the whole model: {', '.join(parts)}."
+
+
+def recorded(
+    checks: Iterable[Check], model_hash: str, domain: str
+) -> tuple[tuple[str, str, tuple[str, ...], str], ...]:
+    """The checks as the `Setting` of an audit of that model and domain keeps them."""
+    lines = []
+    for check in [checks] if isinstance(checks, Check) else checks:
+        if not isinstance(check, Check):
+            raise WhyproofError("checks must be results of check_ignores and the like, in a list.")
+        if check._subject() != (model_hash, domain):
+            raise WhyproofError(
+                f"the check {check.claim!r} is of another model, threshold or domain than the "
+                "audit; make both with the same Explainer."
+            )
+        found = check._refutation()
+        values = {} if found is None else found.records[0]
+        example = ", ".join(f"{exact(name)} = {exact(value)}" for name, value in values.items())
+        lines.append((check.status, check._title, tuple(check.details()), example))
+    return tuple(lines)

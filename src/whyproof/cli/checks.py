@@ -1,0 +1,135 @@
+"""Claims from a TOML file or from options. A table that is not understood in full is an error."""
+
+import json
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from whyproof.batch.chunks import features_of
+from whyproof.cli import specs
+from whyproof.cli.context import CommandContext
+from whyproof.cli.option_groups import ClaimOptions
+from whyproof.errors import WhyproofError, listing
+from whyproof.results.check import Check
+
+#: The key that gives a table its kind, and the further keys of that kind. All may have a `name`.
+KINDS = {
+    "ignores": ("gap",),
+    "monotone": ("increasing", "target"),
+    "rule": ("prediction",),
+    "agrees": ("gap",),
+}
+_LAYOUT = "give each claim a [[check]] table with one of " + listing(KINDS)
+
+
+class Claim(NamedTuple):
+    """One table of a file, or the same from options, and `where` it stands for a message."""
+
+    kind: str
+    table: Mapping[str, Any]
+    where: str
+
+    @property
+    def other_model(self) -> Path | None:
+        """The file that it reads, if any."""
+        return Path(self.table["agrees"]) if self.kind == "agrees" else None
+
+
+def claims_in(path: Path | None) -> list[Claim]:
+    """The claims of a file, if one is given. Other models are found from the file's folder."""
+    if path is None:
+        return []
+    try:
+        document = tomllib.loads(specs.file_text("--checks", str(path)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise WhyproofError(f"{path} is not valid TOML ({error}); correct it.") from None
+    tables = document.get("check")
+    if unknown := [key for key in document if key != "check"]:
+        raise WhyproofError(f"{path} has {listing(unknown)} outside any check; {_LAYOUT}.")
+    if not tables or not isinstance(tables, list) or not all(isinstance(t, dict) for t in tables):
+        raise WhyproofError(f"{path} holds no list of checks; {_LAYOUT}.")
+    return [_claim(t, f"{path}, check {at}", path.parent) for at, t in enumerate(tables, start=1)]
+
+
+def typed_claims(typed: ClaimOptions) -> Iterator[Claim]:
+    """The claims of options. Names and conditions stay text until the model is known."""
+    gap = {} if typed.gap is None else {"gap": typed.gap}
+    if gap and not (typed.ignores or typed.agrees):
+        raise WhyproofError("--gap goes with --ignores or --agrees; a file has its own gaps.")
+    if typed.target is not None and not (typed.increasing or typed.decreasing):
+        raise WhyproofError("--target goes with --increasing or --decreasing; leave it out.")
+    for names in typed.ignores or ():
+        yield Claim("ignores", {"ignores": names, **gap}, "--ignores")
+    for way in "increasing", "decreasing":
+        for name in getattr(typed, way) or ():
+            table = {"monotone": name, "increasing": way == "increasing", "target": typed.target}
+            yield Claim("monotone", table, f"--{way}")
+    for text in typed.rule or ():
+        conditions, arrow, prediction = text.rpartition("=>")
+        if not arrow:
+            raise WhyproofError(f"--rule has {text!r}; write it like 'defaults=3..;sex=f=>reject'.")
+        yield Claim("rule", {"rule": conditions, "prediction": prediction.strip()}, "--rule")
+    for path in typed.agrees or ():
+        yield Claim("agrees", {"agrees": path, **gap}, "--agrees")
+
+
+def decided(claims: Sequence[Claim], context: CommandContext) -> list[Check]:
+    """The check of each claim."""
+    checks = []
+    for claim in claims:
+        try:
+            check = _check(claim.kind, claim.table, context)
+        except WhyproofError as error:
+            raise WhyproofError(f"{claim.where}: {error}") from None
+        checks.append(replace(check, name=claim.table.get("name", "")))
+    return checks
+
+
+def _claim(table: dict[str, Any], where: str, folder: Path) -> Claim:
+    kinds = [key for key in table if key in KINDS]
+    if len(kinds) != 1:
+        raise WhyproofError(f"{where} has {listing(table) or 'no keys'}; {_LAYOUT}.")
+    allowed = [*kinds, *KINDS[kinds[0]], "name"]
+    if unknown := [key for key in table if key not in allowed]:
+        raise WhyproofError(f"{where} has {listing(unknown)}; it can have {listing(allowed)}.")
+    if "rule" in table and not (isinstance(table["rule"], dict | str) and "prediction" in table):
+        raise WhyproofError(
+            f"{where} needs conditions and a prediction, such as rule = {{defaults = {{low = 3}}}} "
+            'and prediction = "reject".'
+        )
+    for key in "name", "agrees", "monotone":
+        if not isinstance(table.get(key, ""), str):
+            raise WhyproofError(f"{where} has {key} = {table[key]!r}; give one text in quotes.")
+    other = {"agrees": folder / table["agrees"]} if "agrees" in table else {}
+    return Claim(kinds[0], table | other, where)
+
+
+def _check(kind: str, table: Mapping[str, Any], context: CommandContext) -> Check:
+    explainer, given, gap = context.explainer, table[kind], table.get("gap", 0.0)
+    if kind == "ignores":
+        names = context.names([given], None) if isinstance(given, str) else given
+        return explainer.check_ignores(names, gap=gap)
+    if kind == "agrees":
+        return explainer.check_agrees(context.other_model(Path(given)), gap=gap)
+    if kind == "monotone":
+        target = _outcome(table.get("target"), context)
+        return explainer.check_monotone(given, table.get("increasing", True), target=target)
+    typed = given.split(";") if isinstance(given, str) else [json.dumps(given, default=str)]
+    try:
+        features = features_of(explainer.model, explainer.data)
+        conditions = specs.domain([each.strip() for each in typed if each.strip()], features)
+    except WhyproofError as error:
+        raise WhyproofError(str(error).replace("--domain", "the condition")) from None
+    return explainer.check_rule(conditions, _outcome(table["prediction"], context))
+
+
+def _outcome(given: Any, context: CommandContext) -> Any:
+    """A class or a regressor's number, which text may spell."""
+    if not isinstance(given, str):
+        return given
+    try:
+        return context.named_class(given) if context.explainer.model.classes else float(given)
+    except ValueError:
+        return given
