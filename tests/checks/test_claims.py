@@ -10,7 +10,7 @@ import combined_zoo
 import whyproof as wp
 import zoo
 from brute_checks import Table
-from whyproof.checks import claims
+from whyproof.checks import claims, pairs
 
 TOLERANCE, SEED, ROUNDS = 0.4, 0, 3
 CASES = [
@@ -20,6 +20,11 @@ CASES = [
     ("forest", 2, 0.4),
     ("lightgbm", 2, 0.3),
 ]
+
+
+@pytest.fixture(autouse=True)
+def _search_even_small_boxes(monkeypatch):
+    monkeypatch.setattr(pairs, "FEW_POINTS", 4)
 
 
 def narrowed(random, values):
@@ -104,11 +109,14 @@ def try_rule(explainer, table, case, random):
 
 
 def try_agrees(explainer, table, case, other):
-    theirs = Table(other.source, table.values, case.X, table.threshold)
+    threshold = table.threshold and table.threshold + 0.2 * (explainer.data is None)
+    theirs, rival = Table(other.source, table.values, case.X, threshold), other.source
+    if threshold != table.threshold:
+        rival = wp.Explainer(rival, case.X, threshold=threshold)
     widest = table.widest_disagreements(theirs)
     has_shares = all(hasattr(each.source, "predict_proba") for each in (case, other))
     for gap in gaps_around(widest.max(), not has_shares):
-        check = explainer.check_agrees(wp.load(other.source, data=case.X), gap=gap)
+        check = explainer.check_agrees(rival, gap=gap)
         assert_decided(check, failing(widest, gap, table), table, explainer, case.X)
         yield "agrees", check.holds
 

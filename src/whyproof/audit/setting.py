@@ -41,6 +41,8 @@ class Setting(NamedTuple):
         in the audited rows.
     files
         For an audit of files: what each was used as, its name, and the SHA-256 of its bytes.
+    checks
+        For each check of the whole model: its status, claim, details and example, in words.
     """
 
     model: str
@@ -61,6 +63,7 @@ class Setting(NamedTuple):
     data_hash: str = ""
     rows_hash: str = ""
     files: tuple[tuple[str, str, str], ...] = ()
+    checks: tuple[tuple[str, str, tuple[str, ...], str], ...] = ()
 
 
 def joined_setting(parts: Sequence[Setting], row_counts: Sequence[int]) -> Setting:
@@ -85,6 +88,7 @@ def joined_setting(parts: Sequence[Setting], row_counts: Sequence[int]) -> Setti
         date=max(part.date for part in parts),
         rows_hash=_added([int(each, 16) for each in hashes]) if all(hashes) else "",
         files=tuple(dict.fromkeys(each for part in parts for each in part.files)),
+        checks=tuple(dict.fromkeys(each for part in parts for each in part.checks)),
     )
 
 

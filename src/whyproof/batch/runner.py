@@ -16,6 +16,7 @@ from whyproof.batch.attributions import AttributeJob
 from whyproof.batch.audits import AuditJob
 from whyproof.batch.cases import DEFAULT_TOP, LARGEST_CHUNK, CaseJob, computed_unless, groups_of
 from whyproof.batch.chunks import BLOCK_ROWS, Chunk, FileRows, MemoryRows, as_file
+from whyproof.batch.flips import FlipsJob
 from whyproof.batch.given import with_given
 from whyproof.batch.given_codes import GivenCodes, read_codes
 from whyproof.batch.interactions import InteractionsJob
@@ -30,6 +31,7 @@ from whyproof.errors import WhyproofError, check_count
 from whyproof.explainer import Explainer, Groups
 from whyproof.model.privacy import only_read_columns
 from whyproof.results.audit import Audit
+from whyproof.results.check import Check
 from whyproof.runtime.fingerprint import file_hash, fingerprint
 from whyproof.runtime.progress import PATIENCE, Progress
 
@@ -143,6 +145,10 @@ class Batch:
         """A line for each option of each row. `options` are those of `Explainer.recourse`."""
         return self._run(RecourseJob.of(self._explainer, **options), out)
 
+    def flips(self, out: Out = None, *, features: Iterable[str], by: str | None = None) -> Outcome:
+        """Each row's `Explainer.flips`. The summary has its rate by the values of a feature."""
+        return self._run(FlipsJob(as_names(features), by), out)
+
     def reason_codes(
         self,
         out: Out = None,
@@ -172,6 +178,7 @@ class Batch:
         only: Hashable = None,
         thorough: bool = False,
         report: Out = None,
+        checks: Iterable[Check] = (),
         files: Mapping[str, str | PathLike[str]] | None = None,
         **options: Any,
     ) -> Outcome:
@@ -185,6 +192,8 @@ class Batch:
             By default 4 or, for a file of codes, its number of code columns.
         report
             An HTML file to write too.
+        checks
+            As for `Audit.with_checks`.
         files
             More files whose names and hashes the audit records, by their use: `{"model": path}`.
         options
@@ -210,7 +219,7 @@ class Batch:
             sent = read_codes(self._explainer, _opened(codes), self._rows, groups, only, most)
             job = replace(job, only=sent.only, top=top or sent.columns or cited)
         job = replace(job, files=tuple((use, p.name, file_hash(p)) for use, p in read.items()))
-        return self._run(job, out, attribution, report, sent)
+        return self._run(job, out, attribution, report, sent, tuple(checks))
 
     def _run(
         self,
@@ -219,6 +228,7 @@ class Batch:
         scores: Any = None,
         report: Out = None,
         sent: GivenCodes | None = None,
+        checks: tuple[Check, ...] = (),
     ) -> Outcome:
         anchor = self._checked_outputs(out, report, [_path(scores)])
         job.check(self._explainer)
@@ -245,6 +255,7 @@ class Batch:
             elif not isinstance(job, AuditJob):
                 frame = pa.concat_tables(lines).to_pandas()
             result = job.conclude(self._explainer, (parts[start] for start in starts))
+            result = result.with_checks(checks) if isinstance(result, Audit) else result
             audit = result if isinstance(result, Audit) else None
             if audit is not None and report is not None:
                 audit.to_html(report)

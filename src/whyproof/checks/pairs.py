@@ -9,8 +9,8 @@ has one but none is common to all, the points on the way between them are tried,
 split between two of them.
 
 **Why it is sound.** Every counterexample meets all queries of one of the relation's cases, and lies
-in one box on the stack. A box is dropped only on a proof, or if it is one point to both models and
-that has been judged. A point is returned only after the relation has judged it.
+in one box on the stack. A box is dropped only on a proof, or once all its points have been
+judged. A point is returned only after the relation has judged it.
 
 **Cost.** The difference usually closes the first box, or the first few hold a counterexample. The
 hard claims are those where the sums can differ by a little, and just never at the boundary. That is
@@ -24,15 +24,16 @@ import numpy as np
 from whyproof.checks.differences import Differences
 from whyproof.checks.relations import Case, Relation
 from whyproof.errors import Undecided
-from whyproof.model.arrays import Bools, Cells, Floats
+from whyproof.model.arrays import Bools, Cells, Floats, Longs
 from whyproof.model.model import Model
 from whyproof.prover.box import Box
 from whyproof.prover.prover import Prover
 from whyproof.prover.query import Query
 from whyproof.runtime.deadline import Deadline
 
-#: The most cells of one feature that are tried beside a point. It affects only speed.
-NEIGHBOURS = 16
+#: The most cells of one feature that are tried beside a point, and the most points of a box that
+#: is tried in full. Both affect only speed.
+NEIGHBOURS, FEW_POINTS = 16, 1024
 
 BORDERLINE = (
     "the only candidates for a counterexample are within rounding error, where the result depends "
@@ -91,8 +92,10 @@ class PairSearch:
                 part, start = stack.pop()
                 if (points := _witnesses(queries, part, part.point_near(start), deadline)) is None:
                     continue
-                point, moves = points[0], self._moves(part, *points)
-                tried = np.vstack([*points, *_way(*points), moves])
+                point, moves = points[0], np.zeros((0, len(near)), np.int32)
+                if (tried := self._all_points(part, point)) is None:
+                    moves = self._moves(part, *points)
+                    tried = np.vstack([*points, *_way(*points), moves])
                 first, second = (model.sums(tried) for model in self._models)
                 if (refutes := self._relation.judge(first, second)).any():
                     return np.array(tried[refutes.argmax()])
@@ -118,11 +121,24 @@ class PairSearch:
             self._queries[number] = [(prover, prover.query(goal)) for prover, goal in goals]
         return self._queries[number]
 
+    @cached_property
+    def _tested(self) -> Longs:
+        return np.flatnonzero(self._models[0].is_tested | self._models[1].is_tested)
+
+    def _all_points(self, box: Box, point: Cells) -> Cells | None:
+        """Those that differ from a point in tested features, and itself, unless they are many."""
+        points = point[None]
+        for at in self._tested.tolist():
+            if len(points) * len(cells := np.flatnonzero(box.cells(at))) > FEW_POINTS:
+                return None
+            points = points.repeat(len(cells), axis=0)
+            points[:, at] = np.tile(cells, len(points) // len(cells))
+        return points
+
     def _moves(self, box: Box, point: Cells, other: Cells) -> Cells:
         """The point with one feature changed: towards `other` if that differs, or else anyhow."""
-        is_tested = self._models[0].is_tested | self._models[1].is_tested
-        changes = [(at, other[at]) for at in np.flatnonzero((point != other) & is_tested).tolist()]
-        for at in [] if changes else np.flatnonzero(is_tested).tolist():
+        changes = [(at, other[at]) for at in self._tested.tolist() if point[at] != other[at]]
+        for at in [] if changes else self._tested.tolist():
             cells = np.flatnonzero(box.cells(at))
             cells = cells[cells != point[at]]
             changes += [(at, cell) for cell in cells[:: len(cells) // NEIGHBOURS + 1].tolist()]

@@ -133,10 +133,10 @@ class Differs(Relation):
         """One for each class of the first model or, for regressors, for each direction."""
         classes = self.first.classes
         if classes is None:
-            return [Case(self._demand(sign)) for sign in (1.0, -1.0)[: 2 - self.symmetric]]
+            return [Case(each) for sign in (1, -1)[: 2 - self.symmetric] for each in self._of(sign)]
         positions = range(len(classes) - self.symmetric)
         if all(each.decision.criterion is Criterion.THRESHOLD for each in self._both):
-            return [Case(self._demand(1.0 - 2 * at), self._goals(at)) for at in positions]
+            return [Case(d, self._goals(at)) for at in positions for d in self._of(1 - 2 * at)]
         return [Case(each, self._goals(at)) for each in self._of_gap() for at in positions]
 
     @property
@@ -147,17 +147,21 @@ class Differs(Relation):
         one, other = self.first.decision, self.second.decision
         return one.class_goal(position, inside=True), other.class_goal(position, inside=False)
 
-    def _demand(self, sign: float) -> Demand:
+    def _of(self, sign: int) -> list[Demand]:
         """For a second prediction that is higher than the first, or with a negative sign lower."""
-        low, high = self._both[:: int(sign)]
+        low, high = self._both[::sign]
         is_ordered = not any(is_general(m.decision) or m.decision.has_margin for m in self._both)
         if low.classes is None and (lines := _lines(low, high, 0)) is not None:
-            return _between(*lines, self.gap, sign, is_ordered)
+            return [_between(*lines, self.gap, sign, is_ordered)]
         if not (_has_one_curve(low.decision) and _has_one_curve(high.decision)):
-            return self._any_change()
-        floor = _least_rise(low, high, self.gap)
+            return [self._any_change()]
         first, second = (sign * _unit(each.decision) for each in self._both)
-        return Demand(first, second, floor, is_ordered)
+        floor = _least_rise(low, high, self.gap, by_class=low.classes is not None)
+        demands = [Demand(first, second, floor, is_ordered)]
+        if self.gap and low.classes is not None and _may_be_likelier(low, high, self.gap):
+            floor = _least_rise(high, low, self.gap, by_class=False)
+            demands.append(Demand(-first, -second, floor))
+        return demands
 
     def _of_gap(self) -> list[Demand]:
         """What a change of some probability by `gap` demands, where no one sum settles a class."""
@@ -267,10 +271,21 @@ def _curve(rule: DecisionRule, points: Floats) -> tuple[Floats, Floats]:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _least_rise(low: Model, high: Model, gap: float) -> float:
+def _may_be_likelier(low: Model, high: Model, gap: float) -> bool:
+    """Whether, under two thresholds, the lower class can come with a probability `gap` higher."""
+    ends = []
+    for side, model in enumerate((low, high)):
+        rule, size = model.decision, _sizes(model)[-1]
+        end = min(max(rule.boundary + (1 - 2 * side) * (_margin(rule) + 1e-15 * size), -size), size)
+        ends.append(_curve(rule, np.array([-size, end, size]) * _unit(rule)[-1])[1 - side][1])
+    return not ends[0] - ends[1] <= gap
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _least_rise(low: Model, high: Model, gap: float, by_class: bool) -> float:
     """By more than this, `high`'s last raw value is above `low`'s where their predictions differ.
 
-    For classes, each is on its side of its boundary. With a gap, both links are tabulated. While
+    `by_class`, each is on its side of its boundary. With a gap, both links are tabulated. While
     the lower value is between two points, its link is at least that at the earlier one, and the
     higher value must be past the last point whose link is not `gap` above that.
     """
@@ -279,7 +294,7 @@ def _least_rise(low: Model, high: Model, gap: float) -> float:
     margins = _margin(one) * units[0], _margin(other) * units[1]
     reach = 1.01 * max(_sizes(low)[-1] * units[0], _sizes(high)[-1] * units[1]) + sum(margins)
     most, least, middle, floor = math.inf, -math.inf, 0.0, -math.inf
-    if low.classes is not None:
+    if by_class:
         most = min(max(one.boundary * units[0] + margins[0], -reach), reach)
         least = min(max(other.boundary * units[1] - margins[1], -reach), reach)
         middle, floor = most, least - most
@@ -288,13 +303,9 @@ def _least_rise(low: Model, high: Model, gap: float) -> float:
     end = math.asinh(2 * reach / CURVE_SCALE)
     points = middle + CURVE_SCALE * np.sinh(np.linspace(-end, end, CURVE_POINTS))
     points = np.unique(points.clip(-reach, reach))
-    (lower, tops), (bottoms, higher) = _curve(one, points), _curve(other, points)
+    lower, higher = _curve(one, points)[0], _curve(other, points)[1]
     if len(points) < 2 or not np.isfinite([lower, higher]).all():
         return floor
-    if low.classes is not None:  # under two thresholds, the lower class can be the likelier one
-        top = tops[min(int(points.searchsorted(most)), len(points) - 1)]
-        if top - bottoms[max(int(points.searchsorted(least, "right")) - 1, 0)] > gap:
-            return floor
     short = higher.searchsorted(lower + gap) - 1
     rises = np.maximum(points[short.clip(0)], least)[:-1] - points[1:]
     return max(floor, float(rises[points[:-1] <= most].min()) - sum(margins))

@@ -1,7 +1,7 @@
 """The result of `Explainer.audit`."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
@@ -19,6 +19,7 @@ from whyproof.present.summary import summary_text
 from whyproof.present.verdict import Verdict
 from whyproof.results.audit_format import read_audit, write_audit
 from whyproof.results.audit_report import AuditReport, RowMeasurer, RowReasoner, verdict_of
+from whyproof.results.check import Check, recorded, tally
 from whyproof.runtime.files import atomic_write
 
 if TYPE_CHECKING:
@@ -59,7 +60,13 @@ class Audit:
 
     def summary(self) -> str:
         """The verdict in plain words: what was checked, what was found, and what to do next."""
-        return summary_text(self._verdict)
+        text, checks = summary_text(self._verdict), self.setting.checks
+        return f"{text}\n\n{tally(status for status, *_ in checks)}" if checks else text
+
+    def with_checks(self, checks: Iterable[Check]) -> Self:
+        """The audit with these checks of its model, which its report shows and `to_plain` keeps."""
+        lines = recorded(checks, self.setting.model_hash, self.setting.domain)
+        return replace(self, setting=self.setting._replace(checks=lines))
 
     def rate(self, test: str = "irrelevant_cited", undecided: bool = False) -> float:
         """The share of rows in which `test` is true; with `undecided`, true or undecided."""

@@ -1,0 +1,112 @@
+"""`whyproof check` and `whyproof flips`, and checks in an audit."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import whyproof as wp
+from loans import fitted, loans
+
+CLAIMS = """
+[[check]]
+name = "<b>Fair</b>"
+ignores = ["age"]
+
+[[check]]
+monotone = "age"
+increasing = false
+
+[[check]]
+rule = { age = { high = 30 }, region = ["NA", "01"] }
+prediction = 1
+
+[[check]]
+agrees = "../model.json"
+"""
+
+
+@pytest.fixture
+def claims(folder):
+    (folder / "policy").mkdir()
+    (folder / "policy" / "checks.toml").write_text(CLAIMS, encoding="utf-8-sig")
+    return "--checks=policy/checks.toml"
+
+
+def test_a_file_of_claims_gates_a_release(run, claims):
+    printed = run("check model.json --train train.csv --out checks.json", claims, status=1).out
+    assert "REFUTED    <b>Fair</b>: Changing only {age} never changes the prediction." in printed
+    assert "PROVED     IF age <= 30 AND region in {NA, 01} THEN 1" in printed
+    assert "3 proved, 1 refuted" in printed
+    written = json.loads(Path("checks.json").read_text())
+    assert [written["holds"], *(c["holds"] for c in written["checks"])] == [False] * 2 + [True] * 3
+    example = pd.DataFrame(written["checks"][0]["example"]).astype(loans().dtypes)
+    assert fitted().predict(example).tolist() == written["checks"][0]["predictions"]
+
+
+def test_claims_as_options_need_no_rows(run):
+    words = "check model.json --decreasing age --agrees model.json --class-names 0=ok,1=bad --json"
+    found = json.loads(run(words, "--rule", "age=..30; region=NA,01 => bad").out)
+    assert [(c["status"], c["in_data"]) for c in found["checks"]] == [("proved", None)] * 3
+    assert "UNDECIDED" in run("check model.json --ignores age --time-limit 1e-9", status=1).out
+    run("check model.json --ignores age,income --gap 0.99")
+    run("check regression.json --tolerance 99 --rule age=1..=>2.5")
+    run("check three.ubj --increasing age --target 2", status=1)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "holds no list of checks"),
+        ("[[check]\n", "not valid TOML"),
+        ("[[checks]]\nignores = ['age']", "'checks' outside any check"),
+        ("[[check]]\nignores = []", "check 1: features is empty"),
+        ("[[check]]\nignores = ['age']\ngapp = 0.1", "check 1 has 'gapp'"),
+        ("[[check]]\nignores = ['age']\nmonotone = 'age'", "with one of"),
+        ("[[check]]\nmonotone = 'age'\nincreasing = 'no'", "True or False"),
+        ("[[check]]\nrule = { age = [1, 9] }\nprediction = 1", "a range or two values"),
+        ("[[check]]\nrule = { age = { low = 3 } }", "needs conditions and a prediction"),
+        ("[[check]]\nagrees = 'gone.json'", "gone.json"),
+    ],
+)
+def test_an_ill_formed_file_is_an_error(run, text, message):
+    Path("checks.toml").write_text(text)
+    assert message in run("check model.json --checks checks.toml", status=2).err
+
+
+def test_bad_options_are_errors(run):
+    assert "nothing to check" in run("check model.json", status=2).err
+    assert "--gap goes with" in run("check model.json --increasing age --gap 0.1", status=2).err
+    assert "also an input" in run("check model.json --ignores age --out model.json", status=2).err
+
+
+def test_the_report_shows_the_checks(run, claims):
+    printed = run("audit model.json data.csv --train train.csv --report r.html", claims).out
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert "3 proved, 1 refuted" in printed
+    assert "&lt;b&gt;Fair&lt;/b&gt;: Changing only {age}" in page
+    assert (page.count(">proved</span>"), page.count(">refuted</span>")) == (3, 1)
+    assert "checks.toml" in page
+
+
+def test_a_stored_audit_keeps_its_own_checks_only():
+    X = loans()
+    explainer = wp.Explainer(fitted(), X)
+    audit = explainer.audit(X[:3]).with_checks([explainer.check_ignores(["age"])])
+    opened = wp.Audit.from_plain(json.loads(json.dumps(audit.to_plain())), explainer)
+    assert opened.setting.checks == audit.setting.checks
+    assert opened.summary().endswith("1 refuted.")
+    for options in {"threshold": 0.3}, {"domain": {"age": (60, 70)}}:
+        with pytest.raises(wp.WhyproofError, match="another model, threshold or domain"):
+            audit.with_checks([wp.Explainer(fitted(), X, **options).check_ignores(["age"])])
+
+
+def test_flips_of_a_file(run):
+    words = "flips model.json train.csv --train train.csv --features age --by region --out f.csv"
+    printed, X = run(words, "--chunk-rows=50").out, loans()
+    ages = [fitted().predict(X.assign(age=age)) for age in range(10, 90)]
+    expected = (pd.DataFrame(ages).nunique() > 1).tolist()
+    assert pd.read_csv("f.csv")["flips"].tolist() == expected
+    assert f"prediction of {sum(expected)} of 120 rows" in printed
+    assert "by region" in printed
