@@ -1,4 +1,4 @@
-"""Checks on each kind of model, at full size and at the last bit, and the claims that are refused."""
+"""Checks on each kind of model, at full size and to the last bit, and claims that are refused."""
 
 import json
 import pickle

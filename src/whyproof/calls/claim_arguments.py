@@ -12,17 +12,14 @@ from whyproof.errors import WhyproofError, listing
 from whyproof.model.arrays import Floats, Longs
 from whyproof.model.decision.combined import is_general
 from whyproof.model.decision.rule import Goal
-from whyproof.model.domain import Choices, Range, Values, plain
+from whyproof.model.domain import Choices, Range, Values, is_limit, plain
 from whyproof.model.domain_limits import build_domain
 from whyproof.model.features import NumericFeature
-from whyproof.model.floats import FLOAT32_MAX
 from whyproof.model.model import Model
 from whyproof.present.rules import exact, feature_set
 from whyproof.reasons.rules.conditions import Condition, Interval
 from whyproof.results.answers import Rule
 from whyproof.settings import Settings
-
-_TYPE_ENDS = (-(2.0**63), 2.0**63 - 1024)
 
 
 def varied_features(settings: Settings, features: Any) -> Longs:
@@ -153,7 +150,7 @@ def condition_text(values: Values) -> str:
 
 def _range_text(name: str, low: float, high: float) -> str:
     """An end that is only that of the column's type is left out."""
-    has_low, has_high = (abs(end) < FLOAT32_MAX and end not in _TYPE_ENDS for end in (low, high))
+    has_low, has_high = is_limit(low), is_limit(high)
     if low == high:
         return f"{name} = {exact(float(low))}"
     if has_low and not has_high:

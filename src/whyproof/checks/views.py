@@ -16,9 +16,9 @@ import numpy as np
 from whyproof.checks.conditions import nearest_value
 from whyproof.errors import WhyproofError, listing
 from whyproof.model.arrays import Bools, Cells, Floats
-from whyproof.model.domain import Choices, Domain, Range, Values
+from whyproof.model.domain import Choices, Domain, Range, Values, is_limit
 from whyproof.model.features import MISSING, NumericFeature
-from whyproof.model.linear.grid import UNBOUNDED, Grid, Grids
+from whyproof.model.linear.grid import Grid, Grids
 from whyproof.model.linear.terms import Terms
 from whyproof.model.model import Model
 from whyproof.model.rows import Rows
@@ -70,7 +70,7 @@ def grid_view(model: Model, domain: Domain, rows: Rows | None = None) -> View:
     """The view of a linear model. It has the numbers of any `rows`, which lie in the domain."""
     sloped = cast(Terms, model.terms).sloped.tolist()
     ranges = [each for at in sloped if isinstance(each := domain[at], Range)]
-    if endless := [r.feature.name for r in ranges if max(-r.low, r.high) > UNBOUNDED**2]:
+    if endless := [r.feature.name for r in ranges if not (is_limit(r.low) and is_limit(r.high))]:
         raise WhyproofError(
             "a check needs bounds for each number that a linear model weighs, and "
             f"{listing(endless)} have none; set the domain to 'data', or give limits."

@@ -212,9 +212,14 @@ class DomainStatement(Mapping[str, str]):
         return "\n".join(lines)
 
 
+def is_limit(end: float) -> bool:
+    """Whether the end of a range is more than that of the column's type."""
+    return abs(end) < FLOAT32_MAX and end not in _TYPE_ENDS
+
+
 def _bounds_text(low: float, high: float) -> str:
     ends = ("from", low), ("up to", high)
-    limits = [(word, end) for word, end in ends if abs(end) < FLOAT32_MAX and end not in _TYPE_ENDS]
+    limits = [(word, end) for word, end in ends if is_limit(end)]
     return "".join(f" {word} {_number_text(end)}" for word, end in limits)
 
 
