@@ -34,7 +34,11 @@ class Loaded(NamedTuple):
 
 
 def load_source(
-    path: Path, data: DataFile, train: DataFile | None, missing: float | None, trust_pickle: bool
+    path: Path,
+    data: DataFile | None,
+    train: DataFile | None,
+    missing: float | None,
+    trust_pickle: bool,
 ) -> Loaded:
     """Read a model and any training rows.
 
@@ -63,7 +67,7 @@ def load_source(
             raise
         return _read_for(model, train)
     if train is None:
-        return Loaded(_named_after(_for_types_of(data, model, read), data))
+        return Loaded(_named_after(_for_types_of(data, model, read), data) if data else model)
     return _with_training_rows(train, model, read)
 
 

@@ -10,9 +10,11 @@ from whyproof.cli.option_groups import (
     FORMATS,
     AttributionOptions,
     BatchOptions,
+    ClaimOptions,
     CodeOptions,
     GroupsOption,
     InputOptions,
+    ModelOptions,
     ReasonOptions,
     RecourseOptions,
     RowOrFileOptions,
@@ -44,6 +46,9 @@ def audit(
     codes: Annotated[
         Path | None, _file(help="The codes that were sent, in columns code_1, code_2 and so on.")
     ] = None,
+    checks: Annotated[
+        Path | None, _file(help="Claims about the whole model, in TOML, for the report.")
+    ] = None,
     groups: GroupsOption = None,
     thorough: Annotated[
         bool, typer.Option("--thorough", help="Examine every feature, until --time-limit.")
@@ -62,18 +67,23 @@ def audit(
 ) -> None:
     """Check reason codes, or an attribution, against the proofs and for their strength."""
     from whyproof.cli import printing, specs
+    from whyproof.cli.checks import claims_in, decided
     from whyproof.cli.context import CommandContext
 
     printing.check_limit_options(fail_on, fail_above, inputs.train is not None, codes is None)
     files = {"model": inputs.model, "training rows": inputs.train, "background": values.background}
     files |= specs.json_files("groups", groups or ())
-    others = [values.background, coding.attributions, codes]
+    claims = claims_in(checks)
+    files |= {"checks": checks}
+    files |= {f"model of check {at}": each.other_model for at, each in enumerate(claims, start=1)}
+    others = [*files.values(), coding.attributions, codes]
     context = CommandContext(inputs, batching, [out, report], others)
     outcome = context.batch().audit(
         out,
         codes=codes and context.file(codes),
         thorough=thorough,
         report=report,
+        checks=decided(claims, context),
         files={use: path for use, path in files.items() if path is not None},
         **context.code_options(coding, groups),
         **context.attribute_options(values),
@@ -198,6 +208,45 @@ def recourse(
         printing.show_row(where, advice.to_dict(), printing.advice_lines(advice, explainer))
 
 
+def check(
+    inputs: ModelOptions,
+    *,
+    checks: Annotated[Path | None, _file(help="The claims, in TOML.")] = None,
+    typed: ClaimOptions,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
+    out: Annotated[Path | None, _file(help="Write them to a .json file too.")] = None,
+) -> None:
+    """Prove or refute claims about the whole model. Exit with 1 unless all are proved."""
+    from whyproof.cli import printing
+    from whyproof.cli.checks import claims_in, decided, typed_claims
+    from whyproof.cli.context import CommandContext
+
+    claims = [*claims_in(checks), *typed_claims(typed)]
+    printing.check_claim_options(len(claims), out)
+    read = [checks, *(each.other_model for each in claims)]
+    context = CommandContext(inputs, BatchOptions(), [out], read)
+    printing.show_checks(decided(claims, context), as_json, out)
+
+
+def flips(
+    inputs: InputOptions,
+    *,
+    features: Annotated[list[str], typer.Option(metavar="NAMES", help="Those that may change.")],
+    by: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Print the rate by this feature's values.")
+    ] = None,
+    out: Annotated[Path | None, _file(help=f"Write each row's answer to {FORMATS}.")] = None,
+    batching: BatchOptions,
+) -> None:
+    """Find the rows whose prediction can change with only some features."""
+    from whyproof.cli import printing
+    from whyproof.cli.context import CommandContext
+
+    context = CommandContext(inputs, batching, [out])
+    outcome = context.batch().flips(out, features=context.names(features, None), by=by)
+    printing.show_outcome(outcome, out)
+
+
 def reproduce(
     diagrams: Annotated[Path | None, _folder(help="The diagrams of the paper's section 6.")] = None,
     figures: Annotated[Path | None, _folder(help="Write the figures here, as PNG files.")] = None,
@@ -209,4 +258,4 @@ def reproduce(
 
 
 #: In the order of --help.
-COMMANDS = (demo, audit, codes, attribute, interactions, why, recourse, reproduce)
+COMMANDS = (demo, audit, check, flips, codes, attribute, interactions, why, recourse, reproduce)

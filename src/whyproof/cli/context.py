@@ -3,12 +3,12 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from whyproof.batch import Batch, DataFile, FileOptions
 from whyproof.batch.chunks import Chunk, FileRows, features_of
 from whyproof.batch.given import scores_of_row
-from whyproof.batch.loading import load_source
+from whyproof.batch.loading import Loaded, load_source
 from whyproof.batch.output import check_outputs
 from whyproof.batch.reason_codes import CodesJob
 from whyproof.batch.reasons import WhyJob
@@ -18,6 +18,7 @@ from whyproof.cli.option_groups import (
     BatchOptions,
     CodeOptions,
     InputOptions,
+    ModelOptions,
     ReasonOptions,
     RecourseOptions,
 )
@@ -44,20 +45,19 @@ class CommandContext:
 
     def __init__(
         self,
-        inputs: InputOptions,
+        inputs: ModelOptions,
         batching: BatchOptions,
         outputs: Sequence[Path | None],
         other_inputs: Sequence[Path | None] = (),
     ) -> None:
         self._inputs, self._batching = inputs, batching
-        check_outputs(outputs, [inputs.model, inputs.data, inputs.train, *other_inputs])
+        data, sheet = getattr(inputs, "data", None), getattr(inputs, "sheet", None)
+        check_outputs(outputs, [inputs.model, data, inputs.train, *other_inputs])
         time_limit = specs.seconds(inputs.time_limit)
-        self._data = self.file(inputs.data, inputs.sheet)
         train = None if inputs.train is None else self.file(inputs.train, inputs.train_sheet)
-        source, rows, notes = load_source(
-            inputs.model, self._data, train, inputs.missing, inputs.trust_pickle
-        )
-        if inputs.train != inputs.data or inputs.train_sheet != inputs.sheet:
+        self._files = None if data is None else self.file(data, sheet), train
+        source, rows, notes = self._load(inputs.model)
+        if inputs.train != data or inputs.train_sheet != sheet:
             show_notes(notes)  # otherwise they come with those of DATA
         if inputs.offset and train is not None and isinstance(source, Model):
             rows = train.table(with_offset(source, offset_names(inputs.offset))).read()
@@ -97,6 +97,17 @@ class CommandContext:
         )
         return DataFile(path, options)
 
+    def other_model(self, path: Path) -> Any:
+        """The source in another file, which is read as MODEL was."""
+        return self._load(path).source
+
+    def _load(self, path: Path) -> Loaded:
+        return load_source(path, *self._files, self._inputs.missing, self._inputs.trust_pickle)
+
+    @property
+    def _data(self) -> DataFile:
+        return cast(DataFile, self._files[0])
+
     def row(self, number: int) -> Rows:
         """One row of DATA. The notes on reading it are shown."""
         table = self._data.table(self.explainer.model, self.explainer.data)
@@ -106,9 +117,10 @@ class CommandContext:
 
     def batch(self) -> Batch:
         """The rows of DATA, ready for a job."""
+        inputs = cast(InputOptions, self._inputs)
         return Batch(
             self.explainer,
-            self.file(self._inputs.data, self._inputs.sheet, skip_id=False),
+            self.file(inputs.data, inputs.sheet, skip_id=False),
             id_column=self._batching.id_column,
             limit=self._batching.limit,
             resume=self._batching.resume,

@@ -19,6 +19,7 @@ _values = partial(typer.Option, rich_help_panel="Attribution")
 _reasons = partial(typer.Option, rich_help_panel="Reasons")
 _codes = partial(typer.Option, rich_help_panel="Reason codes")
 _recourse = partial(typer.Option, rich_help_panel="Recourse")
+_claims = partial(typer.Option, rich_help_panel="Claims, each of which may be repeated")
 _batch = partial(typer.Option, rich_help_panel="Many rows")
 
 ReferenceName = Literal[
@@ -35,13 +36,10 @@ GroupsOption = Annotated[
 
 
 @dataclass(frozen=True)
-class InputOptions:
-    """The model, the rows, and the arguments of the Explainer."""
+class ModelOptions:
+    """The model, the arguments of the Explainer, and how files are read."""
 
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="The model file.")]
-    data: Annotated[
-        Path, typer.Argument(metavar="DATA", help="The rows to explain: CSV, TSV, Parquet or xlsx.")
-    ]
     train: Annotated[
         Path | None,
         _model(metavar="FILE", help="Training rows: they set the domain and the background."),
@@ -78,7 +76,8 @@ class InputOptions:
         ),
     ] = None
     time_limit: Annotated[
-        str, _model(metavar="SECONDS", help="For one question about one row, or 'none'.")
+        str,
+        _model(metavar="SECONDS", help="For a check or a question about a row, or 'none'."),
     ] = "10"
     n_jobs: Annotated[
         int | None, _model(metavar="N", help="Threads.", show_default="every core")
@@ -90,7 +89,6 @@ class InputOptions:
     encoding: Annotated[
         str | None, _files(metavar="NAME", help="For text not in UTF-8, UTF-16 or Windows-1252.")
     ] = None
-    sheet: Annotated[str | None, _files(metavar="NAME", help="The sheet of DATA.")] = None
     train_sheet: Annotated[str | None, _files(metavar="NAME", help="The sheet of --train.")] = None
     ignore: Annotated[
         list[str] | None,
@@ -106,6 +104,47 @@ class InputOptions:
     ] = None
     header_line: Annotated[
         int | None, _files(metavar="N", help="The line of the header, or 0 if there is none.")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class InputOptions(ModelOptions):
+    """The same, and the rows."""
+
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="The rows to explain: CSV, TSV, Parquet or xlsx.")
+    ]
+    sheet: Annotated[str | None, _files(metavar="NAME", help="The sheet of DATA.")] = None
+
+
+@dataclass(frozen=True)
+class ClaimOptions:
+    """The arguments of the checks."""
+
+    ignores: Annotated[
+        list[str] | None,
+        _claims(metavar="NAMES", help="Changing only these features never changes the prediction."),
+    ] = None
+    increasing: Annotated[
+        list[str] | None, _claims(metavar="NAME", help="The score never falls as it rises.")
+    ] = None
+    decreasing: Annotated[
+        list[str] | None, _claims(metavar="NAME", help="The score never rises as it rises.")
+    ] = None
+    rule: Annotated[
+        list[str] | None,
+        _claims(metavar="SPEC", help="A rule that always holds: 'defaults=3..;job=a,b=>reject'."),
+    ] = None
+    agrees: Annotated[
+        list[Path] | None, _claims(metavar="FILE", help="This model always predicts the same.")
+    ] = None
+    gap: Annotated[
+        float | None,
+        typer.Option(metavar="P", help="Let --ignores and --agrees pass probabilities this near."),
+    ] = None
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="CLASS", help="Whose score is monotone.", show_default="the second"),
     ] = None
 
 

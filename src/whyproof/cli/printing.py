@@ -1,7 +1,7 @@
 """Results as the commands print them, and the limit on findings that fails an audit."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ from whyproof.present.rules import feature_set
 from whyproof.present.text import printable
 from whyproof.results.answers import outcome_text
 from whyproof.results.audit import Audit
+from whyproof.results.check import Check, tally
+from whyproof.runtime.files import atomic_write
 
 LABEL_WIDTH = 12
 
@@ -89,6 +91,27 @@ def letter_lines(letter: Mapping[str, Any], explainer: Explainer) -> Lines:
         "Strength": [f"{letter['strength']:.1%}, measured on {letter['measured_on']}"],
         **({"Withheld": letter["withheld"]} if letter["withheld"] else {}),
     }
+
+
+def check_claim_options(claims: int, out: Path | None) -> None:
+    """Refuse a run that would pass for want of claims, or write JSON over another kind of file."""
+    if not claims:
+        raise WhyproofError("there is nothing to check; give --checks FILE, or such as --ignores.")
+    if out is not None and out.suffix.lower() != ".json":
+        raise WhyproofError(f"cannot write {out}: end its name in .json.")
+
+
+def show_checks(checks: Sequence[Check], as_json: bool, out: Path | None) -> None:
+    """Each claim's result. Exit with a failure unless all are proved."""
+    document = json.dumps({"holds": all(checks), "checks": [c.to_dict() for c in checks]}, indent=2)
+    if out is not None:
+        with atomic_write(out) as draft:
+            draft.write_text(document + "\n", encoding="utf-8")
+    lines = [*map(repr, checks), "", tally(each.status for each in checks), "The domain:"]
+    lines += ["  " + printable(line) for line in repr(checks[0].domain).splitlines()]
+    print(document if as_json else "\n".join(lines))
+    if not all(checks):
+        raise typer.Exit(LIMIT_EXCEEDED)
 
 
 def check_limit_options(

@@ -254,7 +254,7 @@ def _document(option: str, spec: str) -> dict[str, Any] | None:
     """The JSON object that `spec` is, or is the file of; `None` for a short form."""
     text, where = spec, option
     if _is_file(spec):
-        text, where = _file_text(option, spec), f"{option} {spec}"
+        text, where = file_text(option, spec), f"{option} {spec}"
     elif not spec.lstrip().startswith("{"):
         return None
     try:
@@ -272,7 +272,8 @@ def _is_file(spec: str) -> bool:
     return spec.lower().endswith(".json") and not spec.lstrip().startswith("{")
 
 
-def _file_text(option: str, spec: str) -> str:
+def file_text(option: str, spec: str) -> str:
+    """The text of the file that an option names."""
     path = Path(spec)
     with naming(path), open_text(path, encoding_of(path)) as file:
         text = file.read(LARGEST_JSON + 1)
@@ -292,7 +293,7 @@ def _problem_of_groups(features: tuple[str, ...], pairs: Iterable[tuple[str, Any
 def _place_of_key(key: str, specs: Sequence[str]) -> str:
     """The file and the line that hold a key, for a message. Empty if it was typed."""
     for spec in filter(_is_file, specs):
-        text = _file_text("", spec)
+        text = file_text("", spec)
         for found in _JSON_TEXT.finditer(text):
             if found[2] and json.loads(found[1]) == key:
                 return f" {spec}, line {len(_LINE_END.findall(text, 0, found.start())) + 1}"
