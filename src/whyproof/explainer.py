@@ -324,7 +324,7 @@ class Explainer:
             `{name: most}`: how far a number may move, in its own units.
         order
             Pairs `(a, b)` for which `a <= b` must hold. By default, every pair that neither `data`
-            nor the row breaks.
+            nor the row breaks. `()` takes no relation from `data`, and so no links either.
         linked
             Pairs whose values must occur together in the row or in `data`. By default, the pairs
             with a category of which `data` lacks a combination that chance would make common.
