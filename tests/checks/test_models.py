@@ -132,6 +132,14 @@ def test_a_linear_model_is_proved_only_where_the_grid_shows_it():
         explainer.check_agrees(model)
 
 
+def test_a_constant_model_disagrees_with_itself_under_another_threshold():
+    X = pd.DataFrame({"x": np.zeros(4)})
+    model = HistGradientBoostingClassifier(max_iter=2).fit(X, [0, 1, 0, 1])
+    low, high = (wp.Explainer(model, threshold=each) for each in (0.4, 0.6))
+    assert low.check_agrees(high).predictions == (1, 0)
+    assert low.check_agrees(high, gap=0.01)
+
+
 def test_discrete_classifiers_are_checked():
     space = {"a": [2, 0, 1], "b": [0, 1], "c": ["x", "y"]}
     model = wp.from_function(lambda p: max(p[0] - p[1], 0), space)

@@ -88,6 +88,7 @@ def test_the_report_shows_the_checks(run, claims):
     assert "&lt;b&gt;Fair&lt;/b&gt;: Changing only {age}" in page
     assert (page.count(">proved</span>"), page.count(">refuted</span>")) == (3, 1)
     assert "checks.toml" in page
+    assert "3 of 4 are proved" in page
 
 
 def test_a_stored_audit_keeps_its_own_checks_only():

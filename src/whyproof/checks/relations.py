@@ -292,7 +292,8 @@ def _least_rise(low: Model, high: Model, gap: float, by_class: bool) -> float:
     one, other = low.decision, high.decision
     units = _unit(one)[-1], _unit(other)[-1]
     margins = _margin(one) * units[0], _margin(other) * units[1]
-    reach = 1.01 * max(_sizes(low)[-1] * units[0], _sizes(high)[-1] * units[1]) + sum(margins)
+    largest = max(_sizes(low)[-1] * units[0], _sizes(high)[-1] * units[1])
+    reach = (1.01 * largest or 1.0) + sum(margins)  # strictly beyond every value
     most, least, middle, floor = math.inf, -math.inf, 0.0, -math.inf
     if by_class:
         most = min(max(one.boundary * units[0] + margins[0], -reach), reach)
