@@ -335,3 +335,12 @@ def test_what_recourse_needs_is_named():
         wp.Explainer(regressor, X).recourse(X[:1])
     with pytest.raises(wp.WhyproofError, match="choose from 'lower', 'higher'"):
         wp.Explainer(regressor, X, tolerance=1).recourse(X[:1], target=2)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_move_stops_at_the_rows_that_lie_on_the_threshold(dtype):
+    X = pd.DataFrame({"ratio": np.repeat([0.01, 0.123456, 0.9], [30, 50, 20])}, dtype=dtype)
+    source = zoo.estimator("xgboost", True, 3, 1).fit(X, X["ratio"] > 0.1)
+    (option,) = wp.Explainer(source, X).recourse(X[:1])
+    assert source.predict(option.example.astype(dtype)).tolist() == [1]
+    assert option.distance <= (30 / 2 + 50 / 2) / 100

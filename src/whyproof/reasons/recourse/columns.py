@@ -184,8 +184,21 @@ class Column:
         feature, single = self.values.feature, self.values.single
         value = short_value(feature, end, toward, single)
         if value != end and abs(value - end) > (slack := self._slack(end, toward > end)):
-            return short_value(feature, end, end + math.copysign(slack, toward - end), single)
-        return value
+            value = short_value(feature, end, end + math.copysign(slack, toward - end), single)
+        return self._before_crowd(end, value)
+
+    def _before_crowd(self, end: float, value: float) -> float:
+        """`value`, unless that passes many rows which lie at `end`. Then it is their number."""
+        held, is_single = self.ordered, cast(Range, self.values).single
+        at = held.searchsorted(end) if value > end else held.searchsorted(end, "right") - 1
+        stored = float(np.float32(value)) if is_single else value
+        if not 0 <= at < len(held) or abs(held[at] - end) >= min(abs(stored - end), _near(end)):
+            return value
+        crowd = float(held[at])
+        if held.searchsorted(crowd, "right") - held.searchsorted(crowd) <= 1 + SLACK * len(held):
+            return value
+        typed = float(str(np.float32(crowd))) if is_single else crowd
+        return typed if min(end, value) <= typed <= max(end, value) else crowd
 
     def value_of(self, key: float) -> Any:
         """The value for the key of a move."""
@@ -213,9 +226,9 @@ class Column:
     def _slack(self, end: float, is_rising: bool) -> float:
         """How far from `end` a value may lie: `SLACK` of the data's range, and of its rows.
 
-        The rows at the threshold itself do not count, since no short number stops before them.
+        The rows at the threshold itself do not count; `_before_crowd` sees to those.
         """
-        held, least = self.ordered, max(SINGLE_STEPS * abs(end), LEAST_SLACK)
+        held, least = self.ordered, _near(end)
         slack, passed = float(SLACK * held[-1] - SLACK * held[0]), int(SLACK * len(held))
         if is_rising:
             stop = held.searchsorted(end + least, "right") + passed
@@ -232,6 +245,11 @@ class Column:
         keys = values.numbers().tolist() if self.is_number else values.value_cells
         pairs = zip(keys, values.values, strict=True)
         return {float(key): plain(value) for key, value in pairs if value is not None}
+
+
+def _near(end: float) -> float:
+    """How close to a threshold a value counts as lying at it."""
+    return max(SINGLE_STEPS * abs(end), LEAST_SLACK)
 
 
 @dataclass(frozen=True, eq=False)
