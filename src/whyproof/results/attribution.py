@@ -3,28 +3,23 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.api.types import is_list_like
 
 from whyproof.attribution.games.outputs import output_position
 from whyproof.attribution.orderings.ordering import Ordering
 from whyproof.attribution.references.reference import Reference
-from whyproof.errors import WhyproofError, listing, unknown_name
-from whyproof.model.arrays import Bools, Floats
+from whyproof.errors import WhyproofError, listing
 from whyproof.model.class_names import ClassNames
 from whyproof.model.privacy import detached_rows
 from whyproof.model.rows import Rows
 from whyproof.model.scoring import FUNCTION, METHODS
-from whyproof.present import attribution_plots, dependence_plot
 from whyproof.present.text import printable, table_text
+from whyproof.results import attribution_plotting
 from whyproof.results.comparison import Comparison, compare
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 #: The most lines and features that printing shows.
 SHOWN_LINES, SHOWN_FEATURES = 6, 8
@@ -210,111 +205,11 @@ class Attribution:
         first, second = ((side.values, side.standard_errors) for side in sides)
         return compare(self.feature_names, self.index, first, second, top, by, mismatch)
 
-    def plot_waterfall(
-        self,
-        row: int = 0,
-        *,
-        target: Hashable = None,
-        irrelevant: Any = None,
-        top: int = 12,
-        ax: "Axes | None" = None,
-    ) -> "Axes":
-        """How the values of the row at position `row` lead from the base to its output.
-
-        Parameters
-        ----------
-        target
-            The class, where there is an output for each. By default each row's largest output.
-        irrelevant
-            Features to mark as irrelevant: their names, a list of names for each row, such as a
-            column of an audit's findings, or a mask like `values`.
-        top
-            How many features get a line of their own.
-        """
-        self._check_position(row)
-        one, label = self._one_output(target)
-        marks = self._marks(irrelevant)
-        return attribution_plots.waterfall(
-            self.feature_names,
-            one.values[row],
-            one.base_values[row],
-            next(self._player_values(self.rows.take([row])).itertuples(False, None)),
-            None if marks is None else marks[row],
-            label,
-            top,
-            ax,
-        )
-
-    def plot_bar(
-        self,
-        *,
-        target: Hashable = None,
-        irrelevant: Any = None,
-        top: int = 15,
-        ax: "Axes | None" = None,
-    ) -> "Axes":
-        """Each feature's mean absolute value. The arguments are those of `plot_waterfall`."""
-        one, label = self._one_output(target)
-        marks = self._marks(irrelevant)
-        return attribution_plots.bar(self.feature_names, one.values, marks, label, top, ax)
-
-    def plot_beeswarm(
-        self,
-        *,
-        target: Hashable = None,
-        irrelevant: Any = None,
-        top: int = 15,
-        ax: "Axes | None" = None,
-    ) -> "Axes":
-        """A dot for each row and feature. The arguments are those of `plot_waterfall`."""
-        one, label = self._one_output(target)
-        shades: Floats = np.full(one.values.shape, np.nan)
-        for at, (_, column) in enumerate(self._player_values(self.rows).items()):
-            if (numbers := attribution_plots.as_numbers(column)) is not None:
-                shades[:, at] = numbers
-        marks = self._marks(irrelevant)
-        names = self.feature_names
-        return attribution_plots.beeswarm(names, one.values, shades, marks, label, top, ax)
-
-    def plot_dependence(
-        self,
-        feature: str,
-        color: str | None = None,
-        *,
-        target: Hashable = None,
-        ax: "Axes | None" = None,
-    ) -> "Axes":
-        """A dot for each row: the value of `feature` against its attribution.
-
-        Parameters
-        ----------
-        feature
-            A feature or a group, whose values are the combinations of its members'. A member of a
-            group is drawn against the attribution of the group.
-        color
-            Another feature or group, whose values colour the dots.
-        target
-            The class, where there is an output for each. By default up to eight classes get a
-            colour each. With more, or with `color`, it is each row's largest output.
-        """
-        column = self._column(feature, "feature")
-        colours = None if color is None else self._column(color, "color")
-        player = self._player_of(str(column.name))
-        at, count = self.feature_names.index(player), len(self.output_names)
-        if color is None and target is None and 1 < count <= len(dependence_plot.COLOURS):
-            classes = [str(self.class_names.name(each)) for each in self.output_labels]
-            order = pd.Categorical.from_codes(np.tile(range(count), len(self)), classes)
-            values, label = self.values[:, at].ravel(), self.subject
-            column, colours = column.repeat(count), pd.Series(order, name="class")
-        else:
-            one, label = self._one_output(target)
-            values = one.values[:, at]
-        effect = f"effect on {label}" if player == column.name else f"effect of {player} on {label}"
-        return dependence_plot.dependence(column, values, effect, colours, ax)
-
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """The waterfall of a single row, or the beeswarm of several."""
-        return self.plot_waterfall(ax=ax) if len(self) == 1 else self.plot_beeswarm(ax=ax)
+    plot = attribution_plotting.plot
+    plot_waterfall = attribution_plotting.plot_waterfall
+    plot_bar = attribution_plotting.plot_bar
+    plot_beeswarm = attribution_plotting.plot_beeswarm
+    plot_dependence = attribution_plotting.plot_dependence
 
     @property
     def _quantity(self) -> str:
@@ -370,34 +265,6 @@ class Attribution:
     def _check_position(self, row: Any) -> None:
         if not isinstance(row, int | np.integer) or not -len(self) <= row < len(self):
             raise WhyproofError(f"row is {row!r}; give a position among the {len(self)} rows.")
-
-    def _player_of(self, name: str) -> str:
-        holders = (group for group, members in (self.groups or {}).items() if name in members)
-        return name if name in self.feature_names else next(holders)
-
-    def _column(self, given: Any, argument: str) -> pd.Series:
-        """The rows' values of the feature or group that an argument names."""
-        name, groups = str(given), self.groups or {}
-        known = [*self.feature_names, *(each for members in groups.values() for each in members)]
-        if name not in known:
-            raise unknown_name(argument, given, known)
-        return dependence_plot.joined(self.data[list(groups.get(name, [name]))], name)
-
-    def _marks(self, irrelevant: Any) -> Bools | None:
-        if irrelevant is None:
-            return None
-        shape = self.values.shape[:2]
-        if getattr(irrelevant, "dtype", None) == np.bool_ and irrelevant.shape == shape:
-            return irrelevant
-        lists = list(irrelevant) if is_list_like(irrelevant) else [irrelevant]
-        lists = [lists] * len(self) if all(isinstance(name, str) for name in lists) else lists
-        names = set(self.feature_names)
-        if len(lists) != len(self) or not all(is_list_like(e) and set(e) <= names for e in lists):
-            raise WhyproofError(
-                f"irrelevant must hold names among {listing(self.feature_names)}, or a list of "
-                f"them for each of the {len(self)} rows."
-            )
-        return np.array([[name in each for name in self.feature_names] for each in lists])
 
     def _heading(self) -> str:
         how = "exact" if self.values.dtype == object else "computed"
