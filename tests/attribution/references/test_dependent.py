@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import xgboost as xgb
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, norm, poisson
 from sklearn.linear_model import LinearRegression
 
 import awkward
@@ -147,6 +147,28 @@ def test_causal_on_labels_follows_the_truncated_factorisation(confounded):
             earlier += tier
         truth = chances @ case.model(case.frame(case.points))
         assert game([case.names[f] for f in fixed]) == pytest.approx(truth, abs=0.05)
+
+
+def test_the_frequent_values_of_a_count_keep_their_order():
+    covariance = np.eye(8)
+    covariance[0, 1] = covariance[1, 0] = 0.8
+    X = gaussian(covariance, 1000, "abcdefgh")
+    X[["a", "b"]] = poisson.ppf(norm.cdf(X[["a", "b"]]), 4)
+    rows = X[X.a.between(1, 7)].drop_duplicates("a")
+    found = wp.Explainer(lambda frame: frame["b"], X).attribute(
+        rows, reference=CONDITIONAL, ordering=wp.Tiers("a", ...)
+    )
+    counted = X.b.groupby(X.a).mean()[rows.a] - X.b.mean()
+    assert_allclose(found.values[:, 0], counted, atol=0.35)
+
+
+def test_a_special_code_beside_a_count_tells_apart_from_the_low_counts():
+    X = gaussian(known.banded(2, 0.8), 1000, "ab")
+    X["a"], is_code = poisson.ppf(norm.cdf(X.a), 8), X.index % 7 == 0
+    X.loc[is_code, "a"], X.loc[is_code, "b"] = -8, X.b + 2
+    game = wp.Explainer(lambda frame: frame["b"], X).game
+    assert game([-8, 0], CONDITIONAL)("a") == pytest.approx(X.b[is_code].mean(), abs=0.15)
+    assert game([3, 0], CONDITIONAL)("a") == pytest.approx(X.b[X.a == 3].mean(), abs=0.3)
 
 
 def test_gaps_do_not_weaken_a_correlation_and_a_gap_tells_what_it_can():

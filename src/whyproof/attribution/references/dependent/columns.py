@@ -7,12 +7,13 @@ zeros in a column of amounts, stays a spike. A draw is always a value that some 
 
 from collections.abc import Callable, Hashable
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from whyproof.model.arrays import Floats, Ints, Longs
+from whyproof.model.arrays import Bools, Floats, Ints, Longs
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.features import NumericFeature, as_numbers, factorize
 from whyproof.model.model import Model
@@ -22,8 +23,10 @@ from whyproof.model.rows import Column, Rows
 NO_STATE = NO_ROW = -1
 #: A column of at most so many distinct numbers has a state for each.
 FEW_NUMBERS = 10
-#: In any other, a number needs this share of the rows for a state of its own.
+#: In any other, a number needs this share of the rows for a state of its own, and to be no hump.
 SPIKE_SHARE = 0.1
+#: A hump lies midway between two numbers that each have at least this share of its rows.
+HUMP_SIDES = 0.25
 #: A label or a spike needs so many rows for a state of its own, and a column has so many at most.
 FEWEST_OF_STATE, MOST_STATES = 5, 256
 #: The rest is looked up in a table of so many places, for scores from `-SCORE_LIMIT` up to it.
@@ -49,7 +52,7 @@ class ColumnScale:
         positions, labels = factorize(name, values)
         present = np.flatnonzero(positions >= 0)
         _, first, counts = np.unique(positions[present], return_index=True, return_counts=True)
-        own = self._with_own_state(counts)
+        own = self._with_own_state(values[present[first]], counts)
         self._state_of: dict[Hashable, int] = dict.fromkeys(labels, len(own))
         self._state_of |= {labels[at]: state for state, at in enumerate(own.tolist())}
         rest, gaps = present[~np.isin(positions[present], own)], np.flatnonzero(positions < 0)
@@ -65,13 +68,14 @@ class ColumnScale:
         places = (shares * len(rest)).astype(np.int64)
         self.rest_rows = rest[places] if len(rest) else places
 
-    def _with_own_state(self, counts: Longs) -> Longs:
+    def _with_own_state(self, distinct: Any, counts: Longs) -> Longs:
         """Which of the distinct values get a state of their own."""
         least: float = FEWEST_OF_STATE
         if len(counts) <= FEW_NUMBERS:
             least = 1
         elif self._read_numbers is not None:
             least = max(least, SPIKE_SHARE * counts.sum())
+            counts = np.where(_is_hump(distinct, counts), 0, counts)
         frequent = np.argsort(-counts, kind="stable")[:MOST_STATES]
         return frequent[counts[frequent] >= least]
 
@@ -129,6 +133,17 @@ def column_scales(model: Model | BlackBox, rows: Rows) -> list[ColumnScale]:
             reader = feature.numbers
         scales.append(ColumnScale(name, column, reader))
     return scales
+
+
+def _is_hump(numbers: Floats, counts: Longs) -> Bools:
+    """Which distinct numbers are like the middle of a count, and so better known by their rank."""
+    order, is_hump = numbers.argsort(), np.zeros(len(numbers), dtype=np.bool_)
+    with np.errstate(over="ignore", invalid="ignore"):
+        steps, heights = np.diff(numbers[order]), counts[order]
+        is_midway = np.abs(steps[1:] - steps[:-1]) < 0.1 * steps[1:]
+    has_sides = np.minimum(heights[:-2], heights[2:]) >= HUMP_SIDES * heights[1:-1]
+    is_hump[order[1:-1]] = is_midway & has_sides
+    return is_hump
 
 
 def _holds_numbers(column: Column) -> bool:
