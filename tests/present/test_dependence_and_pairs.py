@@ -98,6 +98,13 @@ def test_groups_and_their_members():
         explainer.attribute(X[:0]).plot_dependence("a")
 
 
+def test_a_group_that_is_named_after_a_member_is_drawn_by_that_member(ax):
+    explainer, X = explained()
+    result = explainer.attribute(X, groups={"d": list(X)})
+    result.plot_dependence("d", ax=ax)
+    assert_array_equal(dots(ax).T, [X["d"], result.values[:, 0]])
+
+
 def test_dummies_are_named_by_the_one_that_is_set():
     dummies = pd.DataFrame({"red": [1, 0, 0], "blue": [False, True, False]})
     assert dependence_plot.joined(dummies, "colour").tolist() == ["red", "blue", "none of them"]

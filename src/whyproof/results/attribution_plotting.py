@@ -134,12 +134,16 @@ def _player_of(result: "Attribution", name: str) -> str:
 
 
 def _column(result: "Attribution", given: Any, argument: str) -> pd.Series:
-    """The rows' values of the feature or group that an argument names."""
+    """The rows' values of the feature or group that an argument names.
+
+    Where a group is named after one of its members, they are the values of that member.
+    """
     name, groups = str(given), result.groups or {}
     known = [*result.feature_names, *(each for members in groups.values() for each in members)]
     if name not in known:
-        raise unknown_name(argument, given, known)
-    return dependence_plot.joined(result.data[list(groups.get(name, [name]))], name)
+        raise unknown_name(argument, given, list(dict.fromkeys(known)))
+    members = groups.get(name, [name])
+    return dependence_plot.joined(result.data[[name] if name in members else list(members)], name)
 
 
 def _marks(result: "Attribution", irrelevant: Any) -> Bools | None:
