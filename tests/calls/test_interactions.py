@@ -8,6 +8,7 @@ import pytest
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.neighbors import KNeighborsRegressor
+from sklearn.tree import DecisionTreeRegressor
 
 import brute
 import diagrams
@@ -135,6 +136,18 @@ def test_the_frame_and_the_strongest_pairs():
     ]
     with pytest.raises(wp.WhyproofError, match="top is 0"):
         found.strongest(0)
+
+
+@pytest.mark.parametrize("base", [0, 1e6])
+def test_rounding_is_no_interaction_but_a_small_one_is(base):
+    X = pd.DataFrame(np.ndindex(4, 4), columns=["a", "b"])
+    for product, pairs in (0, 0), (1e-5, 1):
+        tree = DecisionTreeRegressor().fit(X, 0.1 * X.a + 0.3 * X.b)
+        tree.tree_.value[tree.apply(X), 0, 0] += base + product * X.a * X.b
+        explainer = wp.Explainer(tree, X)
+        assert len(explainer.interactions(X, reference=wp.Background()).strongest()) == pairs
+        summary = Batch(explainer, X).interactions(reference=wp.Background()).summary
+        assert ("No two features interact" in summary) == (pairs == 0)
 
 
 def test_classes_by_name_and_each_rows_top_class():

@@ -11,7 +11,7 @@ import pandas as pd
 
 from whyproof.attribution.games.outputs import output_position
 from whyproof.errors import WhyproofError, check_count
-from whyproof.model.arrays import Floats
+from whyproof.model.arrays import Floats, Longs
 from whyproof.present.interaction_plot import pair_triangle
 from whyproof.present.text import printable, table_text
 from whyproof.results.attribution import Attribution
@@ -24,6 +24,8 @@ SHOWN_PAIRS = 6
 NO_PAIRS = "No two features interact in these rows."
 #: About the most numbers that a summary copies at a time.
 COPIED_NUMBERS = 2**20
+#: A cell up to this share of the largest number in its row's result is rounding.
+ROUNDING = 2.0**-44
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -142,11 +144,16 @@ class Interactions:
             values, outputs = values[..., None], np.zeros(len(self), dtype=np.int64)
         else:
             outputs = self.attribution._largest_outputs()
+        bases = self.base_values.reshape(len(self), values.shape[3])
+
+        def cleaned(rows: Longs) -> Floats:
+            return _without_rounding(values[rows, :, :, outputs[rows]], bases[rows, outputs[rows]])
+
         if row is not None:
-            return values[row, :, :, outputs[row]] * (2 - np.eye(count))
+            return cleaned(np.array([row]))[0] * (2 - np.eye(count))
         total, step = np.zeros((count, count)), COPIED_NUMBERS // count**2 + 1
         for rows in np.array_split(np.arange(len(self)), range(step, len(self), step)):
-            total += np.abs(values[rows, :, :, outputs[rows]]).sum(axis=0)
+            total += np.abs(cleaned(rows)).sum(axis=0)
         return total / max(len(self), 1) * (2 - np.eye(count))
 
     def _heading(self) -> str:
@@ -169,6 +176,13 @@ class Interactions:
         pairs = self.strongest(SHOWN_PAIRS)
         table, note = (pairs.to_html(index=False), self._note()) if len(pairs) else ("", NO_PAIRS)
         return f"<p>{escape(self._heading())}</p>{table}<p>{escape(note)}</p>"
+
+
+def _without_rounding(matrices: Floats, bases: Floats) -> Floats:
+    """Zero for the effects that cancel but for rounding, so that no such pair is the strongest."""
+    sizes = np.abs(matrices)
+    scales = np.maximum(sizes.max(axis=(1, 2)), np.abs(bases))
+    return np.where(sizes > ROUNDING * scales[:, None, None], matrices, 0.0)
 
 
 def strongest_pairs(names: Sequence[str], sizes: Floats, top: int) -> pd.DataFrame:
