@@ -59,10 +59,9 @@ class Adviser:
                 "recourse measures distances on other rows; give the Explainer training rows as "
                 "data (on the command line, --train)."
             )
-        pairs = zip(self.settings.domain, data.columns, strict=False)  # an offset may follow
-        return Relations(
-            [None if each.feature.is_ignored else Column(each, c) for each, c in pairs]
-        )
+        is_dropped = self.reasoner.model.is_dropped  # a move would give its values in data away
+        parts = zip(self.settings.domain, data.columns, is_dropped, strict=False)  # not an offset
+        return Relations([None if dropped else Column(each, c) for each, c, dropped in parts])
 
     @cached_property
     def steps(self) -> dict[int, Floats]:

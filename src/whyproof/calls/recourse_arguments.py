@@ -156,10 +156,10 @@ class _Reader:
         if a == b:
             raise WhyproofError(f"{argument} pairs {first!r} with itself; name two features.")
         for at in a, b:
-            if self._model.features[at].is_ignored:
+            if self._model.is_dropped[at]:
                 raise WhyproofError(
-                    f"{argument} names {self._names[at]!r}, which the Pipeline drops unread, so "
-                    "that its values are not kept; leave that pair out."
+                    f"{argument} names {self._names[at]!r}, which the Pipeline drops, so that "
+                    "its values are not used; leave that pair out."
                 )
         return a, b
 
