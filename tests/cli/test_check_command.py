@@ -62,6 +62,7 @@ def test_claims_as_options_need_no_rows(run):
         ("[[check]\n", "not valid TOML"),
         ("[[checks]]\nignores = ['age']", "'checks' outside any check"),
         ("[[check]]\nignores = []", "check 1: features is empty"),
+        ("[[check]]\nignores = { age = false }", "a table as ignores"),
         ("[[check]]\nignores = ['age']\ngapp = 0.1", "check 1 has 'gapp'"),
         ("[[check]]\nignores = ['age']\nmonotone = 'age'", "with one of"),
         ("[[check]]\nmonotone = 'age'\nincreasing = 'no'", "True or False"),

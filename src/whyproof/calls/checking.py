@@ -16,13 +16,14 @@ from whyproof.checks.two_models import on_shared_cells
 from whyproof.checks.views import View, grid_view, plain_view
 from whyproof.errors import TimeLimit, Undecided, UnsupportedModel, WhyproofError, listing
 from whyproof.model.arrays import Floats
+from whyproof.model.decision.combined import CombinedRule
 from whyproof.model.domain import Domain, plain
 from whyproof.model.model import Model
 from whyproof.model.offsets import OffsetModel
 from whyproof.model.rows import Rows
 from whyproof.present.rules import exact, feature_set
 from whyproof.results.answers import Deferred, outcome_text
-from whyproof.results.check import Check, DataCount, Refutation
+from whyproof.results.check import Check, DataCount, Refutation, domain_hash
 from whyproof.runtime.deadline import Deadline
 from whyproof.runtime.fingerprint import fingerprint
 from whyproof.settings import Settings, checked_settings
@@ -60,7 +61,7 @@ class Checker:
         text = f"As {exact(model.feature_names[at])} rises, {score} never {never}."
         falling = sign if increasing else -sign
         claim = partial(Monotone, feature=at, column=column, sign=falling)
-        return self._decided(text, tuple(domain), claim, score=(score, sign))
+        return self._decided(text, tuple(domain), claim, (score, sign), _score_notes(model))
 
     def rule(self, conditions: Any, prediction: Any) -> Check:
         """See `Explainer.check_rule`."""
@@ -101,8 +102,9 @@ class Checker:
         return model
 
     @cached_property
-    def _subject(self) -> tuple[str, str]:
-        return fingerprint(self._model), self._settings.domain_text()
+    def _subject(self) -> tuple[str, str, str]:
+        settings = self._settings
+        return fingerprint(self._model), settings.domain_text(), domain_hash(settings.domain)
 
     def _decided(
         self,
@@ -110,6 +112,7 @@ class Checker:
         domain: Domain,
         claim_in: Callable[[View], Claim],
         score: tuple[str, float] = ("", 1.0),
+        notes: tuple[str, ...] = (),
     ) -> Check:
         model = self._model
         claim = claim_in((grid_view if model.has_slopes else plain_view)(model, domain))
@@ -118,7 +121,7 @@ class Checker:
             needs_cells = model.has_slopes and rows is not None
             return claim_in(grid_view(model, domain, rows)) if needs_cells else claim
 
-        return _Decision(self, domain, claim_for, score).check(text, ())
+        return _Decision(self, domain, claim_for, score).check(text, notes)
 
     def _beyond(self, limit: float) -> str:
         if self._model.classes is None:
@@ -259,18 +262,41 @@ def _origin(found: Example) -> str:
     return f"The example is {row} with {found.changed} feature{'s' * (found.changed > 1)} changed."
 
 
+def _score_notes(model: Model) -> tuple[str, ...]:
+    """A warning where a class's probability is no rising function of its score alone."""
+    rule = model.decision
+    if model.classes is None or rule.is_linear or not rule.has_probability:
+        return ()
+    if isinstance(rule, CombinedRule):
+        is_apart = (
+            rule.value.direction(len(rule.start)) is None and model.score_name != "probability"
+        )
+        cause = "each member's own score"
+    else:
+        is_apart, cause = len(rule.start) > 1, "the other classes' scores"
+    note = f"This is about the score. The probability depends on {cause}, and can go the other way."
+    return (note,) * is_apart
+
+
 def _check_same_classes(own: Settings, theirs: Settings, by_name: bool = True) -> None:
     """Classes are the same if they come in the same order, with the same labels or names."""
     labels = own.model.classes, theirs.model.classes
+    ours, others = ([*map(each.class_name, each.model.classes or ())] for each in (own, theirs))
+    if crossed := [n for at, n in enumerate(ours) if n in others and others.index(n) != at]:
+        raise WhyproofError(
+            f"the two models have {listing(crossed)} in different places: this one predicts "
+            f"{listing(ours)}, and the other {listing(others)}. Correct class_names, or fit both "
+            "on the same labels."
+        )
     if labels[0] == labels[1]:
         return
     if by_name and labels[0] and labels[1] and len(labels[0]) == len(labels[1]):
         pairs = zip(labels[0], labels[1], strict=True)
         if all({a, own.class_name(a)} & {b, theirs.class_name(b)} for a, b in pairs):
             return
-    ours, other = ("numbers" if each is None else listing(each) for each in labels)
+    one, other = ("numbers" if each is None else listing(each) for each in labels)
     raise WhyproofError(
-        f"this model predicts {ours}, and the other {other}; if they mean the same, pass an "
+        f"this model predicts {one}, and the other {other}; if they mean the same, pass an "
         "Explainer of the other with class_names and its threshold."
     )
 

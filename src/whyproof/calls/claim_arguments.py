@@ -126,13 +126,32 @@ def read_conditions(settings: Settings, model: Model, conditions: Any) -> dict[i
                 f"the condition on {name!r} lists {listing(outside)}, but its domain is {values}; "
                 "correct the condition, or widen the domain."
             )
-        narrowed[at] = common(values, limit)
+        narrowed[at] = _meeting(values, limit, own)
         if not narrowed[at].cells.any():
             raise WhyproofError(
                 f"no point of the domain meets the condition on {name!r}, which ranges over "
                 f"{values}, so the claim says nothing; widen the condition or the domain."
             )
     return narrowed
+
+
+def _meeting(values: Values, limit: Values, given: Any) -> Values:
+    """The values that meet a condition, as it was `given` and as it was read into a `limit`.
+
+    A limit has only what the column's type and categories allow. A domain can list more, such as
+    2.5 in a column of integers, and a range speaks of those too.
+    """
+    met = common(values, limit)
+    if not (isinstance(values, Choices) and isinstance(met, Choices)):
+        return met
+    entries = [given] if isinstance(given, tuple | str) else given
+    ranges, known = [each for each in entries if isinstance(each, tuple)], set(met.values)
+    kept = tuple(
+        value
+        for value in values.values
+        if value in known or (isinstance(value, Real) and any(a <= value <= b for a, b in ranges))
+    )
+    return Choices(values.feature, kept, met.missing, tuple(c for c in values.codes if c in kept))
 
 
 def condition_text(values: Values) -> str:

@@ -275,7 +275,8 @@ class Monotone(_OfCopies):
         self._relation = self.falls = Falls(view.model, column, sign)
         self._feature, values = feature, view.domain[feature]
         self._ranks = np.arange(values.feature.cell_count, dtype=np.float64)
-        if isinstance(values, Choices) and not isinstance(values.feature, NumericFeature):
+        has_labels = not (isinstance(values.feature, NumericFeature) or values.feature.is_ignored)
+        if isinstance(values, Choices) and has_labels:
             self._ranks[values.value_cells] = values.numbers()
         cells = np.flatnonzero(view.tried[feature])
         self._cells = cells[self._ranks[cells].argsort()].astype(np.int32)

@@ -7,6 +7,8 @@ from typing import cast
 
 import numpy as np
 
+from whyproof.errors import BadValue
+from whyproof.model.accepted_rows import refused_values
 from whyproof.model.arrays import Bools, Floats
 from whyproof.model.domain import Choices, Range, Values
 from whyproof.model.features import MISSING, NumericFeature
@@ -14,7 +16,17 @@ from whyproof.model.rows import Column
 
 
 def contains(values: Values, column: Column) -> Bools:
-    """Per entry of a column: whether it is one of the values. Sharing a cell is not enough."""
+    """Per entry of a column: whether it is one of the values. One that the model refuses is not."""
+    try:
+        return _contains(values, column)
+    except BadValue:
+        is_in = ~refused_values(values.feature, column)
+        is_in[is_in] = _contains(values, column[np.flatnonzero(is_in)])
+        return is_in
+
+
+def _contains(values: Values, column: Column) -> Bools:
+    """For a number, sharing a cell is not enough."""
     feature = values.feature
     if not isinstance(feature, NumericFeature):
         cells = feature.encode(column)
@@ -66,7 +78,7 @@ def spans(values: Values) -> tuple[Floats, Floats]:
 
 def nearest_value(values: Values, own: object, cell: int) -> tuple[object, int]:
     """In place of a value in `cell` that is not one of these: the nearest, or else missing."""
-    if cell == MISSING or not isinstance(values.feature, NumericFeature):
+    if cell == MISSING or isinstance(own, str) or not isinstance(values.feature, NumericFeature):
         return math.nan, MISSING
     number, (least, greatest) = float(own), spans(values)  # type: ignore[arg-type]
     if not len(least) or not math.isfinite(number):

@@ -99,6 +99,8 @@ def _claim(table: dict[str, Any], where: str, folder: Path) -> Claim:
             f"{where} needs conditions and a prediction, such as rule = {{defaults = {{low = 3}}}} "
             'and prediction = "reject".'
         )
+    if isinstance(table.get("ignores"), dict):
+        raise WhyproofError(f'{where} has a table as ignores; give a list, such as ["sex"].')
     for key in "name", "agrees", "monotone":
         if not isinstance(table.get(key, ""), str):
             raise WhyproofError(f"{where} has {key} = {table[key]!r}; give one text in quotes.")

@@ -19,15 +19,18 @@ def accepted_rows(model: Model | BlackBox, data: Rows) -> Rows:
     try:
         model.encode(data)
     except BadValue as error:
-        is_refused = np.any([*map(_is_refused, model.features, data.columns)], axis=0)
+        is_refused = np.any([*map(refused_values, model.features, data.columns)], axis=0)
         if is_refused.all():
             raise WhyproofError(f"the model can predict no row of data, as in {error}") from None
         return data.take(np.flatnonzero(~is_refused))
     return data
 
 
-def _is_refused(feature: Feature, column: Column) -> Bools:
-    """An error names only one value, so the distinct values are halved until each is found."""
+def refused_values(feature: Feature, column: Column) -> Bools:
+    """Per entry of a column: whether the feature refuses it.
+
+    An error names only one value, so the distinct values are halved until each is found.
+    """
 
     def refused_among(positions: Longs) -> Iterator[int]:
         try:

@@ -19,7 +19,7 @@ from whyproof.present.summary import summary_text
 from whyproof.present.verdict import Verdict
 from whyproof.results.audit_format import read_audit, write_audit
 from whyproof.results.audit_report import AuditReport, RowMeasurer, RowReasoner, verdict_of
-from whyproof.results.check import Check, recorded, tally
+from whyproof.results.check import Check, domain_hash, recorded, tally
 from whyproof.runtime.files import atomic_write
 
 if TYPE_CHECKING:
@@ -65,7 +65,8 @@ class Audit:
 
     def with_checks(self, checks: Iterable[Check]) -> Self:
         """The audit with these checks of its model, which its report shows and `to_plain` keeps."""
-        lines = recorded(checks, self.setting.model_hash, self.setting.domain)
+        domain = domain_hash(self._reasoner.settings.domain)
+        lines = recorded(checks, (self.setting.model_hash, self.setting.domain, domain))
         return replace(self, setting=self.setting._replace(checks=lines))
 
     def rate(self, test: str = "irrelevant_cited", undecided: bool = False) -> float:

@@ -1,5 +1,6 @@
 """The result of a check of the whole model."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from whyproof.errors import WhyproofError
-from whyproof.model.domain import DomainStatement
+from whyproof.model.domain import Choices, Domain, DomainStatement, plain
 from whyproof.present.rules import answer_html, exact
 from whyproof.present.text import printable
 from whyproof.results.answers import Deferred, plain_data
@@ -60,8 +61,8 @@ class Check:
     notes: tuple[str, ...]
     _refutation: Deferred[Refutation | None]
     _count: Deferred[DataCount]
-    #: The hash of the model and the domain in words, by which an audit knows its own checks.
-    _subject: Deferred[tuple[str, str]]
+    #: The model's hash, and the domain's text and hash, by which an audit knows its own checks.
+    _subject: Deferred[tuple[str, str, str]]
     name: str = field(default="", kw_only=True)
 
     def __bool__(self) -> bool:
@@ -141,15 +142,26 @@ def tally(statuses: Iterable[str]) -> str:
     return f"Checks of the whole model: {', '.join(parts)}."
 
 
+def domain_hash(domain: Domain) -> str:
+    """A digest of all its values, since a domain's text leaves out the ranges that `data` gave."""
+    parts = [
+        (sorted(repr(plain(value)) for value in each.values), each.missing)
+        if isinstance(each, Choices)
+        else str(each)
+        for each in domain
+    ]
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
 def recorded(
-    checks: Iterable[Check], model_hash: str, domain: str
+    checks: Iterable[Check], subject: tuple[str, str, str]
 ) -> tuple[tuple[str, str, tuple[str, ...], str], ...]:
     """The checks as the `Setting` of an audit of that model and domain keeps them."""
     lines = []
     for check in [checks] if isinstance(checks, Check) else checks:
         if not isinstance(check, Check):
             raise WhyproofError("checks must be results of check_ignores and the like, in a list.")
-        if check._subject() != (model_hash, domain):
+        if check._subject() != subject:
             raise WhyproofError(
                 f"the check {check.claim!r} is of another model, threshold or domain than the "
                 "audit; make both with the same Explainer."

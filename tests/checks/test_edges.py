@@ -1,0 +1,86 @@
+"""Claims that a careless reading of the domain, the data or the classes would get wrong."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+
+import whyproof as wp
+
+X = pd.DataFrame({"a": np.arange(60) % 6, "b": np.arange(60) % 5})
+TREE = DecisionTreeClassifier().fit(X, X.a > 2)
+
+
+@pytest.mark.parametrize("condition", [(0, 3), [(0, 1), (2, 3)]])
+def test_a_range_covers_listed_values_of_another_type(condition):
+    explainer = wp.Explainer(TREE, X, domain={"a": [1, 2, 2.75, 4]})
+    check = explainer.check_rule({"a": condition}, False)
+    assert (check.holds, check.example["a"].tolist()) == (False, [2.75])
+    assert TREE.predict(check.example).tolist() == [True]
+
+
+def test_the_same_labels_with_crossed_names_do_not_agree():
+    own, crossed, reworded = (
+        wp.Explainer(TREE, class_names=dict(zip([False, True], names, strict=True)))
+        for names in (["ok", "bad"], ["bad", "ok"], ["approve", "decline"])
+    )
+    assert own.check_agrees(reworded)
+    with pytest.raises(wp.WhyproofError, match="in different places"):
+        own.check_agrees(crossed)
+
+
+def test_rows_that_a_model_refuses_are_outside_the_domain():
+    def fitted(rows, y):
+        steps = make_column_transformer((OneHotEncoder(), ["g"]), remainder="passthrough")
+        return make_pipeline(steps, DecisionTreeClassifier()).fit(rows, y)
+
+    rows = X.assign(g=list("zxyy") * 15)
+    known = rows[rows.g != "z"]
+    other = fitted(known, known.a > 3)
+    explainer = wp.Explainer(fitted(rows, rows.a > 2), rows, domain={"g": ["x", "y"]})
+    check = explainer.check_agrees(other)
+    assert (check.rows, check.in_data) == (45, (known.a == 3).sum())
+    assert wp.Explainer(other, rows).check_ignores("a").in_data == 45
+
+
+def test_an_audit_refuses_a_check_over_the_ranges_of_other_data():
+    narrow, wide = (wp.Explainer(TREE, rows, domain="data") for rows in (X[X.a < 2], X))
+    check = narrow.check_ignores("a")
+    assert check
+    assert narrow.audit(X[:2]).with_checks([check]).setting.checks
+    with pytest.raises(wp.WhyproofError, match="another model, threshold or domain"):
+        wide.audit(X[:2]).with_checks([check])
+
+
+def test_a_monotone_score_is_not_passed_off_as_a_monotone_probability():
+    def notes(model, y, **options):
+        return wp.Explainer(model.fit(X, y), X).check_monotone("a", **options).notes
+
+    booster = GradientBoostingClassifier(n_estimators=2)
+    assert not notes(booster, X.a > 2)
+    assert not notes(CalibratedClassifierCV(booster, cv=2, ensemble=False), X.a > 2)
+    assert "each member's" in notes(CalibratedClassifierCV(booster, cv=2), X.a > 2)[0]
+    assert "other classes'" in notes(booster, X.a // 2, target=1)[0]
+
+
+@pytest.mark.parametrize("is_scaled_first", [False, True])
+def test_no_dropped_value_leaves_through_an_example(is_scaled_first, tmp_path):
+    rows = X.assign(identity=np.arange(60) + 987654000.0)
+    steps = [StandardScaler().set_output(transform="pandas")] * is_scaled_first
+    steps += [make_column_transformer(("passthrough", ["a", "b"])), DecisionTreeClassifier()]
+    model = CalibratedClassifierCV(make_pipeline(*steps), cv=2).fit(rows, X.a > 2)
+    explainer = wp.Explainer(model, rows, domain="data")
+    checks = [explainer.check_ignores("a"), explainer.check_rule({}, True)]
+    checks += [explainer.check_monotone("identity"), explainer.check_ignores("identity")]
+    assert [each.holds for each in checks] == [False, False, True, True]
+    audit = explainer.audit(rows[:2]).with_checks(checks)
+    audit.to_html(page := tmp_path / "report.html")
+    stored = json.dumps([audit.to_plain(), *(each.to_dict() for each in checks)])
+    assert "987654" not in stored + page.read_text(encoding="utf-8")
