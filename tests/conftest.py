@@ -9,9 +9,6 @@ from hypothesis import HealthCheck, settings
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "agg")
 
-# A job that a shell starts in the background ignores Ctrl-C, which some tests send.
-signal.signal(signal.SIGINT, signal.default_int_handler)
-
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -21,6 +18,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _ctrl_c_raises():
+    """Some tests send Ctrl-C. A background job ignores it, and after OR-Tools has run it kills."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

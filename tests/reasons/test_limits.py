@@ -169,8 +169,8 @@ def test_ctrl_c_stops_an_endless_enumeration():
     reasons = explainer.reasons([1, 1, 0] * 20)
     next(reasons)
     timer = threading.Timer(0.1, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
-    with pytest.raises(KeyboardInterrupt):  # noqa: PT012 (the signal can come during start)
-        timer.start()
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
         list(reasons)
 
 
