@@ -206,7 +206,8 @@ def _threshold_parts(threshold: Any) -> tuple[list[Any], Any]:
 def _with_threshold(model: Model | BlackBox, threshold: float, position: int) -> Model | BlackBox:
     if isinstance(model, BlackBox):
         return model.with_threshold(threshold, position)
-    return model.with_threshold(threshold) if position else with_first_threshold(model, threshold)
+    model = model.with_threshold(threshold) if position else with_first_threshold(model, threshold)
+    return replace(model, has_threshold=True)
 
 
 def _read(source: Any, data: Any) -> Model | BlackBox:

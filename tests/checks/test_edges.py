@@ -8,6 +8,7 @@ import pytest
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -84,3 +85,14 @@ def test_no_dropped_value_leaves_through_an_example(is_scaled_first, tmp_path):
     audit.to_html(page := tmp_path / "report.html")
     stored = json.dumps([audit.to_plain(), *(each.to_dict() for each in checks)])
     assert "987654" not in stored + page.read_text(encoding="utf-8")
+
+
+def test_the_other_model_keeps_a_threshold_of_its_own():
+    booster = GradientBoostingClassifier(n_estimators=5, random_state=0).fit(X, X.a + X.b > 4)
+    wrapped = FixedThresholdClassifier(booster, threshold=0.7)
+    assert (wrapped.predict(X) != (booster.predict_proba(X)[:, 1] > 0.4)).any()
+    explainer = wp.Explainer(booster, X, threshold=0.4)
+    assert explainer.check_agrees(booster).holds is True
+    for other in wrapped, wp.Explainer(booster, threshold=0.7).model:
+        example = explainer.check_agrees(other).example
+        assert 0.4 < booster.predict_proba(example)[0, 1] <= 0.7

@@ -129,7 +129,7 @@ class Checker:
         return f" with probabilities more than {exact(limit)} apart" if limit else ""
 
     def _settings_of(self, other: Any) -> tuple[Settings, list[str]]:
-        """An explainer has its own. A model is read as ours was, and gets our threshold."""
+        """An explainer has its own. A model gets our threshold, unless it brings one."""
         if isinstance(theirs := getattr(other, "_settings", None), Settings):
             return theirs, []
         own = self._settings
@@ -137,7 +137,8 @@ class Checker:
         threshold, notes = own.threshold_argument(), []
         try:
             theirs = checked_settings(other, data, None, None, None, None, None)
-            if threshold is not None and theirs.model.classes == own.model.classes:
+            takes_ours = threshold is not None and not theirs.structure("a check").has_threshold
+            if takes_ours and theirs.model.classes == own.model.classes:
                 theirs = checked_settings(theirs.model, None, None, threshold, None, None, None)
                 notes = ["The other model was given the same threshold."]
         except WhyproofError as error:

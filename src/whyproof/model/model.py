@@ -43,6 +43,8 @@ class Model:
         an outline. Rows then go through `sums_of`, and proofs through `linear.grid`.
     joint_trees
         The source's own trees, where the graphs are those unfolded.
+    has_threshold
+        Whether a wrapper or an Explainer has put a threshold in place of the estimator's own rule.
     """
 
     features: tuple[Feature, ...]
@@ -54,6 +56,7 @@ class Model:
     notes: tuple[str, ...] = ()
     terms: Terms | None = field(default=None, kw_only=True)
     joint_trees: JointTrees | None = field(default=None, kw_only=True)
+    has_threshold: bool = field(default=False, kw_only=True)
 
     @property
     def feature_names(self) -> tuple[str, ...]:

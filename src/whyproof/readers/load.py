@@ -57,14 +57,16 @@ def load(
         if not holds_objects(path):
             return with_users_names(read_file(path, missing, data), data)
         source = load_object(path, trust_pickle)
-    final = unwrap(source).final
-    if combination_name(final) is None:
-        return with_users_names(_read_checked(source, missing, data), data)
-    refuse_missing(missing, type(final).__name__)
-    model = read_combination(
-        source, lambda each, has_rows: _read_checked(each, None, data if has_rows else None)
-    )
-    check_combination(model, source)
+    parts = unwrap(source)
+    if combination_name(parts.final) is None:
+        model = _read_checked(source, missing, data)
+    else:
+        refuse_missing(missing, type(parts.final).__name__)
+        model = read_combination(
+            source, lambda each, has_rows: _read_checked(each, None, data if has_rows else None)
+        )
+        check_combination(model, source)
+    model = model if parts.threshold is None else replace(model, has_threshold=True)
     return with_users_names(model, data)
 
 
