@@ -247,6 +247,7 @@ def test_random_graphs_agree_with_their_sums(name, kind, stage):
     [
         ("cut", "normal", 30, 3),
         ("cut", "normal", 3, 8),
+        ("cut", "whole", 40, 3),  # it divides a part at a feature without an order
         ("votes", "thirds", 9, 3),
         ("gap", "whole", 1, 5),
         ("softmax", "close", 6, 2),
