@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn import clone
 from sklearn.linear_model import LogisticRegression
@@ -160,6 +161,47 @@ def test_nullable_columns_keep_their_gaps():
     assert source[:2].transform(X).isna().any(axis=None)
     with pytest.raises(wp.UnsupportedModel, match=r"as Float64.*astype\('float64'\)"):
         wp.load(source, data=X)
+
+
+@pytest.mark.parametrize(
+    ("func", "dtype"),
+    [
+        (lambda X: X.round(-1), object),
+        (lambda X: np.maximum(X, 0.5), object),
+        (lambda X: X.clip(upper=20.5), "int64[pyarrow]"),
+        (lambda X: X**0.5, "int64[pyarrow]"),
+        (lambda X: X + 0.1, "float32[pyarrow]"),
+    ],
+)
+def test_types_in_which_pandas_computes_otherwise_are_refused(func, dtype):
+    X = pd.DataFrame({"count": [*range(3000), np.nan]})
+    rows = X.astype(dtype)
+    assert not func(rows).astype(float).equals(func(X.astype(numpy_floats(dtype))).astype(float))
+    source = fitted(X, X["count"] % 40 > 20, function(func), final("histogram"))
+    model = conforming(source, X)
+    with pytest.raises(wp.UnsupportedModel, match=r"astype\('float64'\)"):
+        model.predict(rows)
+
+
+def numpy_floats(dtype):
+    return "float32" if "float32" in str(dtype) else "float64"
+
+
+def test_arrows_numbers_are_read_where_they_compute_alike():
+    X, y = numbers("float64[pyarrow]")
+    steps = function(lambda X: X.clip(0, 4e4) / 3), function(np.log1p)
+    conforming(fitted(X, y, *steps, final("histogram")), X)
+
+
+def test_a_comparison_in_polars_is_refused_and_the_remedy_works():
+    X, y = numbers()
+    rows = pl.DataFrame({name: X[name].to_numpy(float) for name in X})
+    source = fitted(X, y, function(lambda X: X > 0.5), final("histogram"))
+    assert (source[0].transform(rows).to_numpy() != source[0].transform(X).to_numpy()).any()
+    with pytest.raises(wp.UnsupportedModel, match=r"Polars.*to_numpy"):
+        conforming(source, X).predict(rows)
+    source = fitted(X, y, function(lambda X: X.to_numpy() > 0.5), final("histogram"))
+    assert (conforming(source, X).predict(rows) == source.predict(rows)).all()
 
 
 def test_a_function_that_parses_text_leaves_a_black_box():

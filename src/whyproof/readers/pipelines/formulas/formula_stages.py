@@ -18,6 +18,7 @@ from whyproof.readers.pipelines.column_types import (
     Container,
     before_rounding,
     is_sparse,
+    precision,
     sparse_like,
 )
 from whyproof.readers.pipelines.dataflow import Dataflow
@@ -59,6 +60,7 @@ class Formula(Stage):
     def mode_for(self, types: Sequence[ColumnType]) -> tuple[Mode, Sequence[ColumnType]]:
         container, own = types[0]
         is_nullable = not isinstance(own, np.dtype | pd.SparseDtype)
+        is_arrow = isinstance(own, pd.ArrowDtype)
         are_objects = numpy_type(own).kind not in "fiub"
         dtype = given = FLOAT64 if are_objects else numpy_type(own)
         dtypes = []
@@ -67,7 +69,9 @@ class Formula(Stage):
                 raise _needs_float64(own, "treats its gaps otherwise than NaN")
             _refuse_unsure_arithmetic(operation, OBJECT if are_objects else dtype, container)
             if isinstance(operation.function, methodcaller):  # a cast
-                are_objects = is_nullable = False
+                are_objects = is_nullable = is_arrow = False
+            if is_arrow and _is_unsure_in_arrow(operation, dtype):
+                raise _needs_float64(own, "follows Arrow's arithmetic there, and not NumPy's")
             result = _result_dtype(operation, dtype)
             held = next(each for each in (dtype, result, FLOAT64) if each.kind == "f")
             dtypes.append((held, result))
@@ -75,7 +79,8 @@ class Formula(Stage):
         floats = [held for held, result in dtypes if result.kind == "f" or given.kind == "f"]
         mode = Mode(floats[0] if floats else FLOAT64, is_sparse(types), tuple(dtypes))
         if is_nullable:  # pandas has no nullable float16
-            dtype = pd.array(np.ones(1, np.float32 if dtype == np.float16 else dtype)).dtype
+            ones = np.ones(1, np.float32 if dtype == np.float16 else dtype)
+            dtype = pd.array(ones, f"{ones.dtype}[pyarrow]" if is_arrow else None).dtype
         return mode, [ColumnType(container, sparse_like(dtype, types[0]))]
 
     def apply(self, values: FlatValues, at: Longs, mode: Mode) -> FlatValues:
@@ -141,7 +146,19 @@ def _integer_ends(dtype: Any) -> list[float]:
     return [max(limits.min or -1, -WHOLE_FLOATS), min(limits.max, WHOLE_FLOATS - 1)]
 
 
+def _is_unsure_in_arrow(operation: Operation, dtype: Any) -> bool:
+    """Arrow also widens narrow numbers where NumPy does not, as when they meet a constant."""
+    if dtype.kind in "iu":
+        return dtype.itemsize < 4 or "A" in operation.unsure_for or "a" in operation.unsure_for
+    return precision(dtype) != FLOAT64 or "A" in operation.unsure_for
+
+
 def _refuse_unsure_arithmetic(operation: Operation, dtype: Any, container: Container) -> None:
+    if container is Container.POLARS and "P" in operation.unsure_for:
+        raise UnsupportedModel(
+            "a function in the Pipeline compares a column of Polars, in which NaN is the largest "
+            "number and a null stays one; begin the function with .to_numpy(), or pass pandas."
+        )
     kind = dtype.kind if dtype.kind in "fO" else "i"
     is_narrow = dtype.itemsize < (4 if kind == "i" else 8)
     is_unsure = kind in operation.unsure_for and (is_narrow or kind == "O")

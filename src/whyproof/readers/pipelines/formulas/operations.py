@@ -57,7 +57,8 @@ class Operation(NamedTuple):
         The inputs that the step accepts. Zero is left out at a pole, where its sign would matter.
     unsure_for
         The columns on which the step may compute otherwise: narrow floats ("f"), narrow integers
-        ("i"), objects ("O"), and pandas's nullable types ("N"), in which a gap always stays one.
+        ("i"), objects ("O"), pandas's nullable types ("N"), in which a gap always stays one, its
+        Arrow types ("A") or only their integers ("a"), and those of Polars ("P").
     """
 
     function: Callable[[Any], Any]
@@ -113,7 +114,11 @@ def with_constant(function: Any, constant: Any, comes_first: bool = False) -> Op
     """`function(x, constant)` or `function(constant, x)`, for one of `BINARY`."""
     bound = partial(function, constant) if comes_first else partial(_then, function, constant)
     fills_gaps = function in (*_TESTS, np.fmax, np.fmin)
-    operation = Operation(bound, unsure_for="O" * (function in _POWERS) + "N" * fills_gaps)
+    is_square = not comes_first and constant == 2
+    unsure_for = "N" * fills_gaps + "P" * (function in _TESTS) + "O" * (function in _BOUNDS)
+    if function in _POWERS:  # Arrow has a power of its own
+        unsure_for = "O" if is_square else "OA"
+    operation = Operation(bound, unsure_for=unsure_for)
     if function in _POWERS and comes_first:
         return operation._replace(error=ELEMENTARY_ERROR)
     if function in _POWERS:
@@ -151,11 +156,14 @@ def cast(dtype: Any) -> Operation:
 
 
 def clipping(low: Any, high: Any) -> list[Operation]:
-    """As pandas clips: it widens a column of integers only if some row of the batch needs that."""
+    """As pandas clips: it widens a column of integers only if some row of the batch needs that.
+
+    In a column of Arrow's integers, it drops the bound's fraction.
+    """
     bounds = ((np.maximum, low), (np.minimum, high))
     return [
         with_constant(function, float(bound))._replace(
-            unsure_for="fi" if isinstance(bound, np.generic) else "i"
+            unsure_for="i" + "f" * isinstance(bound, np.generic) + "a" * bool(bound % 1)
         )
         for function, bound in bounds
         if bound is not None

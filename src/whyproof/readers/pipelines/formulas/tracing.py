@@ -111,8 +111,9 @@ class Traced:
         return self.then(*clipping(low, high))
 
     def round(self, decimals: int = 0) -> "Traced":
-        """NumPy multiplies, rounds and divides, each of which keeps the order."""
-        return self.then(Operation(partial(np.round, decimals=operator.index(decimals))))
+        """NumPy multiplies, rounds and divides, which keeps the order. pandas skips objects."""
+        rounding = partial(np.round, decimals=operator.index(decimals))
+        return self.then(Operation(rounding, unsure_for="O"))
 
     def nan_to_num(self, *, nan: Any = 0.0) -> "Traced":
         """It also turns a frame into an array."""
@@ -122,7 +123,8 @@ class Traced:
     def fillna(self, value: Any) -> "Traced":
         """Pandas widens a narrow column if it cannot hold the value, and has a gap."""
         fill = partial(np.nan_to_num, nan=_constant(value), posinf=np.inf, neginf=-np.inf)
-        return self.then(Operation(fill, unsure_for="O" + "f" * isinstance(value, np.generic)))
+        unsure_for = "O" + "f" * isinstance(value, np.generic) + "a" * bool(value % 1)
+        return self.then(Operation(fill, unsure_for=unsure_for))
 
     def astype(self, dtype: Any) -> "Traced":
         """A cast to a NumPy type of numbers."""
