@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whyproof.errors import UnsupportedModel
 from whyproof.model.arrays import Longs
 from whyproof.model.floats import FLOAT64_MAX
 from whyproof.readers.library import copy_with
-from whyproof.readers.pipelines.column_types import FLOAT64, Container, before_rounding
+from whyproof.readers.pipelines.column_types import FLOAT64, ColumnType, Container, before_rounding
 from whyproof.readers.pipelines.dataflow import Dataflow
 from whyproof.readers.pipelines.formulas.formula_stages import Formula
 from whyproof.readers.pipelines.formulas.operations import (
@@ -24,7 +25,7 @@ from whyproof.readers.pipelines.formulas.operations import (
 from whyproof.readers.pipelines.formulas.power import box_cox, yeo_johnson
 from whyproof.readers.pipelines.label_stages import Impute, IndicateMissing, RefuseMissing, is_real
 from whyproof.readers.pipelines.number_stages import ToFrame
-from whyproof.readers.pipelines.stages import UnreadableStep
+from whyproof.readers.pipelines.stages import Mode, UnreadableStep
 from whyproof.readers.pipelines.tabulated_stages import LostLabels
 from whyproof.readers.pipelines.tabulation import Cases, Intervals, Labels, tabulate
 
@@ -132,11 +133,24 @@ def _bins(binner: Any) -> Cases:
     return Intervals(np.append(edges, np.nextafter(edges[0], -np.inf)), next(iter(inside), 0.0))
 
 
+class _FillGaps(Impute):
+    """pandas's `fillna`, which drops the fraction of a fill in a column of Arrow's integers."""
+
+    def mode_for(self, types: Sequence[ColumnType]) -> tuple[Mode, Sequence[ColumnType]]:
+        dtype, [fill] = types[0].dtype, self.fills
+        if isinstance(dtype, pd.ArrowDtype) and dtype.kind in "iu" and is_real(fill) and fill % 1:
+            raise UnsupportedModel(
+                f"an imputer in the Pipeline fills a column of {dtype} with {fill}, which that "
+                "type cannot hold; convert such columns with .astype('float64')."
+            )
+        return super().mode_for(types)
+
+
 def _imputer(flow: Dataflow, step: Any, kind: str, table: Table) -> Table:
     for name, fill in step.imputer_dict_.items():
         is_number = is_real(fill) and not isinstance(fill, bool | np.bool_)
         fills = np.array([fill], dtype=np.float64 if is_number else object)
-        table[name] = flow.add(Impute(pd.NA, fills), np.array([table[name]])).item()
+        table[name] = flow.add(_FillGaps(pd.NA, fills), np.array([table[name]])).item()
     return table
 
 
