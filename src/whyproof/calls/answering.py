@@ -81,15 +81,18 @@ class Subject:
         self._settings, self._model, self.scope, self.grouping = settings, model, scope, grouping
         self.rows, self.cells, self._domain = rows, cells, settings.domain
         self._own = self.cells[scope.features]
+        self._decision_value: float | None = None  # the row's, once a search has computed it
 
     def start_search(self, target: int | None = None) -> RowSearch:
         """A search about the row, with the full time limit."""
-        return start_search(self.scope, self.cells, Deadline(self._settings.time_limit), target)
+        search = start_search(self.scope, self.cells, Deadline(self._settings.time_limit), target)
+        self._decision_value = search.query.decision_value
+        return search
 
     @cached_property
     def prediction(self) -> Any:
         """The row's own."""
-        return self._predict(self._own)
+        return self._predict(self._own, self._decision_value)
 
     def reason(self, found: Sufficient, sought_optimal: bool = False) -> Reason:
         """The result for a sufficient set."""
@@ -258,9 +261,10 @@ class Subject:
     def _names(self, chosen: Bools) -> tuple[str, ...]:
         return tuple(map(self.grouping.names.__getitem__, self.scope.tested[chosen].tolist()))
 
-    def _predict(self, point: Cells) -> Any:
+    def _predict(self, point: Cells, value: float | None = None) -> Any:
+        """A point's prediction. Its decision `value` may be known already."""
         model = self.scope.prover.model
         if model.classes is None:
             return float(model.predict_cells(point[None])[0])
-        value = self.scope.prover.decision_value(point)
+        value = self.scope.prover.decision_value(point) if value is None else value
         return plain(model.classes[model.decision.class_at(value)])

@@ -73,7 +73,7 @@ class Model:
         """Whether it puts a weight on a number, so that its sums vary within a cell."""
         return self.terms is not None and len(self.terms.sloped) > 0
 
-    @property
+    @cached_property
     def has_tree_paths(self) -> bool:
         """Whether it has trees with training weights. Unfolded ones lose them among other trees."""
         graphs, joint = self.graphs, self.joint_trees

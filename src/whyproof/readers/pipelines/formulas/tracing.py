@@ -23,6 +23,7 @@ from types import FunctionType
 from typing import Any, NoReturn
 
 import numpy as np
+import pandas as pd
 
 from whyproof.readers.pipelines.formulas.operations import (
     BINARY,
@@ -124,6 +125,8 @@ class Traced:
         """Pandas widens a narrow column if it cannot hold the value, and has a gap."""
         fill = partial(np.nan_to_num, nan=_constant(value), posinf=np.inf, neginf=-np.inf)
         unsure_for = "O" + "f" * isinstance(value, np.generic) + "a" * bool(value % 1)
+        # Before pandas 3, a NaN that is computed in a nullable column is no gap, and is not filled.
+        unsure_for += "N" * (bool(self.operations) and int(pd.__version__.partition(".")[0]) < 3)
         return self.then(Operation(fill, unsure_for=unsure_for))
 
     def astype(self, dtype: Any) -> "Traced":
