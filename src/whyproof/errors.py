@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from difflib import get_close_matches
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 
@@ -41,13 +41,25 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
 
 
+def counted(count: int, noun: str = "row") -> str:
+    """`1 row` or `1,200 rows`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def suggestion(name: str, known: Iterable[str], otherwise: str | None = None) -> str:
+    """The remedy for a name that is not `known`: a close one, or else a choice among them."""
+    known = list(known)
+    if close := get_close_matches(name, known, n=1):
+        return f"did you mean {close[0]!r}?"
+    return otherwise or f"choose from {listing(known)}."
+
+
 def unknown_name(where: str, name: object, known: Iterable[str]) -> WhyproofError:
     """The error for a feature name in argument `where` that is not among `known`."""
     known = list(known)
     # A number that is spelled like a name is no typing error: column 1 need not be x1.
     is_number = str(name).lstrip("-").isdigit()
-    close = [] if is_number else get_close_matches(str(name), known, n=1)
-    remedy = f"did you mean {close[0]!r}?" if close else f"choose from {listing(known)}."
+    remedy = f"choose from {listing(known)}." if is_number else suggestion(str(name), known)
     if is_number and known[:1] == ["x0"]:
         remedy += " These names count the columns from 0, whatever their labels."
     return WhyproofError(f"{where} names the unknown feature {name!r}; {remedy}")
@@ -57,6 +69,12 @@ def check_count(name: str, value: Any, least: int) -> None:
     """Refuse anything but a whole number of at least `least`."""
     if not isinstance(value, int | Integral) or isinstance(value, bool) or value < least:
         raise WhyproofError(f"{name} is {value!r}; give a whole number of at least {least}.")
+
+
+def check_number(name: str, value: Any, low: float, high: float, wanted: str) -> None:
+    """Refuse anything but a number from `low` to `high`, which `wanted` describes."""
+    if not (isinstance(value, Real) and low <= float(value) <= high):
+        raise WhyproofError(f"{name} is {value!r}; give {wanted}.")
 
 
 def repeated(items: Iterable[Hashable]) -> list[Hashable]:

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Integral
 from os import PathLike
 from typing import Any
 
-from whyproof.errors import UnsupportedModel, WhyproofError, listing
+from whyproof.errors import UnsupportedModel, WhyproofError, check_number, counted, listing
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.class_names import ClassNames, read_class_names
 from whyproof.model.domain import Domain, DomainStatement, Range, Values, unbounded_note
@@ -137,7 +137,7 @@ class Settings:
         observed = set(self.observed)
         kinds = Counter(_kind_of_values(each, each.feature.name in observed) for each in others)
         kinds["missing too"] = sum(each.missing for each in others)
-        parts += [f"{kind} in {n:,} feature{'s' * (n > 1)}" for kind, n in kinds.items() if n]
+        parts += [f"{kind} in {counted(n, 'feature')}" for kind, n in kinds.items() if n]
         return "; ".join(parts)
 
 
@@ -154,9 +154,12 @@ def checked_settings(
 ) -> Settings:
     """The settings for the arguments of `Explainer`."""
     named, threshold = _threshold_parts(threshold)
-    _check_number("threshold", threshold, 0, 1, "a probability from 0 to 1")
-    _check_number("tolerance", tolerance, 0, math.inf, "a number of at least 0")
-    _check_number("time_limit", time_limit, math.ulp(0), math.inf, "seconds above 0, or None")
+    if threshold is not None:
+        check_number("threshold", threshold, 0, 1, "a probability from 0 to 1")
+    if tolerance is not None:
+        check_number("tolerance", tolerance, 0, math.inf, "a number of at least 0")
+    if time_limit is not None:
+        check_number("time_limit", time_limit, math.ulp(0), math.inf, "seconds above 0, or None")
     if n_jobs is not None and not (isinstance(n_jobs, Integral) and (n_jobs > 0 or n_jobs == -1)):
         raise WhyproofError(f"n_jobs is {n_jobs!r}; give a count, or None for every core.")
     offset = offset_names(offset)
@@ -232,11 +235,6 @@ def _own_rows(model: Model | BlackBox, data: Any) -> Rows:
     if awaits_offset(model):
         model.given_offsets(rows, "data")
     return rows.copy()
-
-
-def _check_number(name: str, value: Any, low: float, high: float, wanted: str) -> None:
-    if value is not None and not (isinstance(value, Real) and low <= float(value) <= high):
-        raise WhyproofError(f"{name} is {value!r}; give {wanted}.")
 
 
 def _kind_of_values(values: Values, is_observed: bool) -> str:

@@ -3,13 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
 from typing import Any
 
 import pandas as pd
 
 from whyproof.audit.provenance import BY_POSITION, doubt_of_labels
-from whyproof.errors import WhyproofError, listing, repeated
+from whyproof.errors import WhyproofError, listing, repeated, suggestion
 from whyproof.model.grouping import Grouping
 from whyproof.model.rows import Layout, as_frame
 
@@ -116,11 +115,9 @@ def _unit_of(code: Any, where: str, grouping: Grouping, layout: Layout) -> int:
     alike = [at for at, name in enumerate(grouping.names) if _folded(name) == _folded(str(code))]
     if len(alike) == 1:
         return alike[0]
-    close = get_close_matches(str(code), grouping.names, n=1)
-    remedy = f"Did you mean {close[0]!r}?" if close else f"Choose from {listing(grouping.names)}."
     raise WhyproofError(
         f"{where} hold the unknown code {code!r}. A code is a feature's name, or a name in groups, "
-        f"which says what features it stands for. {remedy}"
+        f"which says what features it stands for; {suggestion(str(code), grouping.names)}"
     )
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from whyproof.batch.cases import DEFAULT_TOP, CaseJob, computed_unless, groups_of
 from whyproof.batch.chunks import Chunk
 from whyproof.batch.job import as_names, label_array, labelled, plain_of, with_plain
-from whyproof.errors import WhyproofError
+from whyproof.errors import WhyproofError, counted
 from whyproof.explainer import Explainer, Groups
 from whyproof.present.text import printable, table_text
 from whyproof.results.answers import plain_data
@@ -106,10 +106,10 @@ class CodesJob(CaseJob):
         if rows == 0:
             return printable(f"There are no rows{which}, and so no reason codes.")
         sentences = [
-            f"Reason codes for {_rows(rows)}{which}. Each code scores in favour of the prediction "
-            "and is proved relevant to it.",
-            f"Fewer than {self.top} codes qualify in {_rows(rows - lengths[self.top])}, and none "
-            f"in {lengths[0]:,}. A code was withheld in {_rows(rows_withheld)}.",
+            f"Reason codes for {counted(rows)}{which}. Each code scores in favour of the "
+            "prediction and is proved relevant to it.",
+            f"Fewer than {self.top} codes qualify in {counted(rows - lengths[self.top])}, and none "
+            f"in {lengths[0]:,}. A code was withheld in {counted(rows_withheld)}.",
             f"Their strength is {math.fsum(strengths) / rows:.1%} on average, and "
             f"{min(strengths):.1%} at the least. That is measured on "
             f"{explainer._measurer.comparison.description}: the share of them that get a row's "
@@ -137,7 +137,3 @@ def _counts_text(cited: Counter[str], withheld: Counter[str]) -> str:
     frame = pd.DataFrame(lines, columns=["code", "cited", "withheld"])
     text, more = table_text(frame if withheld else frame.iloc[:, :2]), len(ranked) - SHOWN_CODES
     return f"{text}\nand {more:,} more" if more > 0 else text
-
-
-def _rows(count: int) -> str:
-    return "1 row" if count == 1 else f"{count:,} rows"

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Hashable, Mapping, Sequence
-from difflib import get_close_matches
 from reprlib import repr as brief
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ from whyproof.discrete.classifier import (
 from whyproof.discrete.diagram import Diagram
 from whyproof.discrete.json_writing import FORMAT, VERSION
 from whyproof.discrete.reduction import check_branches
-from whyproof.errors import WhyproofError, listing, repeated, unknown_name
+from whyproof.errors import WhyproofError, listing, repeated, suggestion, unknown_name
 from whyproof.model.features import CategoricalFeature
 from whyproof.model.graphs import LEAF
 from whyproof.model.model import Model
@@ -199,8 +198,7 @@ def _topological_order(nodes: dict[str, _WrittenNode], root: str) -> list[str]:
     def enter(name: str) -> None:
         if name not in nodes:
             source = f"node {stack[-1]!r} leads to" if stack else '"root" is'
-            close = get_close_matches(name[:100], nodes, n=1)
-            remedy = f"did you mean {close[0]!r}?" if close else 'add it to "nodes".'
+            remedy = suggestion(name[:100], nodes, 'add it to "nodes".')
             raise WhyproofError(f"{source} the unknown node {name[:100]!r}; {remedy}")
         if name in path:
             raise WhyproofError(

@@ -13,19 +13,20 @@ from whyproof.model.arrays import Bools, Floats, Longs
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 FLOAT64_MAX = float(np.finfo(np.float64).max)
 
-_MAGNITUDE = np.int64(2**63 - 1)
 _NEIGHBOURS = np.arange(-16, 17)
 _PART = 2**16
 
 
-def _ranks(values: Floats) -> Longs:
-    """Integers in the order of the floats, where neighbouring floats differ by one."""
-    bits = np.ascontiguousarray(values, dtype=np.float64).view(np.int64)
-    return np.where(bits < 0, -(bits & _MAGNITUDE), bits)
+def ranks_of(values: Any) -> Longs:
+    """Integers in the order of the floats of this type, where neighbours differ by one."""
+    sizes = np.abs(values).view(f"i{values.itemsize}").astype(np.int64)
+    return np.where(values < 0, -sizes, sizes)
 
 
-def _floats(ranks: Longs) -> Floats:
-    return np.copysign(np.abs(ranks).view(np.float64), ranks)
+def floats_at(ranks: Longs, precision: Any = np.float64) -> Any:
+    """The floats of a `precision` that have these `ranks_of`."""
+    sizes = np.abs(ranks).astype(f"i{np.dtype(precision).itemsize}", copy=False).view(precision)
+    return np.negative(sizes, out=sizes, where=ranks < 0)
 
 
 def last_where(holds: Callable[[Floats], Bools], low: Floats, high: Floats) -> Floats:
@@ -34,13 +35,14 @@ def last_where(holds: Callable[[Floats], Bools], low: Floats, high: Floats) -> F
     `holds` works position by position, and must be true up to some point and false after it.
     It is taken to be true at `low`. At most 64 calls are made.
     """
-    good, bad = _ranks(low), _ranks(high) + 1
+    good, bad = (ranks_of(np.ascontiguousarray(end, np.float64)) for end in (low, high))
+    bad += 1
     while (good + 1 < bad).any():
         middle = (good >> 1) + (bad >> 1) + (good & bad & 1)
         with np.errstate(over="ignore"):
-            passed = holds(_floats(middle)) | (middle == good)
+            passed = holds(floats_at(middle)) | (middle == good)
         good, bad = np.where(passed, middle, good), np.where(passed, bad, middle)
-    return _floats(good)
+    return floats_at(good)
 
 
 def last_float_where(holds: Callable[[Floats], Bools], precision: Any, near: float) -> float:
@@ -49,37 +51,27 @@ def last_float_where(holds: Callable[[Floats], Bools], precision: Any, near: flo
     The result is infinite if it holds for all of them, or for none. The floats `near` a guess are
     tried first, and then 255 at a time.
     """
-    integer = np.int32 if precision == np.float32 else np.int64
-
-    def float_at(ranks: Longs) -> Floats:
-        return np.copysign(np.abs(ranks).astype(integer).view(precision), ranks, dtype=np.float64)
-
-    beyond = int(precision(np.inf).view(integer))
-    good, bad = -beyond, beyond
     with np.errstate(over="ignore", invalid="ignore"):
-        guess = min(int(precision(abs(near)).view(integer)), beyond - 17)
-        ranks = (guess if near > 0 else -guess) + _NEIGHBOURS
+        beyond, guess = ranks_of(np.array([np.inf, near], precision)).tolist()
+        good, bad = -beyond, beyond
+        ranks = max(17 - beyond, min(guess, beyond - 17)) + _NEIGHBOURS
         while len(ranks):
-            passed = holds(float_at(ranks))
+            passed = holds(floats_at(ranks, precision).astype(np.float64))
             count = len(ranks) if passed.all() else int(passed.argmin())
             good = int(ranks[count - 1]) if count else good
             bad = int(ranks[count]) if count < len(ranks) else bad
             step = -((good - bad) // 256)
             ranks = good + step * np.arange(1, (bad - good - 1) // step + 1)
-    return math.inf if bad == beyond else float(float_at(np.array([good]))[0])
+    return math.inf if bad == beyond else float(floats_at(np.array([good]), precision)[0])
 
 
 def every_float(first: Any, last: Any, most: int) -> Iterator[Any] | None:
     """Every float of their type from `first` to `last`, in parts, unless there are too many."""
-    precision, integer = first.dtype, np.dtype(f"i{first.dtype.itemsize}")
-    low, high = (int(np.sign(end)) * int(abs(end).view(integer)) for end in (first, last))
+    low, high = ranks_of(np.array([first, last], first.dtype)).tolist()
     if high - low > most:
         return None
     parts = (np.arange(at, min(at + _PART, high + 1)) for at in range(low, high + 1, _PART))
-    return (
-        abs(ranks).astype(integer).view(precision) * np.sign(ranks, dtype=precision)
-        for ranks in parts
-    )
+    return (floats_at(ranks, first.dtype) for ranks in parts)
 
 
 def roundoff(single: bool) -> float:

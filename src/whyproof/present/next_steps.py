@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from whyproof.present.verdict import Verdict, counted, percent
+from whyproof.errors import counted
+from whyproof.present.verdict import Verdict, percent
 
 #: If the best codes are weaker than this on average, no choice of so few codes says enough.
 LOW_STRENGTH = 0.75

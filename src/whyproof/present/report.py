@@ -14,12 +14,13 @@ import numpy as np
 
 from whyproof import __version__
 from whyproof.audit.table import SIZES
+from whyproof.errors import counted
 from whyproof.model.arrays import Floats
 from whyproof.present import axes
 from whyproof.present.next_steps import next_steps
 from whyproof.present.rules import exact
 from whyproof.present.text import number, printable
-from whyproof.present.verdict import CAVEAT, CodeRoles, Verdict, counted, percent
+from whyproof.present.verdict import CAVEAT, CodeRoles, Verdict, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,9 +4,10 @@ import textwrap
 
 import pandas as pd
 
+from whyproof.errors import counted
 from whyproof.present.next_steps import next_steps
 from whyproof.present.text import printable, table_text
-from whyproof.present.verdict import CAVEAT, Finding, Verdict, counted, percent
+from whyproof.present.verdict import CAVEAT, Finding, Verdict, percent
 
 WIDTH = 92
 #: The most codes that are named as irrelevant.

@@ -15,6 +15,7 @@ import pandas as pd
 
 from whyproof.audit.setting import Setting
 from whyproof.audit.table import STRENGTHS, WEAKER_BY, count_tests
+from whyproof.errors import counted
 
 #: The publications' tests, each worded as a shortcoming, so that zero is good news in every line.
 SHORTCOMINGS = {
@@ -291,11 +292,6 @@ class Verdict:
 def percent(share: float) -> str:
     """A share as a percentage that is never rounded to none or all."""
     return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
-
-
-def counted(count: int, noun: str = "row") -> str:
-    """`1 row` or `1,200 rows`."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def shortcomings_of(tests: Mapping[str, bool | None]) -> list[str]:

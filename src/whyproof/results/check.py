@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from whyproof.errors import WhyproofError
+from whyproof.errors import WhyproofError, counted
 from whyproof.model.domain import Choices, Domain, DomainStatement, plain
 from whyproof.present.rules import answer_html, exact
 from whyproof.present.text import printable
@@ -101,7 +101,7 @@ class Check:
         lines = [] if (found := self._refutation()) is None else [found.text, found.origin]
         rows, failing = self._count()
         if rows is not None:
-            covered = f"the {rows:,} row{'s' * (rows != 1)} of data that it covers"
+            covered = f"the {counted(rows)} of data that it covers"
             if failing is None:
                 lines.append(f"Time ran out before its failures were counted among {covered}.")
             elif not rows:

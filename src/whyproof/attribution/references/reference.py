@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from whyproof.attribution.games.outputs import ModelOutput
 from whyproof.attribution.games.row_games import GameSetup, RowGames
 from whyproof.attribution.orderings.quadrature import whole_numbers
-from whyproof.errors import WhyproofError
+from whyproof.errors import WhyproofError, counted
 from whyproof.model.floats import as_fraction
 from whyproof.model.privacy import only_read_columns
 from whyproof.model.rows import Rows, is_flat
@@ -181,7 +181,7 @@ class ReferenceFromRows(Reference):
         if (rows := self.rows) is not None:
             count = 1 if _is_one_row(rows) else getattr(rows, "shape", None) or len(rows)
             count = count[0] if isinstance(count, tuple) else count
-            parts.insert(0, f"{count:,} row{'s' * (count != 1)}")
+            parts.insert(0, counted(count))
         return ", ".join(parts)
 
 

@@ -26,7 +26,7 @@ from typing import Any
 import numpy as np
 
 from whyproof.model.arrays import Floats, Longs
-from whyproof.model.floats import last_where
+from whyproof.model.floats import floats_at, last_where, ranks_of
 from whyproof.readers.pipelines.formulas.operations import Operation
 from whyproof.readers.pipelines.stages import UnreadableStep
 
@@ -68,9 +68,9 @@ def crossings(operation: Operation, cuts: Floats, dtype: Any, result_dtype: Any)
     found = last_before(np.where(falls, upper[chosen], lower[chosen]))
     if operation.error:
         far = last_before(np.where(falls, lower[chosen], upper[chosen]))
-        windows = _ranks(np.minimum(found, far)), _ranks(np.maximum(found, far))
-        low = np.maximum(windows[0] - _PADDING, _ranks(starts.astype(dtype)))
-        high = np.minimum(windows[1] + _PADDING, _ranks(ends.astype(dtype)))
+        windows = ranks_of(np.minimum(found, far)), ranks_of(np.maximum(found, far))
+        low = np.maximum(windows[0] - _PADDING, ranks_of(starts.astype(dtype)))
+        high = np.minimum(windows[1] + _PADDING, ranks_of(ends.astype(dtype)))
         found = _changes(results, cuts[chosen], low, high, dtype)
     return np.concatenate([below, points, found], dtype=np.float64)
 
@@ -106,7 +106,7 @@ def _changes(
     found = [np.empty(0)]
     for batch in np.split(np.arange(len(low)), batches):
         owner, ranks = _ranges(low[batch], high[batch] + 1)
-        values = _floats(ranks, dtype)
+        values = floats_at(ranks, dtype)
         is_left = results(values) <= cuts[batch][owner]
         found.append(values[:-1][(is_left[1:] != is_left[:-1]) & (owner[1:] == owner[:-1])])
     return np.concatenate(found)
@@ -117,14 +117,3 @@ def _ranges(starts: Longs, stops: Longs) -> tuple[Longs, Longs]:
     counts = np.maximum(stops - starts, 0)
     owner = np.arange(len(counts)).repeat(counts)
     return owner, np.arange(len(owner)) + (starts - counts.cumsum() + counts).repeat(counts)
-
-
-def _ranks(values: Any) -> Longs:
-    """Integers in the order of the floats of this type, where neighbours differ by one."""
-    sizes = np.abs(values).view(f"i{values.itemsize}").astype(np.int64)
-    return np.where(values < 0, -sizes, sizes)
-
-
-def _floats(ranks: Longs, dtype: Any) -> Any:
-    sizes = np.abs(ranks).astype(f"i{dtype.itemsize}", copy=False).view(dtype)
-    return np.negative(sizes, out=sizes, where=ranks < 0)
