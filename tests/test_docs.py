@@ -25,10 +25,29 @@ def test_examples_run(page, tmp_path, monkeypatch):
     pyplot.close("all")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    found = re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text(encoding="utf-8"))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in found]
+
+
+def test_links_lead_somewhere():
+    broken = [
+        (page.name, target.name, anchor)
+        for page in [*PAGES, CHECKOUT / "CHANGELOG.md"]
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert broken == []
+
+
+def test_the_first_page_leads_to_every_other():
+    first = CHECKOUT / "docs" / "README.md"
+    assert set(PAGES[1:]) - {target for target, _ in links(first)} == {first}
 
 
 def test_the_api_page_names_everything_public():
