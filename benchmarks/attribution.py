@@ -36,7 +36,7 @@ class Case:
     rows: int = 1000
     background: int = 0
     prepared: bool = False
-    target: float = 3
+    target: float = 5
 
     def inputs(self) -> tuple[Any, pd.DataFrame, pd.DataFrame | None]:
         """The model, the rows and the background. Rows repeat only if the data has too few."""
@@ -53,7 +53,7 @@ class Case:
 adult = partial(Case, "adult", "xgboost", BOOSTED)
 small_forest = partial(Case, "california", "forest", {"n_estimators": 5})
 CASES = {
-    "adult-30000": adult(rows=30_000, target=4),
+    "adult-30000": adult(rows=30_000),
     "adult-1000": adult(),
     "adult-prepared-1": adult(rows=1, prepared=True),
     "adult-prepared-100": adult(rows=100, prepared=True),
@@ -190,7 +190,8 @@ def main() -> None:
     arguments = parser.parse_args()
     names = harness.selected(arguments.names, CASES | SCALING)
     warnings.simplefilter("ignore")
-    harness.print_machine(["whyproof", "xgboost", "lightgbm", "catboost", "shap", "shapiq"])
+    libraries = ["xgboost", "lightgbm", "catboost"]
+    harness.print_machine(["whyproof", *libraries, "hessboost", "shap", "shapiq"])
     for library in ("xgboost", "forest"):
         model, X, background = Case("breast_cancer", library, {"n_estimators": 3}, 20, 10).inputs()
         for rows in (None, background):

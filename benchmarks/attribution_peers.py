@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import catboost
+import hessboost
 import numpy as np
 import pandas as pd
 import shap
@@ -44,9 +45,27 @@ def own(model: Any, _background: None) -> Explain:
             values = model.get_feature_importance(pool, type="ShapValues", thread_count=1)
         else:
             values = model.booster_.predict(X, pred_contrib=True, num_threads=1)
-        return values.reshape(len(X), -1, X.shape[1] + 1)[..., :-1].transpose(0, 2, 1)
+        return _without_base(values, X)
 
     return explain
+
+
+def hessboost_copy(model: Any) -> Any:
+    """An XGBoost or LightGBM model as the package hessboost reads it."""
+    if isinstance(model, xgboost.XGBModel):
+        return hessboost.Booster(model.get_booster().save_raw("ubj"))
+    return hessboost.Booster(model.booster_.model_to_string().encode())
+
+
+def by_hessboost(model: Any, _background: None) -> Explain:
+    """The package hessboost."""
+    predict = partial(hessboost_copy(model).predict, pred_contribs=True)
+    return lambda X: _without_base(predict(X), X)
+
+
+def _without_base(values: Any, X: pd.DataFrame) -> Any:
+    """From XGBoost's layout, which has the classes first and a base value after the features."""
+    return values.reshape(len(X), -1, X.shape[1] + 1)[..., :-1].transpose(0, 2, 1)
 
 
 def by_shap(model: Any, background: pd.DataFrame | None) -> Explain:
@@ -72,7 +91,18 @@ def by_shapiq(model: Any, background: pd.DataFrame | None) -> Explain:
 
 
 #: Those that are usually fast come first, so that the others can be stopped early.
-PEERS = {"own": own, "woodelf": by_woodelf, "shapiq": by_shapiq, "shap": by_shap}
+PEERS = {
+    "hessboost": by_hessboost,
+    "own": own,
+    "woodelf": by_woodelf,
+    "shapiq": by_shapiq,
+    "shap": by_shap,
+}
+#: The peers that take no background, with the libraries whose models they read.
+WITHOUT_BACKGROUND = {
+    "hessboost": ("xgboost", "lightgbm"),
+    "own": ("xgboost", "lightgbm", "catboost"),
+}
 
 
 @dataclass(frozen=True)
@@ -97,9 +127,12 @@ class Outcome:
 
 def applicable(library: str, background: Any, only: list[str] | None) -> list[str]:
     """The peers that can take a workload."""
-    names = list(PEERS if only is None else only)
-    has_own = library != "forest" and background is None
-    return [name for name in names if name != "own" or has_own]
+    return [
+        name
+        for name in (PEERS if only is None else only)
+        if name not in WITHOUT_BACKGROUND
+        or (background is None and library in WITHOUT_BACKGROUND[name])
+    ]
 
 
 def warm_up(library: str, model: Any, X: Any, background: Any, only: list[str] | None) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 CHECKOUT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("WHYPROOF_DATA", CHECKOUT.parent / "shared" / "data"))
 
-for variable in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
+for variable in ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON"):
     os.environ[f"{variable}_NUM_THREADS"] = "1"
 
 #: `WHYPROOF_CLOCK=cpu` counts processor time, for tuning on a busy machine.

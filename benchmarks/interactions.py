@@ -9,7 +9,6 @@ import harness  # isort: skip  (it limits the threads, so it comes before NumPy)
 import argparse
 import contextlib
 import io
-import os
 import warnings
 from dataclasses import replace
 from functools import partial
@@ -23,10 +22,8 @@ import xgboost
 
 import whyproof as wp
 from attribution import Case, adult
-from attribution_peers import CLOSE, TOLERANCE
+from attribution_peers import CLOSE, TOLERANCE, hessboost_copy
 from harness import duration, median_time, print_header, print_row
-
-os.environ["RAYON_NUM_THREADS"] = "1"  # hessboost's threads
 
 
 def ours(model: Any, X: pd.DataFrame, background: Any) -> Any:
@@ -37,10 +34,7 @@ def ours(model: Any, X: pd.DataFrame, background: Any) -> Any:
 
 def by_hessboost(model: Any, X: pd.DataFrame, _background: None) -> Any:
     """The package hessboost, which reads XGBoost's file."""
-    import hessboost
-
-    booster = hessboost.Booster(model.get_booster().save_raw("ubj"))
-    return booster.predict(X, pred_interactions=True)[:, :-1, :-1]
+    return hessboost_copy(model).predict(X, pred_interactions=True)[:, :-1, :-1]
 
 
 def by_xgboost(model: Any, X: pd.DataFrame, _background: None) -> Any:
@@ -68,8 +62,8 @@ def by_shapiq(model: Any, X: pd.DataFrame, background: Any) -> Any:
 
 #: Each workload with its peers. The slow ones run on the smallest only.
 CASES = {
-    "adult-1000": (adult(), [by_hessboost, by_woodelf, by_shapiq, by_xgboost]),
-    "adult-10000": (adult(rows=10_000), [by_hessboost, by_woodelf]),
+    "adult-1000": (adult(target=3), [by_hessboost, by_woodelf, by_shapiq, by_xgboost]),
+    "adult-10000": (adult(rows=10_000, target=3), [by_hessboost, by_woodelf]),
     "adult-background-100": (adult(background=100, target=10), [by_shapiq, by_woodelf]),
 }
 
