@@ -68,6 +68,7 @@ def test_a_planted_rule_is_found_in_round_numbers():
     assert binom.sf(thumb.agreeing - 1, thumb.rows, thumb.precision_low) == pytest.approx(0.05)
 
 
+@pytest.mark.kernels
 def test_the_search_finds_the_broadest_rule_on_a_small_grid():
     rng = np.random.default_rng(1)
     X = pd.DataFrame(rng.integers(0, 5, (3000, 3)), columns=list("abc"))
@@ -75,7 +76,7 @@ def test_the_search_finds_the_broadest_rule_on_a_small_grid():
     explainer = wp.Explainer(tree, X)
     seen = explainer._thumb_rule_finder._parts[0].rows.to_frame()
     agrees, row = tree.predict(seen), pd.DataFrame({"a": [4], "b": 4, "c": 4})
-    rules = [(seen >= lows).all(axis=1) for lows in product(range(5), repeat=3)]
+    rules = [(seen >= [*lows]).all(axis=1) for lows in product(range(5), repeat=3)]
     broadest = max(rule.sum() for rule in rules if agrees[rule].all())
     assert explainer.rule_of_thumb(row, precision=1).rule.matches(seen).sum() == broadest
 

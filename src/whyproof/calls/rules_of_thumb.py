@@ -1,7 +1,7 @@
 """The Explainer's rules of thumb: sought on one part of the data, and measured on the other."""
 
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -15,17 +15,16 @@ from whyproof.calls.cases import CaseReader
 from whyproof.errors import BadValue, WhyproofError, check_count
 from whyproof.measures.comparison_rows import shuffled
 from whyproof.measures.strength import is_same
-from whyproof.measures.thumb.beam_search import BeamSearch
+from whyproof.measures.thumb.beam_search import best_tests
 from whyproof.measures.thumb.candidates import ANY, LabelColumn, NumberColumn
 from whyproof.model.accepted_rows import accepted_rows
 from whyproof.model.arrays import Bools
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.domain import Range, plain
 from whyproof.model.features import CategoricalFeature
-from whyproof.model.graphs import pack_cells
 from whyproof.model.rows import Rows
 from whyproof.reasons.rules.conditions import Condition
-from whyproof.results.answers import Rule, outcome_text
+from whyproof.results.answers import Rule, rule_outcome
 from whyproof.results.rule_of_thumb import RuleOfThumb, has_rules_of_thumb, hedge_for
 
 #: The search sees half of the data, but no more rows than this. All others measure its result.
@@ -55,52 +54,48 @@ class ThumbRuleFinder:
             raise WhyproofError(f"precision is {precision!r}; give a share above 0 and at most 1.")
         settings, (searched, measured) = self.settings, self._parts
         tolerance, rows = settings.tolerance_for("a rule of thumb"), settings.model.layout.row(row)
-        own = self._outcomes(rows)
+        own, prediction, favouring = self._read_row(rows)
 
         def agreeing(part: _Part) -> Bools:
             return np.asarray(is_same(part.outcomes, own, tolerance).all(axis=1))
 
-        conditions = self._conditions(rows, agreeing(searched), int(size), float(precision))
-        is_covered = np.ones(len(measured.rows), dtype=np.bool_)
-        for at, condition in conditions.items():
-            is_covered &= condition.matches(rows.names[at], measured.rows.columns[at])
-        covered, hits = int(is_covered.sum()), int(agreeing(measured)[is_covered].sum())
-        prediction = plain(settings.model.predict(rows)[0])
-        prediction = (
-            tuple(prediction.tolist()) if isinstance(prediction, np.ndarray) else prediction
+        conditions = self._conditions(
+            rows, favouring, agreeing(searched), int(size), float(precision)
         )
-        outcome = outcome_text(settings.class_name(prediction))
-        if tolerance is not None:
-            outcome = f"within {outcome_text(tolerance)} of {outcome}"
-        named = {rows.names[at]: condition for at, condition in conditions.items()}
-        rule = Rule(named, outcome, settings.model.layout, hedge=hedge_for(hits, covered))
-        return RuleOfThumb(rule, prediction, covered, hits, len(measured.rows), float(precision))
+        outcome = rule_outcome(settings.class_name(prediction), tolerance)
+        rule = partial(Rule, conditions, outcome, settings.model.layout)
+        is_covered = rule().matches(measured.rows)
+        covered = int(np.count_nonzero(is_covered))
+        hits = int(np.count_nonzero(is_covered & agreeing(measured)))
+        hedged = rule(hedge=hedge_for(hits, covered))
+        return RuleOfThumb(hedged, prediction, covered, hits, len(measured.rows), float(precision))
 
     def _conditions(
-        self, row: Rows, agrees: Bools, size: int, precision: float
-    ) -> dict[int, Condition]:
-        """The conditions of the best rule, by the positions of their features."""
-        favouring = np.flatnonzero(self._favouring(row)).tolist()
-        offers = {at: self._column(at, row).offer(row.columns[at], agrees) for at in favouring}
-        tests = [(at, test) for at, offer in offers.items() for test in offer.tests]
-        if not tests:
-            return {}
-        meeting = np.vstack([offer.rows for offer in offers.values()])
-        features = np.array([at for at, _ in tests])
-        everyone, hits = pack_cells(np.ones_like(agrees)), pack_cells(agrees)
-        chosen: dict[int, list[Any]] = {}
-        for number in BeamSearch(meeting, features, everyone, hits, size, precision).best():
-            chosen.setdefault(tests[number][0], []).append(tests[number][1])
+        self, row: Rows, favouring: Bools, agrees: Bools, size: int, precision: float
+    ) -> dict[str, Condition]:
+        """The conditions of the best rule, in column order."""
+        columns = {at: self._column(at, row) for at in favouring.nonzero()[0].tolist()}
+        offers = {at: column.offer(row.columns[at], agrees) for at, column in columns.items()}
+        chosen = best_tests(offers, agrees, size, precision)
         return {
-            at: self._column(at, row).condition(own, row.columns[at]) for at, own in chosen.items()
+            row.names[at]: columns[at].condition(tests, row.columns[at])
+            for at, tests in chosen.items()
         }
 
-    def _favouring(self, row: Rows) -> Bools:
-        """The features that score in favour of the row's prediction."""
-        box = self.settings.model
-        if not isinstance(box, BlackBox):
-            scores = self._reader.with_scores(row, None, None, None).scores_of(0)[1]
-            return scores.cited(len(row.names))[0]
+    def _read_row(self, row: Rows) -> tuple[NDArray[Any], Any, Bools]:
+        """The row's outcome, its prediction, and the features that score in favour of that."""
+        model = self.settings.model
+        if isinstance(model, BlackBox):
+            found = plain(model.predict(row)[0])
+            prediction = tuple(found.tolist()) if isinstance(found, np.ndarray) else found
+            return self._outcomes(row), prediction, self._favouring(model, row)
+        cases = self._reader.with_scores(row, None, None, None)
+        own = cases.predicted[:, None] if model.classes else self._outcomes(row)
+        prediction = plain(model.labels[own.item()]) if model.classes else own.item()
+        return own, prediction, cases.scores_of(0)[1].cited(len(row.names))[0]
+
+    def _favouring(self, box: BlackBox, row: Rows) -> Bools:
+        """The same features of a black box, scored against some of the search rows."""
         background = Background(self._parts[0].rows.take(slice(BLACK_BOX_BACKGROUND)))
         output = "label" if box.has_only_labels else "score"
         attribution = self._attributor.attribute(row, background, output=output)

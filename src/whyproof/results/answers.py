@@ -348,6 +348,14 @@ def outcome_text(prediction: Any) -> str:
     return exact(prediction)
 
 
+def rule_outcome(
+    prediction: Any, tolerance: float | None, word: Callable[[Any], str] = outcome_text
+) -> str:
+    """What follows THEN: a class, or with a `tolerance` the numbers around a prediction."""
+    text = word(prediction)
+    return text if tolerance is None else f"within {word(tolerance)} of {text}"
+
+
 def _abridged(names: tuple[str, ...], most: int = 100) -> str:
     return feature_set(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
 

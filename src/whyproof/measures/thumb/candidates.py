@@ -6,6 +6,7 @@ whose rows most often get the row's prediction. Sets of rows are bitsets.
 """
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Hashable
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -79,14 +80,14 @@ class NumberColumn:
         above = below if self._is_whole else np.unique(values.searchsorted(marks, "left")) - 1
         highs = [self._high_after(at) for at in below.tolist() if 0 <= at < len(values) - 1]
         lows = [self._low_after(at) for at in above.tolist() if 0 <= at < len(values) - 1]
-        self._highs, self._lows = np.array(highs), np.array(lows)
+        self._highs, self._lows, self._has_gaps = highs, lows, bool(self._gaps.any())
         self._bounds = [*(Bound(amounts[0], high, False) for high in highs)]
         self._bounds += [Bound(low, amounts[1], False) for low in lows]
         self._rows = self._meeting(self._bounds)
 
     def offer(self, own: Column, agrees: Bools) -> Offer:
         """The bounds that the only value of `own` meets."""
-        value = float(as_numbers(self._name, own)[0])
+        value = as_numbers(self._name, own).item()
         if math.isnan(value):
             tests = [
                 Bound(math.inf, -math.inf, True),
@@ -97,15 +98,19 @@ class NumberColumn:
         if not least <= self._typed(value) <= greatest:
             code = [Bound(self._typed(value), self._typed(value), False)]
             return Offer(code, self._meeting(code))
-        met = np.flatnonzero(np.append(value <= self._highs, value >= self._lows))
-        tight = [Bound(max(a, least), min(b, greatest), False) for a, b, _ in self._around(value)]
-        tight += [Bound(least, greatest, False)] * (self._amounts != ANY)
-        tests = [*(self._bounds[at] for at in met.tolist()), *tight]
-        rows = np.vstack([self._rows[met], self._meeting(tight)])
-        if self._gaps.any():
-            present = [Bound(least, greatest, False)]
-            tests += [*present, *(b._replace(missing=True) for b in tests)]
-            rows = np.vstack([rows, self._meeting(present), rows | self._gaps])
+        # The value meets the last of the upper bounds, and the first of the lower ones behind them.
+        above, below = bisect_left(self._highs, value), bisect_right(self._lows, value)
+        met = slice(above, len(self._highs) + below)
+        tests, rows = self._bounds[met], self._rows[met]
+        high = self._highs[above] if above < len(self._highs) else math.inf
+        tight = self._around(value, self._lows[below - 1] if below else -math.inf, high)
+        if self._amounts != ANY or self._has_gaps:
+            tight.append(Bound(least, greatest, False))
+        if tight:
+            tests, rows = tests + tight, np.concatenate([rows, self._meeting(tight)])
+        if self._has_gaps:
+            tests += [Bound(low, high, True) for low, high, _ in tests]
+            rows = np.concatenate([rows, rows | self._gaps])
         return Offer(tests, rows)
 
     def condition(self, tests: list[Bound], own: Column) -> Condition:
@@ -116,20 +121,18 @@ class NumberColumn:
         missing = all(each.missing for each in tests)
         return Interval(*self._exact(low, high), missing, low, high, is_whole)
 
-    def _around(self, value: float) -> list[Bound]:
+    def _around(self, value: float, low: float, high: float) -> list[Bound]:
         """A bound on each side of a value, closer to it than those that all rows share."""
         if not len(self._values) or not math.isfinite(value):
             return []
-        high = self._highs[self._highs >= value].min(initial=math.inf)
-        low = self._lows[self._lows <= value].max(initial=-math.inf)
-        high, low = min(high, self._values[-1]), max(low, self._values[0])
-        bounds = []
+        high, low = min(high, self._values.item(-1)), max(low, self._values.item(0))
+        (least, greatest), bounds = self._amounts, []
         if high > value:
-            bounds.append(Bound(-math.inf, _roundest(value, high), False))
-        if low < value and self._is_whole and value.is_integer():  # printed as "> low - 1"
-            bounds.append(Bound(1 - _roundest(1 - value, 1 - low), math.inf, False))
-        elif low < value:
-            bounds.append(Bound(-_roundest(-value, -low), math.inf, False))
+            bounds.append(Bound(least, min(_roundest(value, high), greatest), False))
+        if low < value:
+            step = int(self._is_whole and value.is_integer())  # printed as "> low - 1"
+            own = -(_roundest(step - value, step - low) - step)
+            bounds.append(Bound(max(own, least), greatest, False))
         return bounds
 
     def _high_after(self, at: int) -> float:
