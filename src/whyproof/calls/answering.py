@@ -36,6 +36,7 @@ from whyproof.results.answers import (
     Relevance,
     Rule,
     outcome_text,
+    rule_outcome,
 )
 from whyproof.runtime.deadline import Deadline
 from whyproof.settings import Settings
@@ -186,9 +187,8 @@ class Subject:
             for at in needing_provisos(query, box, tested)
             if tested[at].is_numeric or not fixed[at]  # a condition on labels has its own wording
         ]
-        outcome = outcome_text(self._settings.class_name(self.prediction))
-        if model.classes is None:
-            outcome = f"within {outcome_text(self.scope.tolerance)} of {outcome}"
+        tolerance = self.scope.tolerance if model.classes is None else None
+        outcome = rule_outcome(self._settings.class_name(self.prediction), tolerance)
         conditions = {names[at]: condition(each, box.cells(at)) for at, each in values.items()}
         conditions |= {name: only(value) for name, value in held_offset(self._model).items()}
         return Rule(conditions, outcome, self._settings.model.layout, widest, provisos)

@@ -18,7 +18,7 @@ from whyproof.model.features import NumericFeature
 from whyproof.model.model import Model
 from whyproof.present.rules import exact, feature_set
 from whyproof.reasons.rules.conditions import Condition, Interval
-from whyproof.results.answers import Rule
+from whyproof.results.answers import Rule, rule_outcome
 from whyproof.settings import Settings
 
 
@@ -91,7 +91,7 @@ def goal_against(settings: Settings, model: Model, prediction: Any) -> tuple[Goa
         return rule.class_goal(position, inside=False), name
     if not isinstance(prediction, Real) or not math.isfinite(value := float(prediction)):
         raise WhyproofError(f"prediction is {prediction!r}; for a regressor, give a number.")
-    words = f"within {exact(tolerance)} of {exact(value)}"
+    words = rule_outcome(value, tolerance, exact)  # as the user typed them
     if is_general(rule):
         return rule.tolerance_goal(value, tolerance), words
 
