@@ -24,9 +24,9 @@ from whyproof.model.domain import Choices
 from whyproof.model.features import MISSING, NumericFeature
 from whyproof.model.graphs import LEAF
 from whyproof.model.model import Model
+from whyproof.model.restating import restate
 from whyproof.prover.box import Box
 from whyproof.prover.prover import Prover
-from whyproof.readers.pipelines.restating import restate
 from whyproof.runtime.deadline import Deadline
 
 #: Points that are evaluated between two looks at the clock.

@@ -19,6 +19,7 @@ from whyproof.model.features import Feature
 from whyproof.model.floats import roundoff
 from whyproof.model.graphs import LEAF, NO_SET, Graphs
 from whyproof.model.model import Model
+from whyproof.model.restating import restate
 from whyproof.model.rows import Layout
 from whyproof.readers.builder import MOST_NODES
 from whyproof.readers.combined.estimators import read_outputs
@@ -35,7 +36,6 @@ from whyproof.readers.combined.shared_columns import SharedLayout, shared_featur
 from whyproof.readers.node_arrays import Damaged
 from whyproof.readers.pipelines.folded_model import FoldedModel
 from whyproof.readers.pipelines.input_layout import input_layout
-from whyproof.readers.pipelines.restating import restate
 from whyproof.readers.sklearn.wrappers import Unwrapped, unwrap
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from whyproof.errors import UnsupportedModel, WhyproofError
 from whyproof.model.model import Model
+from whyproof.model.restating import restate
 from whyproof.model.rows import Column, Layout, numpy_type
 from whyproof.readers.library import without_warnings
 from whyproof.readers.linear.folding import WeightedInput, fold_terms
@@ -31,7 +32,6 @@ from whyproof.readers.pipelines.input_layout import input_layout
 from whyproof.readers.pipelines.label_stages import Impute
 from whyproof.readers.pipelines.number_stages import Validate, Weight
 from whyproof.readers.pipelines.raw_cells import RawColumn, cut_columns
-from whyproof.readers.pipelines.restating import restate
 from whyproof.readers.pipelines.stages import Mode
 from whyproof.readers.pipelines.transformers import trace
 from whyproof.readers.registry import library_of, read_final

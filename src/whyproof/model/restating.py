@@ -1,4 +1,4 @@
-"""The final estimator's tests, restated on the cells of the original columns.
+"""A model's tests, restated on other cells, such as those of a Pipeline's original columns.
 
 Each tested column comes with a map from the raw cells to its own. Where that map never falls, a
 cut stays a cut, which is found by counting. Any other test is evaluated on every raw cell, and
