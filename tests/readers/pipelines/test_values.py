@@ -24,7 +24,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import whyproof as wp
 from pipeline_zoo import NUMBERS, assert_same, by_type, conforming, edge_rows, final, fitted, loans
-from whyproof.readers.pipelines import restating
+from whyproof.model import restating
 
 TYPES = [
     {"income": "float32", "debt": "float32", "age": "float32"},

@@ -12,7 +12,7 @@ a test on that column, and the trees keep their shape.
    with jumps adds its own cuts.
 3. `raw_cells` sends one value of each interval, or each label, forward through the stages. That
    gives the estimator's cells for each raw cell, or shows that some step refuses it.
-4. `restating` rewrites each test of the estimator as the raw cells that go left.
+4. `model.restating` rewrites each test of the estimator as the raw cells that go left.
 
 **Example.** An imputer fills in 30, a scaler computes (age - 40) / 10, and a tree tests z <= 0.5.
 The cut 0.5 goes back to about 5 and then to about 45: to the last float whose *rounded* result
