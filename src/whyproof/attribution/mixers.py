@@ -8,31 +8,78 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from whyproof.model.arrays import Bools, Cells, Floats, Ints, Longs
+from whyproof.model.arrays import Bools, Cells, Floats, Ints, Longs, Words
 from whyproof.model.domain import Domain
 from whyproof.model.floats import as_fraction
+from whyproof.model.graphs import pack_cells
 from whyproof.model.rows import Column, Rows
+from whyproof.runtime.jit import subroutine
 from whyproof.runtime.threads import core_count
 
 #: The most entries, features times mixes, of one `Mixes`.
 MOST_ENTRIES = 2**24
+_ONE, _LAST_BIT = np.uint64(1), np.uint64(63)
 
 
 class Mixes(NamedTuple):
     """Mixes of one row. Those from `first[s]` to `first[s+1] - 1` use `stand_ins[s]`.
 
-    `known` has shape (players, mixes), and `player_of` gives each feature's line in it.
+    `unknown` has a bitset of mixes for each player, from `no_mixes`, and `player_of` gives each
+    feature's line in it.
     """
 
     stand_ins: Cells
     first: Longs
-    known: NDArray[Any]
+    unknown: Words
     player_of: Ints
+
+    @classmethod
+    def one_each(cls, stand_ins: Cells, known: Bools) -> "Mixes":
+        """One mix with each stand-in, where `known` has shape (features, stand-ins)."""
+        unknown, features = no_mixes(*known.shape), np.arange(len(known), dtype=np.int32)
+        unknown[:, :-1] = pack_cells(~known)
+        return cls(stand_ins, np.arange(len(stand_ins) + 1), unknown, features)
+
+    @property
+    def size(self) -> int:
+        """The number of mixes."""
+        return int(self.first[-1])
+
+    @property
+    def known(self) -> NDArray[np.uint8]:
+        """Ones and zeros, in shape (players, mixes)."""
+        bits = ~self.unknown.view(np.uint8)
+        return np.unpackbits(bits, axis=1, count=self.size, bitorder="little")
 
     def head(self, count: int) -> "Mixes":
         """The first mixes."""
-        known = np.ascontiguousarray(self.known[:, :count])
-        return self._replace(first=np.minimum(self.first, count), known=known)
+        return self._replace(first=np.minimum(self.first, count))
+
+
+def no_mixes(players: int, mixes: int) -> Words:
+    """An empty bitset for each player. A spare word lets `word_at` and `set_at` pass the end."""
+    return np.zeros((players, (mixes + 63) // 64 + 1), dtype=np.uint64)
+
+
+@subroutine
+def word_at(bitset: Words, start: int) -> Any:
+    """The 64 bits from this one on."""
+    at, shift = start >> 6, np.uint64(start & 63)
+    return bitset[at] >> shift | bitset[at + 1] << _ONE << (_LAST_BIT - shift)
+
+
+@subroutine
+def set_at(bitset: Words, start: int, word: Any) -> None:
+    """Set the bits of a word, from this one on."""
+    at, shift = start >> 6, np.uint64(start & 63)
+    bitset[at] |= word << shift
+    bitset[at + 1] |= word >> _ONE >> (_LAST_BIT - shift)
+
+
+@subroutine
+def first_bits(count: int) -> Any:
+    """A word with at least one of its lowest bits set, and with all of them from 64 on."""
+    return ~np.uint64(0) >> np.uint64(64 - min(count, 64))
 
 
 class EncodedRow(NamedTuple):
@@ -73,10 +120,9 @@ class Mixer(ABC):
 
     def whole(self, row: EncodedRow, cells: Cells) -> Floats:
         """The outputs, (lines, k), of lines in which each cell is the row's or a stand-in's."""
-        known, features = np.ascontiguousarray((cells == row.cells).T), np.arange(cells.shape[1])
-        stand_ins = np.where(known.T, 0, cells)  # the row's cell may be one that no stand-in has
-        mixes = Mixes(stand_ins, np.arange(len(cells) + 1), known, features.astype(np.int32))
-        return self.mix(row, mixes)
+        known = cells == row.cells
+        stand_ins = np.where(known, 0, cells)  # the row's cell may be one that no stand-in has
+        return self.mix(row, Mixes.one_each(stand_ins, known.T))
 
     def threads(self, n_jobs: int | None) -> int:
         """How many threads call it."""

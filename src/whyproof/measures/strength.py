@@ -113,8 +113,7 @@ def agreeing_on_black_box(
     # The last mix takes every value from the row, so that one call also gives its prediction.
     stand_ins = mixer.encode(comparison)[[*range(len(comparison)), 0]]
     known = np.column_stack([np.tile(fixed[:, None], len(comparison)), np.ones_like(fixed)])
-    features = np.arange(len(fixed), dtype=np.int32)
-    mixes = Mixes(stand_ins, np.arange(len(stand_ins) + 1), known, features)
+    mixes = Mixes.one_each(stand_ins, known)
     outcomes = mixer.mix(mixer.encoded_row(row, mixer.encode(row), 0), mixes)
     return int(is_same(outcomes[:-1], outcomes[-1], tolerance).all(axis=1).sum())
 

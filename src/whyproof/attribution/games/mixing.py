@@ -5,13 +5,14 @@ Where it is affordable, every coalition that the ordering reaches is evaluated w
 never depends on the rows or on the number of threads.
 """
 
-from collections.abc import Callable
-from functools import cached_property, partial
+from collections.abc import Callable, Hashable
+from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from whyproof.attribution.games.game_tables import all_coalitions
 from whyproof.attribution.games.row_games import (
     FEW_COALITIONS,
     MOST_COALITIONS,
@@ -19,18 +20,19 @@ from whyproof.attribution.games.row_games import (
     RowGames,
     run_in_parts,
 )
-from whyproof.attribution.mixers import EncodedRow, Mixer, Mixes
+from whyproof.attribution.mixers import EncodedRow, Mixer, Mixes, first_bits, no_mixes, set_at
 from whyproof.attribution.orderings.lattice import Lattice
-from whyproof.attribution.orderings.plans import OrderPlan
+from whyproof.attribution.orderings.plans import OrderPlan, TierPlan
 from whyproof.attribution.orderings.quadrature import filled
 from whyproof.attribution.problem import AttributionArrays
 from whyproof.attribution.sampling.permutations import SampledWalks, walk_count
 from whyproof.attribution.stand_ins import Marginals, WeightedRows
 from whyproof.attribution.time_trial import TimeTrial
 from whyproof.errors import WhyproofError
-from whyproof.model.arrays import Bools, Ints, Longs
+from whyproof.model.arrays import Bools, Floats, Ints, Longs, Words
+from whyproof.model.graphs import pack_cells
 from whyproof.model.rows import Rows
-from whyproof.runtime.jit import kernel
+from whyproof.runtime.jit import entry_point, kernel
 from whyproof.runtime.threads import run_tasks
 
 Part = TypeVar("Part")
@@ -38,6 +40,8 @@ Part = TypeVar("Part")
 #: Every coalition is evaluated if one row then takes at most this many mixes: by default, with
 #: `samples`, and with `exact`.
 AFFORDABLE, CHEAP, MOST_EXACT = 2**21, 2**17, 2**23
+#: The most walks times features that are kept for the next call.
+KEPT_STEPS = 2**22
 
 
 class AllMixes:
@@ -53,7 +57,9 @@ class AllMixes:
         self._mixer, self._player_of, self._exact = mixer, player_of, exact
         self._cells, self._shares = stand_ins.cells, stand_ins.shares(exact)
         self._known = np.ascontiguousarray(known.T)
-        size = max(1, mixer.part_size(4) // len(known))
+        self._coalitions = pack_cells(self._known)
+        self._subsets = _subsets(min(known.shape[1], len(known).bit_length() - 1))
+        size = max(1, mixer.part_size(8) // len(known))
         self.parts = [slice(start, start + size) for start in range(0, stand_ins.count, size)]
 
     def table(self, row: EncodedRow, part: slice) -> NDArray[Any]:
@@ -68,14 +74,29 @@ class AllMixes:
         add_shares(differs, self._known, mixes.first, outputs, self._shares[part], table)
         return table.T
 
+    def shapley_values(self, row: EncodedRow, part: slice) -> Floats:
+        """The part's share of those, (players, k), where the coalitions are `all_coalitions`."""
+        mixes, differs = self.prepare(row, part)
+        outputs = self._mixer.mix(row, mixes)
+        values = np.zeros((len(self._known), outputs.shape[1]))
+        _add_shapley_values(differs, mixes.first, outputs, self._shares[part], values)
+        return values
+
     def prepare(self, row: EncodedRow, part: slice) -> tuple[Mixes, Bools]:
         """What a part evaluates, and where each of its stand-ins differs from the row."""
         differs = self._mixer.differing(row, self._cells[part], self._player_of, len(self._known))
-        counts = np.minimum(1 << differs.sum(axis=1).clip(max=40), self._known.shape[1])
+        coalitions = self._known.shape[1]
+        counts = np.minimum(1 << differs.sum(axis=1).clip(max=40), coalitions)
         first = np.append(0, counts.cumsum())
-        known = np.zeros((len(self._known), first[-1]), dtype=np.bool_)
-        _write_subsets(differs, self._known, first, known)
-        return Mixes(self._cells[part], first, known, self._player_of), differs
+        unknown = no_mixes(len(self._known), first[-1])
+        _write_subsets(differs, self._coalitions, coalitions, self._subsets, first, unknown)
+        return Mixes(self._cells[part], first, unknown, self._player_of), differs
+
+
+@cache
+def _subsets(players: int) -> Words:
+    """Per player: the bitset of the subsets that hold it, in the order of a table."""
+    return pack_cells(np.ascontiguousarray(all_coalitions(players).T))
 
 
 class MixingGames(RowGames):
@@ -86,8 +107,9 @@ class MixingGames(RowGames):
         self._mixer, self._stand_ins = mixer, stand_ins.restricted(mixer.used)
         self._player_of, self._exact = setup.players.unit_of, setup.exact
         self._threads = mixer.threads(setup.output.settings.n_jobs)
+        self._kept_walks: dict[Hashable, SampledWalks] = {}
 
-    @property
+    @cached_property
     def base(self) -> NDArray[Any]:
         """The mean output of the stand-ins, which must be few enough to list."""
         listed = self._stand_ins.listed
@@ -110,10 +132,9 @@ class MixingGames(RowGames):
         player_of = kept.searchsorted(self._player_of).clip(max=len(kept) - 1).astype(np.int32)
         lattice = self._affordable_lattice(plan, samples)
         if lattice is None:
-            walks = SampledWalks(self._mixer, self._stand_ins, plan, player_of, samples, seed)
-            result = self._sample(rows, walks, len(kept))
+            result = self._sample(rows, self._walks(plan, player_of, samples, seed), len(kept))
         else:
-            result = self._compute(rows, lattice, player_of)
+            result = self._compute(rows, plan, lattice, player_of)
 
         def widened(part: NDArray[Any]) -> NDArray[Any]:
             if len(kept) == everyone:
@@ -159,16 +180,32 @@ class MixingGames(RowGames):
             )
         return lattice
 
-    def _compute(self, rows: Rows, lattice: Lattice, player_of: Ints) -> AttributionArrays:
-        work = AllMixes(self._mixer, self._stand_ins.listed, lattice.known, player_of, self._exact)
+    def _compute(
+        self, rows: Rows, plan: OrderPlan, lattice: Lattice, player_of: Ints
+    ) -> AttributionArrays:
+        is_shapley = plan == TierPlan((0,) * plan.player_count) and not self._exact
+        known = all_coalitions(plan.player_count) if is_shapley else lattice.known
+        work = AllMixes(self._mixer, self._stand_ins.listed, known, player_of, self._exact)
         base = self.base
         values = filled((len(rows), lattice.known.shape[1], len(base)), 0, self._exact)
 
         def share(row: EncodedRow, part: slice) -> Any:
+            if is_shapley:
+                return work.shapley_values(row, part)
             return lattice.values(work.table(row, part))
 
         self._run(rows, work, share, lambda _, parts: sum(parts), values)
         return AttributionArrays(values, base)
+
+    def _walks(
+        self, plan: OrderPlan, player_of: Ints, samples: int | None, seed: int
+    ) -> SampledWalks:
+        """The last ones are kept unless they are large, as drawing can cost as much as a row."""
+        key = plan, player_of.tobytes(), samples, seed
+        if (walks := self._kept_walks.get(key)) is None:
+            walks = SampledWalks(self._mixer, self._stand_ins, plan, player_of, samples, seed)
+            self._kept_walks = {key: walks} if walks.count * len(player_of) <= KEPT_STEPS else {}
+        return walks
 
     def _sample(self, rows: Rows, walks: SampledWalks, players: int) -> AttributionArrays:
         estimates = np.zeros((len(rows), 2, players, len(walks.base)))
@@ -191,7 +228,7 @@ class MixingGames(RowGames):
 
     def _refuse_hours(self, work: AllMixes | SampledWalks, row: EncodedRow, rows: int) -> None:
         mixes = work.prepare(row, work.parts[(len(work.parts) - 1) // 2])[0]
-        count = mixes.known.shape[1]
+        count = mixes.size
         trial = TimeTrial(
             "explain fewer rows at a time, or give a Background of fewer rows (a hundred often "
             "do), groups, or fewer samples."
@@ -200,21 +237,59 @@ class MixingGames(RowGames):
         trial.probe(lambda some: self._mixer.mix(row, mixes.head(some)), count, total)
 
 
-@kernel
-def _write_subsets(differs: Bools, coalitions: Bools, first: Longs, known: Bools) -> None:
-    """Per stand-in: the coalitions themselves, or else all subsets of its differing players."""
+@entry_point
+def _write_subsets(
+    differs: Bools, coalitions: Words, count: int, subsets: Words, first: Longs, unknown: Words
+) -> None:
+    """Per stand-in: the `count` coalitions themselves, or all subsets of its differing players."""
     for source in range(len(differs)):
-        bit = 0
+        bit, size = 0, first[source + 1] - first[source]
         for player in range(differs.shape[1]):
             if differs[source, player]:
-                line = known[player, first[source] : first[source + 1]]
-                if len(line) == coalitions.shape[1]:
-                    for at in range(len(line)):
-                        line[at] = coalitions[player, at]
-                else:
-                    for at in range(len(line)):
-                        line[at] = (at >> bit) & 1
+                known = coalitions[player] if size == count else subsets[bit]
+                for word in range((size + 63) >> 6):
+                    lacking = ~known[word] & first_bits(size - 64 * word)
+                    set_at(unknown[player], first[source] + 64 * word, lacking)
                 bit += 1
+
+
+@kernel(fastmath={"reassoc"})
+def _add_shapley_values(
+    differs: Bools, first: Longs, outputs: Floats, shares: Floats, values: Floats
+) -> None:
+    """Add each stand-in's share of the Shapley values of the game on its differing players.
+
+    The halves of that game's table differ in its last player. Interleaving them makes the player
+    before it the last, so every sum runs over contiguous numbers, and with the same weights.
+    """
+    tables = np.empty((2, 1 << differs.shape[1]))
+    sizes, weights = np.zeros(tables.shape[1], dtype=np.uint8), np.empty(tables.shape[1])
+    by_size = np.empty(differs.shape[1] + 1)
+    for subset in range(1, len(sizes)):
+        sizes[subset] = sizes[subset >> 1] + (subset & 1)
+    for source in range(len(differs)):
+        half = (first[source + 1] - first[source]) >> 1
+        if half == 0:
+            continue
+        others = sizes[half - 1]
+        by_size[0] = shares[source] / (others + 1)
+        for size in range(others):
+            by_size[size + 1] = by_size[size] * (size + 1) / (others - size)
+        for subset in range(half):
+            weights[subset] = by_size[sizes[subset]]
+        for output in range(outputs.shape[1]):
+            table, turned = tables[0], tables[1]
+            for subset in range(2 * half):
+                table[subset] = outputs[first[source] + subset, output]
+            for player in range(differs.shape[1] - 1, -1, -1):
+                if differs[source, player]:
+                    value = 0.0
+                    for subset in range(half):
+                        without, joined = table[subset], table[half + subset]
+                        value += weights[subset] * (joined - without)
+                        turned[2 * subset], turned[2 * subset + 1] = without, joined
+                    values[player, output] += value
+                    table, turned = turned, table
 
 
 @kernel

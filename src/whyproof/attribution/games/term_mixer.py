@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from whyproof.attribution.mixers import EncodedRow, Mixer, Mixes
 from whyproof.model.arrays import Cells, Floats, Longs
@@ -79,21 +80,26 @@ class TermMixer(Mixer):
 
     def mix(self, row: EncodedRow, mixes: Mixes) -> Floats:
         """The outputs of the mixes."""
-        sums = np.repeat(self.model.decision.start[:, None], mixes.known.shape[1], axis=1)
+        sums = np.repeat(self.model.decision.start[:, None], mixes.size, axis=1)
         used, own = np.flatnonzero(self.used), np.array(row.values)
-        mixes = mixes._replace(known=mixes.known.view(np.uint8))
-        _add_terms(self._table, self._first_cells, used, own, mixes, sums)
+        _add_terms(self._table, self._first_cells, used, own, mixes, mixes.known, sums)
         return self._of_sums(np.ascontiguousarray(sums.T))
 
 
 @entry_point
 def _add_terms(
-    table: Floats, first_cells: Longs, used: Longs, own: Floats, mixes: Mixes, sums: Floats
+    table: Floats,
+    first_cells: Longs,
+    used: Longs,
+    own: Floats,
+    mixes: Mixes,
+    is_known: NDArray[np.uint8],
+    sums: Floats,
 ) -> None:
     for source in range(len(mixes.stand_ins)):
         start, stop = mixes.first[source], mixes.first[source + 1]
         for feature in used:
-            known = mixes.known[mixes.player_of[feature], start:stop]
+            known = is_known[mixes.player_of[feature], start:stop]
             for output in range(len(sums)):
                 other = table[first_cells[feature] + mixes.stand_ins[source, feature], output]
                 term, total = own[feature, output], sums[output, start:stop]

@@ -10,18 +10,17 @@ come in twins: two independent pairs of the same weight and distribution, whose 
 is an unbiased estimate of their variance. The draws depend on the seed alone, never on the rows.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from whyproof.attribution.mixers import EncodedRow, Mixer, Mixes
+from whyproof.attribution.mixers import EncodedRow, Mixer, Mixes, first_bits, no_mixes, set_at
 from whyproof.attribution.orderings.plans import OrderPlan
 from whyproof.attribution.sampling.standard_errors import ROUNDING, OrderCounts, standard_errors
 from whyproof.attribution.stand_ins import Marginals, WeightedRows
 from whyproof.errors import WhyproofError
-from whyproof.model.arrays import Bools, Floats, Ints, Longs
-from whyproof.runtime.jit import kernel
+from whyproof.model.arrays import Bools, Floats, Ints, Longs, Words
+from whyproof.runtime.jit import entry_point, kernel
 
 #: Walks for each row by default, and the fewest that give a trustworthy standard error.
 USUAL_WALKS = 4096
@@ -41,6 +40,15 @@ class Tally(NamedTuple):
     varied: Floats  # the twins whose two pairs gave different values
     jump: Floats  # the largest change that was met
     contested: Floats  # positive if it differs from a stand-in from which another one differs too
+
+
+class Walks(NamedTuple):
+    """Walks to one row. Four that follow each other are a twin."""
+
+    steps: Ints  # the players whose values change, walk after walk
+    lengths: Longs  # per walk, like the rest
+    starts: Floats  # the outputs of its stand-in
+    weights: Floats
 
 
 def walk_count(stand_ins: WeightedRows | Marginals, samples: int | None) -> int:
@@ -96,12 +104,11 @@ class SampledWalks:
 
     def tally(self, row: EncodedRow, part: slice) -> Tally:
         """The part's share of a row's values and of their variances."""
-        mixes, differs, source, sources = self.prepare(row, part)
+        mixes, differs, walks = self.prepare(row, part)
         outputs = self._mixer.mix(row, mixes)
         tally = Tally(*np.zeros((5, differs.shape[1], outputs.shape[1])))
         tally.contested[differs[differs.sum(axis=1) > 1].any(axis=0)] = 1
-        starts, weights = self._starts[sources], self._weights[sources]
-        add_walks(differs, source, self._orders[part], starts, outputs, weights, tally)
+        add_walks(walks, outputs, tally)
         return tally
 
     def estimate(
@@ -123,65 +130,63 @@ class SampledWalks:
         errors = standard_errors(total.variance, total.varied, may_vary, self._is_rare, *room)
         return total.value, errors
 
-    def prepare(self, row: EncodedRow, part: slice) -> tuple[Mixes, Bools, Longs, slice]:
+    def prepare(self, row: EncodedRow, part: slice) -> tuple[Mixes, Bools, Walks]:
         """A mix for each step of each walk but the last, and then one for the row itself."""
-        source, players = self._source[part], self._orders.shape[1]
-        sources = slice(source[0], source[-1] + 1)
-        source, cells = source - source[0], self._cells[sources]
-        differs = self._mixer.differing(row, cells, self._player_of, players)
-        first = np.append(0, (np.bincount(source) * (differs.sum(axis=1) - 1).clip(0)).cumsum())
+        source, orders = self._source[part], self._orders[part]
+        cells, own_source = self._cells[source[0] : source[-1] + 1], source - source[0]
+        differs = self._mixer.differing(row, cells, self._player_of, orders.shape[1])
+        lengths = differs.sum(axis=1)
+        first = np.append(0, (np.bincount(own_source) * (lengths - 1).clip(0)).cumsum())
         first[-1] += 1
-        known = np.ones((players, first[-1]), dtype=np.bool_)
-        _write_prefixes(differs, source, self._orders[part], known)
-        return Mixes(cells, first, known, self._player_of), differs, source, sources
+        unknown, steps = no_mixes(orders.shape[1], first[-1]), np.empty(orders.size, dtype=np.int32)
+        _write_prefixes(differs, own_source, orders, steps, unknown)
+        walks = Walks(steps, lengths[own_source], self._starts[source], self._weights[source] / 2)
+        return Mixes(cells, first, unknown, self._player_of), differs, walks
 
 
-@kernel
-def _write_prefixes(differs: Bools, source: Longs, orders: Ints, known: Bools) -> None:
-    """Clear each differing player in the mixes that come before its step."""
-    start = 0
-    for walk in range(len(orders)):
-        step = 0
-        for player in orders[walk]:
-            if differs[source[walk], player]:
-                for earlier in range(step):
-                    known[player, start + earlier] = False
-                step += 1
-        start += max(step - 1, 0)
-
-
-@kernel
-def add_walks(
-    differs: Bools,
-    source: Longs,
-    orders: Ints,
-    starts: NDArray[Any],
-    outputs: NDArray[Any],
-    weights: Floats,
-    tally: Tally,
+@entry_point
+def _write_prefixes(
+    differs: Bools, source: Longs, orders: Ints, steps: Ints, unknown: Words
 ) -> None:
-    """Four walks in a row are a twin. The last line of `outputs` is the row's own."""
-    gap = np.zeros(orders.shape[1])
+    """List the differing players, and make each unknown in the mixes that come before its step."""
+    start = count = 0
+    for walk in range(len(orders)):
+        first = count
+        for player in orders[walk]:
+            steps[count] = player
+            count += differs[source[walk], player]
+        for step in range(1, count - first):
+            bitset = unknown[steps[first + step]]
+            for word in range((step + 63) >> 6):
+                set_at(bitset, start + 64 * word, first_bits(step - 64 * word))
+        start += max(count - first - 1, 0)
+
+
+@kernel
+def add_walks(walks: Walks, outputs: Floats, tally: Tally) -> None:
+    """`outputs` has a line for each step but a walk's last, and then one for the row itself."""
+    players = len(tally.value)
+    changes, jumps = np.zeros((2, players)), np.zeros(players)
     for output in range(outputs.shape[1]):
-        mix, largest = 0, 0.0
-        for walk in range(len(orders)):
-            differ, level = differs[source[walk]], starts[source[walk], output]
-            weight, steps_left = weights[source[walk]] / 2, 0
-            for player in range(len(differ)):
-                steps_left += differ[player]
-            for player in orders[walk]:
-                if differ[player]:
-                    steps_left -= 1
-                    reached = outputs[mix if steps_left else len(outputs) - 1, output]
-                    change, level = reached - level, reached
-                    mix += steps_left > 0
-                    tally.value[player, output] += weight * change
-                    largest = max(largest, abs(level), abs(change))
-                    tally.jump[player, output] = max(tally.jump[player, output], abs(change))
-                    gap[player] += weight * change if walk & 2 else -weight * change
+        mix, first, largest = 0, 0, 0.0
+        for walk in range(len(walks.lengths)):
+            level, length, pair = walks.starts[walk, output], walks.lengths[walk], walk >> 1 & 1
+            for step in range(length):
+                player = walks.steps[first + step]
+                reached = outputs[mix + step if step < length - 1 else len(outputs) - 1, output]
+                change, level = reached - level, reached
+                changes[pair, player] += change
+                jumps[player] = max(jumps[player], abs(change))
+                largest = max(largest, max(abs(level), abs(change)))
+            mix, first = mix + max(length - 1, 0), first + length
             if walk & 3 == 3:
-                for player in range(len(gap)):
-                    tally.variance[player, output] += gap[player] ** 2
-                    tally.varied[player, output] += abs(gap[player]) > ROUNDING * weight * largest
-                    gap[player] = 0
+                weight = walks.weights[walk]
+                for player in range(players):
+                    one, other = weight * changes[0, player], weight * changes[1, player]
+                    tally.value[player, output] += one + other
+                    tally.variance[player, output] += (one - other) ** 2
+                    tally.varied[player, output] += abs(one - other) > ROUNDING * weight * largest
+                    changes[0, player] = changes[1, player] = 0.0
                 largest = 0.0
+        for player in range(players):
+            tally.jump[player, output], jumps[player] = jumps[player], 0.0

@@ -82,6 +82,7 @@ _define_operator(operator.add, "add")
 _define_operator(operator.sub, "sub")
 _define_operator(operator.mul, "mul")
 _define_operator(operator.truediv, "div")
+_define_operator(operator.and_, "and_")
 
 
 def _define_makers(lanes: int) -> tuple[Any, Any]:

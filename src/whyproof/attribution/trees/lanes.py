@@ -2,8 +2,8 @@
 
 The compiler vectorises a plain loop only if it can rule out overlapping arrays, keeps nothing in
 registers between loops, and cannot use the bits of an integer as a mask. So the kernels state
-their vectors themselves. `+`, `-`, `*` and, for floats, `/` take two vectors, or a vector and a
-scalar. A mask is an int64. Narrow vectors have 4 lanes and this arithmetic, but no masks.
+their vectors themselves. `+`, `-`, `*`, `/` for floats and `&` for integers take two vectors, or a
+vector and a scalar. A mask is an int64. Narrow vectors have 4 lanes and arithmetic, but no masks.
 
 Each operation is defined here in NumPy, and that is what runs when kernels are not compiled.
 Otherwise its twin in `intrinsics` takes its place, and only kernels can call it.

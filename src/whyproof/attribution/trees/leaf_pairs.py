@@ -34,7 +34,7 @@ from whyproof.attribution.trees.lanes import (
     store,
     where,
 )
-from whyproof.attribution.trees.patterns import Indices, add_by_group
+from whyproof.attribution.trees.patterns import Indices, add_by_group, find_or_add
 from whyproof.attribution.trees.pieces import (
     PIECE_BITS,
     BackgroundSummary,
@@ -255,10 +255,7 @@ def _list_slots(words: Longs, members: Ints) -> int:
 def _place_players(slots: Ints, players: int, piece: PiecePairs) -> int:
     """Find a leaf's players among those of its piece, and count these so far."""
     for slot, player in enumerate(slots):
-        piece.players[players], place = player, 0
-        while piece.players[place] != player:
-            place += 1
-        piece.place_of[slot] = place
+        piece.place_of[slot] = place = find_or_add(player, piece.players, players)
         players += place == players
     return players
 

@@ -33,7 +33,7 @@ from whyproof.attribution.trees.lanes import (
     store,
     where,
 )
-from whyproof.attribution.trees.patterns import Indices, add_by_group
+from whyproof.attribution.trees.patterns import Indices, add_by_group, find_or_add
 from whyproof.attribution.trees.pieces import (
     PIECE_BITS,
     BackgroundSummary,
@@ -260,10 +260,7 @@ def _add_to_piece(
 ) -> int:
     """Add a leaf's results to those of its piece, and count the piece's players so far."""
     for slot, player in enumerate(slots):
-        totals.players[players] = player
-        at = 0
-        while totals.players[at] != player:
-            at += 1
+        at = find_or_add(player, totals.players, players)
         players += at == players
         for offset in range(len(value)):
             if value[offset] == 0:

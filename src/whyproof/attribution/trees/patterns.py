@@ -15,12 +15,13 @@ from whyproof.attribution.trees.lanes import (
     aligned,
     bit_at,
     block_count,
+    inlined,
     load,
     spread,
     store,
     where,
 )
-from whyproof.model.arrays import Floats, Longs
+from whyproof.model.arrays import Floats, Ints, Longs
 from whyproof.runtime.jit import int64, subroutine
 
 #: The numbers of rows or of groups.
@@ -103,6 +104,15 @@ def merge_equal_patterns(bits: int, rows: int, grouping: Grouping) -> int:
             groups += 1
         grouping.group_of[row] = group
     return groups
+
+
+@inlined
+def find_or_add(item: int, items: Ints, count: int) -> int:
+    """The item's place among the first `count` items. A new one is put after them, at `count`."""
+    items[count], place = item, 0
+    while items[place] != item:
+        place += 1
+    return place
 
 
 @subroutine

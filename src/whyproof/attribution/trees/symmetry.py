@@ -16,7 +16,12 @@ from whyproof.attribution.orderings.lattice import distinct_lines
 from whyproof.attribution.orderings.quadrature import Quadrature
 from whyproof.attribution.trees.branch_shares import NEGLIGIBLE
 from whyproof.attribution.trees.lanes import block_count
-from whyproof.attribution.trees.patterns import Grouping, merge_equal_patterns, new_grouping
+from whyproof.attribution.trees.patterns import (
+    Grouping,
+    find_or_add,
+    merge_equal_patterns,
+    new_grouping,
+)
 from whyproof.attribution.trees.pieces import BackgroundSummary
 from whyproof.model.arrays import Floats, Ints, Longs
 from whyproof.runtime.jit import lowest_bit, subroutine
@@ -113,11 +118,7 @@ def list_kinds(places: Ints, kinds: PlayerKinds, players: Ints, leaf: LeafBuffer
     """List and count the distinct kinds of a path's players, given their `places` in the batch."""
     count = 0
     for slot, player in enumerate(players):
-        leaf.kinds[count] = kinds.kind_of[places[player]]
-        place = 0
-        while leaf.kinds[place] != leaf.kinds[count]:
-            place += 1
-        leaf.place_of[slot] = place
+        leaf.place_of[slot] = place = find_or_add(kinds.kind_of[places[player]], leaf.kinds, count)
         count += place == count
     return count
 

@@ -163,7 +163,11 @@ class DecisionRule:
                 power if self.link == Link.EXP else np.where(values < 0, power, 1) / (power + 1)
             )
         elif self.link != Link.IDENTITY:
-            link_rows(values, int(self.link), float(self.slope), self.single)
+            # Only a softmax ties a row's values together, and one long row is faster than many.
+            lines = values if self.link == Link.SOFTMAX else values.reshape(1, -1)
+            if values.size:
+                link_rows(lines, int(self.link), float(self.slope), self.single)
+            values = lines.reshape(values.shape)
         values = values.astype(self.precision, copy=False)
         for calibrator in self.calibrators:
             values = calibrator(values)

@@ -13,6 +13,7 @@ from whyproof.model.arrays import Bools, Longs
 from whyproof.model.floats import before32
 from whyproof.readers.library import Document
 from whyproof.readers.node_arrays import CategoryTests, MissingBand, NodeArrays, require
+from whyproof.readers.xgboost.ubjson import AlikeObjects
 
 
 def booster_of(learner: Document) -> tuple[Document, Any]:
@@ -30,19 +31,19 @@ def booster_of(learner: Document) -> tuple[Document, Any]:
 
 def read_trees(trees: Sequence[Document], output: Any, missing: float) -> NodeArrays:
     """The trees, in which the number `missing` is missing."""
-    sizes = np.array([len(tree["left_children"]) for tree in trees], dtype=np.int64)
+    (sizes, left), first = _end_to_end(trees, "left_children", np.int64), trees[0]
 
     def per_node(field: str, dtype: type, optional: bool = False) -> NDArray[Any]:
-        if optional and field not in trees[0]:
+        if optional and field not in first:
             return np.zeros(sizes.sum(), dtype)
-        lists = [tree[field] for tree in trees]
-        require(list(map(len, lists)) == sizes.tolist(), f"{field} has the wrong length")
-        return joined(lists, dtype)
+        lengths, numbers = _end_to_end(trees, field, dtype)
+        require(np.array_equal(lengths, sizes), f"{field} has the wrong length")
+        return numbers
 
-    left, right = per_node("left_children", np.int64), per_node("right_children", np.int64)
+    right = per_node("right_children", np.int64)
     condition = per_node("split_conditions", np.float32)
     is_leaf = left == -1
-    width = int(trees[0]["tree_param"].get("size_leaf_vector", 1))
+    width = int(first["tree_param"].get("size_leaf_vector", 1))
     value = condition if width <= 1 else _vectors(trees, width, sizes, is_leaf, right)
     tests = (per_node("split_type", np.int64, optional=True) == 1) & ~is_leaf
     # Listed categories go right, as does every number at -inf: there, swap the children.
@@ -63,6 +64,15 @@ def read_trees(trees: Sequence[Document], output: Any, missing: float) -> NodeAr
         category_tests=_category_tests(trees, sizes, tests) if tests.any() else None,
         band=None if np.isnan(missing) else band,
     )
+
+
+def _end_to_end(trees: Sequence[Document], field: str, dtype: type) -> tuple[Longs, NDArray[Any]]:
+    """The length of a list in each tree, and all their numbers."""
+    if isinstance(trees, AlikeObjects) and field in trees.arrays:
+        lengths, numbers = trees.end_to_end(field)
+        return lengths, joined([numbers], dtype)
+    lists = [tree[field] for tree in trees]
+    return np.array([*map(len, lists)], dtype=np.int64), joined(lists, dtype)
 
 
 def joined(lists: Sequence[Any], dtype: type) -> NDArray[Any]:
@@ -96,23 +106,21 @@ def _vectors(
 ) -> NDArray[np.float32]:
     """The leaves of trees that hold a value for every class."""
     field = "leaf_weights" if "leaf_weights" in trees[0] else "base_weights"
-    lists = [tree[field] for tree in trees]
-    rows, spare = np.divmod([len(each) for each in lists], width)
+    lengths, numbers = _end_to_end(trees, field, np.float32)
+    rows, spare = np.divmod(lengths, width)
     row = right if field == "leaf_weights" else np.concatenate([np.arange(n) for n in sizes])
     row = np.where(is_leaf, row, 0)
     inside = (row >= 0) & (row < np.repeat(rows, sizes))
     require(inside.all() and not spare.any() and (sizes <= 16 * rows).all(), "a leaf has no values")
     row += np.repeat(rows.cumsum() - rows, sizes)
-    return joined(lists, np.float32).reshape(-1, width)[row]
+    return numbers.reshape(-1, width)[row]
 
 
 def _category_tests(trees: Sequence[Document], sizes: Longs, tests: Bools) -> CategoryTests:
-    nodes, starts, counts, codes = (
-        joined([tree[f"categories{part}"] for tree in trees], np.int64)
+    (per_tree, nodes), (_, starts), (_, counts), (lengths, codes) = (
+        _end_to_end(trees, f"categories{part}", np.int64)
         for part in ("_nodes", "_segments", "_sizes", "")
     )
-    per_tree = [len(tree["categories_nodes"]) for tree in trees]
-    lengths = np.array([len(tree["categories"]) for tree in trees])
     problem = "its lists of categories do not match its nodes"
     require(len(nodes) == len(starts) == len(counts), problem)
     require(((counts >= 0) & (counts <= len(codes))).all() and counts.sum() == len(codes), problem)

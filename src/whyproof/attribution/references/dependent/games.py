@@ -24,7 +24,13 @@ from whyproof.attribution.references.dependent.drawing import (
     even_points,
 )
 from whyproof.attribution.references.dependent.fit import Fit, random_stream
-from whyproof.attribution.sampling.permutations import FEWEST_WALKS, MOST_DRAWN, Tally, add_walks
+from whyproof.attribution.sampling.permutations import (
+    FEWEST_WALKS,
+    MOST_DRAWN,
+    Tally,
+    Walks,
+    add_walks,
+)
 from whyproof.attribution.sampling.standard_errors import OrderCounts, standard_errors
 from whyproof.attribution.time_trial import TimeTrial
 from whyproof.errors import WhyproofError
@@ -117,9 +123,8 @@ class DependentGames(RowGames):
                 draw_steps(mixture, chain, row[1], draws.take(part), times[part], steps)
                 outputs = self._mixer.whole(row[0], cells)
             found = Tally(*np.zeros((5, players, outputs.shape[1])))
-            everyone, weights = np.ones((walks, players), dtype=np.bool_), np.full(walks, 2 / count)
-            sources = np.arange(walks)
-            add_walks(everyone, sources, orders[part], starts[part], outputs, weights, found)
+            lengths, weights = np.full(walks, players), np.full(walks, 1 / count)
+            add_walks(Walks(orders[part].ravel(), lengths, starts[part], weights), outputs, found)
             return found
 
         parts = [slice(start, start + size) for start in range(0, count, size)]
