@@ -207,7 +207,7 @@ def _add_graphs(graphs: Any, row: Cells, player_of: Ints, block: int, buffers: M
                     word = lowest_bit(rest)
                     before = load(sums, word)
                     store(sums, word, where(reached[top, word], before + leaf, before))
-                    rest &= rest - 1
+                    rest ^= int64(1) << word
             if top == 0:
                 break
             top -= 1
