@@ -7,8 +7,8 @@ import pytest
 
 import whyproof as wp
 from loans import fitted, loans, read_text
+from stopping import stop_after_one_chunk
 from whyproof.batch import Batch
-from whyproof.batch.parts import Parts
 
 COMMAND = "recourse model.json data.csv --train train.csv"
 ARGUMENTS = {"keep": ["region"], "down": ["income"], "limits": {"age": 40}}
@@ -79,16 +79,7 @@ def test_a_regressor_is_moved_to_one_side(run):
 
 def test_a_stopped_run_goes_on_under_the_same_settings_only(folder):
     batch = Batch(wp.Explainer(fitted(), loans()), "data.csv", chunk_rows=5, resume=True)
-    save = Parts.__setitem__
-
-    def save_and_stop(parts, start, table):
-        save(parts, start, table)
-        raise KeyboardInterrupt
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Parts, "__setitem__", save_and_stop)
-        with pytest.raises(KeyboardInterrupt):
-            batch.recourse("resumed.csv", **ARGUMENTS)
+    stop_after_one_chunk(lambda: batch.recourse("resumed.csv", **ARGUMENTS))
     with pytest.raises(wp.WhyproofError, match="limits"):
         batch.recourse("resumed.csv", **ARGUMENTS | {"limits": {"income": 5}})
     assert batch.recourse("resumed.csv", **ARGUMENTS).resumed_rows == 5

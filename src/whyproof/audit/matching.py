@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 from whyproof.audit.provenance import BY_POSITION
 from whyproof.errors import WhyproofError
 from whyproof.model.arrays import Bools, Floats
+from whyproof.model.decision.combined import CombinedRule
 from whyproof.model.decision.rule import Criterion
 from whyproof.model.model import Model
 
@@ -132,6 +133,8 @@ def match_scores(model: Model, totals: Totals, is_number: bool) -> str:
     for _, output in outputs:
         _refuse_another_class(model, totals, output, is_number)
         _refuse_another_order(totals, output[:, -width:])
+    if _follows_one_member(model, totals):
+        return f"{UNMATCHED}: they add up to the score of only one of its members or folds."
     name, best = max(fits, key=lambda named: named[1].rows.sum())
     is_partial = best.is_telling and best.rows.mean() > 0.5
     if totals.base is not None and totals.base.any() and _is_constant(totals.base, totals.slack):
@@ -171,7 +174,8 @@ def _outputs(model: Model, sums: Floats, is_number: bool) -> Iterator[tuple[str,
 
     if not is_number or decision.criterion in (Criterion.REGRESSION, Criterion.NUMERIC_CLASS):
         yield model.score_name, both(decision.raw(sums))
-        yield "sum of leaves", both(sums)
+        if not _has_members(model):
+            yield "sum of leaves", both(sums)
         if without_offset.size:
             yield "margin without the offset", both(without_offset)
     if classes is None:
@@ -188,6 +192,17 @@ def _outputs(model: Model, sums: Floats, is_number: bool) -> Iterator[tuple[str,
         yield "label", np.eye(len(classes))[predicted]
     if all(isinstance(label, Real) for label in classes):
         yield "label as a number", both(np.array(classes, dtype=np.float64)[predicted, None])
+
+
+def _has_members(model: Model) -> bool:
+    """Whether the model's sums are those of several members, and not one for each class."""
+    return isinstance(model.decision, CombinedRule) and len(model.decision.start) > 1
+
+
+def _follows_one_member(model: Model, totals: Totals) -> bool:
+    """A tool that cannot read a combined model is often given one of the models inside it."""
+    members = totals.model_sums.T if _has_members(model) else ()
+    return any(_fit(totals, sums[:, None]).rows.all() for sums in members)
 
 
 def _fit(totals: Totals, output: Floats) -> _Fit:

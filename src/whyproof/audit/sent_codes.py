@@ -13,7 +13,7 @@ from whyproof.model.grouping import Grouping
 from whyproof.model.rows import Layout, as_frame
 
 #: `code_1`, and as people type it: `Code 1`, `reason_code1`, `Reason 1`.
-CODE_COLUMN = re.compile(r"\s*(?:reason|code|reason[ _-]?code)[ _-]?(\d+)\s*", re.IGNORECASE)
+CODE_COLUMN = re.compile(r"\s*(?:reason|code|reason[ _-]?code)[ _-]?(\d{1,9})\s*", re.IGNORECASE)
 PREDICTION_COLUMN = "prediction"
 
 _REMEDY = "pass the codes of these rows, in the same order"
@@ -86,7 +86,14 @@ def code_columns(columns: Iterable[Any]) -> list[Any]:
     if twice := repeated(number for number, _ in found):
         rivals = [label for number, label in found if number == twice[0]]
         raise WhyproofError(f"the codes have the columns {listing(rivals)}; keep one of them.")
-    return [label for _, label in sorted(found)]
+    found.sort()
+    for expected, (number, label) in enumerate(found, start=min(found[0][0], 1)):
+        if number != expected:  # the missing column may be there, under a misspelt name
+            raise WhyproofError(
+                f"the codes have the column {label!r}, but none for code {expected}; call them "
+                "code_1, code_2 and so on, without a gap."
+            )
+    return [label for _, label in found]
 
 
 def other_prediction(label: Any, given: Any, predicted: Any) -> WhyproofError:

@@ -218,15 +218,16 @@ class _Pairing:
         if len(lines) - beyond not in (rows.count, len(audited)):
             raise WhyproofError(
                 f"{other_count(len(lines), [rows.count, len(audited)])} Empty lines do not count. "
-                f"With the id column, or a column {ROW_COLUMN!r}, lines are matched by that."
+                f"With the id column (--id-column), or a column {ROW_COLUMN!r}, lines are matched "
+                "by that."
             )
         owners = audited if len(lines) == len(audited) else list(range(rows.count))
         if rows.index is not None and rows.are_labelled and not beyond:
             self.notes += filter(None, [lines.sent.check_labels(rows.index[owners])])
         elif lines.file is not None:
             self.notes.append(
-                f"it has neither the data's id column nor a column {ROW_COLUMN!r}, so its lines "
-                "were paired with the rows by position."
+                f"it has neither the data's id column (--id-column) nor a column {ROW_COLUMN!r}, "
+                "so its lines were paired with the rows by position."
             )
         return [*owners, *[None] * beyond]
 

@@ -1,7 +1,6 @@
 """Claims from a TOML file or from options. A table that is not understood in full is an error."""
 
 import json
-import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 from whyproof.batch.chunks import features_of
 from whyproof.cli import specs
 from whyproof.cli.context import CommandContext
+from whyproof.cli.documents import toml_table
 from whyproof.cli.option_groups import ClaimOptions
 from whyproof.errors import WhyproofError, listing
 from whyproof.results.check import Check
@@ -41,10 +41,7 @@ def claims_in(path: Path | None) -> list[Claim]:
     """The claims of a file, if one is given. Other models are found from the file's folder."""
     if path is None:
         return []
-    try:
-        document = tomllib.loads(specs.file_text("--checks", str(path)))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise WhyproofError(f"{path} is not valid TOML ({error}); correct it.") from None
+    document = toml_table(path)
     tables = document.get("check")
     if unknown := [key for key in document if key != "check"]:
         raise WhyproofError(f"{path} has {listing(unknown)} outside any check; {_LAYOUT}.")

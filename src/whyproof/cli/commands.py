@@ -72,7 +72,9 @@ def audit(
 
     printing.check_limit_options(fail_on, fail_above, inputs.train is not None, codes is None)
     files = {"model": inputs.model, "training rows": inputs.train, "background": values.background}
-    files |= specs.json_files("groups", groups or ())
+    files |= specs.json_files({"domain": inputs.domain, "class names": inputs.class_names})
+    files |= specs.json_files({"groups": groups, "ordering": values.ordering})
+    files |= specs.json_files({"causes": values.causes})
     claims = claims_in(checks)
     files |= {"checks": checks}
     files |= {f"model of check {at}": each.other_model for at, each in enumerate(claims, start=1)}

@@ -52,7 +52,8 @@ class CommandContext:
     ) -> None:
         self._inputs, self._batching = inputs, batching
         data, sheet = getattr(inputs, "data", None), getattr(inputs, "sheet", None)
-        check_outputs(outputs, [inputs.model, data, inputs.train, *other_inputs])
+        options = specs.json_files({"domain": inputs.domain, "class names": inputs.class_names})
+        check_outputs(outputs, [inputs.model, data, inputs.train, *options.values(), *other_inputs])
         time_limit = specs.seconds(inputs.time_limit)
         train = None if inputs.train is None else self.file(inputs.train, inputs.train_sheet)
         self._files = None if data is None else self.file(data, sheet), train

@@ -17,6 +17,8 @@ from whyproof.cli.option_groups import with_option_groups
 from whyproof.cli.terminal import BAD_INPUT, INTERNAL_ERROR, INTERRUPTED, warn
 from whyproof.errors import WhyproofError
 
+LONGEST_MESSAGE = 1200
+
 app = typer.Typer(
     help="Explain tabular models with proofs: exact Shapley values, proved reasons, and audits.",
     add_completion=False,
@@ -24,6 +26,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _one_line(message: str) -> str:
+    """A message that quotes a huge value keeps its start, which says where, and its remedy."""
+    line, half = " ".join(message.splitlines()), LONGEST_MESSAGE // 2
+    return line if len(line) <= LONGEST_MESSAGE else f"{line[:half]} [...] {line[-half:]}"
 
 
 @contextmanager
@@ -38,7 +46,7 @@ def _exit_statuses() -> Iterator[None]:
     except typer.Exit:
         raise
     except WhyproofError as error:
-        warn(f"error: {' '.join(str(error).splitlines())}")
+        warn(f"error: {_one_line(str(error))}")
         raise typer.Exit(BAD_INPUT) from None
     except MemoryError:
         warn("error: out of memory; use a smaller --chunk-rows, --limit or --train file.")

@@ -9,27 +9,20 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from whyproof.cli.documents import is_file, json_object, place_of_key, unique
 from whyproof.datafiles.columns import LabelParser
-from whyproof.datafiles.delimited import encoding_of, open_text
-from whyproof.datafiles.matched_file import naming
-from whyproof.errors import WhyproofError, listing, repeated, unknown_name
+from whyproof.errors import WhyproofError, unknown_name
 from whyproof.model.features import CategoricalFeature, Feature
 from whyproof.model.grouping import read_groups
 from whyproof.public import Ordering, Orders, Precedence, Rates, Symmetric, Tiers
 
-#: The size of a JSON file of options, in characters.
-LARGEST_JSON = 64 << 20
-
 _RANGE = re.compile(r"(.*?)\.\.(.*)")
-#: A string of JSON, and the colon that makes it a key.
-_JSON_TEXT = re.compile(r'("(?:[^"\\]|\\.)*")(\s*:)?')
-_LINE_END = re.compile(r"\r\n?|\n")
 _ORDERINGS = "symmetric, tiers, precedence, rates or orders"
 
 
 def ordering(spec: str) -> Ordering:
     """`--ordering`."""
-    document = _document("--ordering", spec)
+    document = json_object("--ordering", spec)
     if document is None:
         kind, body = (*re.split("[=:]", spec, maxsplit=1), "")[:2]
         document = {kind: _short_ordering(kind.strip().lower(), body)}
@@ -40,7 +33,7 @@ def ordering(spec: str) -> Ordering:
         case "symmetric", _:
             return Symmetric()
         case "tiers", [_, *_]:
-            return Tiers(*(... if tier in ("...", ["..."]) else tier for tier in value))
+            return Tiers(*_tiers("--ordering", value))
         case "precedence", [_, *_]:
             return Precedence(value)
         case "rates", dict() if value:
@@ -55,14 +48,14 @@ def ordering(spec: str) -> Ordering:
 
 def tiers(spec: str) -> list[Any]:
     """`--causes`: tiers as for `--ordering`, or in a JSON file under the key "tiers"."""
-    document = _document("--causes", spec)
+    document = json_object("--causes", spec)
     listed = _short_ordering("tiers", spec) if document is None else document.get("tiers")
-    if not listed or not isinstance(listed, list):
+    if not listed or not isinstance(listed, list) or len(document or ()) > 1:
         raise WhyproofError(
-            f"--causes {spec} holds no tiers; write it like 'a,b;...;c', or give a JSON file with "
-            'a list under the key "tiers".'
+            f"--causes {spec} must hold tiers, and nothing else; write it like 'a,b;...;c', or "
+            'give a JSON file with a list under its only key, "tiers".'
         )
-    return [... if tier in ("...", ["..."]) else tier for tier in listed]
+    return _tiers("--causes", listed)
 
 
 def groups(specs: Sequence[str], features: tuple[str, ...]) -> dict[str, Any]:
@@ -78,7 +71,7 @@ def groups(specs: Sequence[str], features: tuple[str, ...]) -> dict[str, Any]:
     pairs = list(read.items())
     ends = range(1, len(pairs) + 1)
     last = next(end for end in ends if _problem_of_groups(features, pairs[:end]) == problem)
-    raise WhyproofError(f"--groups{_place_of_key(pairs[last - 1][0], specs)}: {problem}")
+    raise WhyproofError(f"--groups{place_of_key(pairs[last - 1][0], specs)}: {problem}")
 
 
 def class_names(specs: Sequence[str], classes: tuple[Hashable, ...] | None) -> dict[Hashable, Any]:
@@ -88,7 +81,7 @@ def class_names(specs: Sequence[str], classes: tuple[Hashable, ...] | None) -> d
         return [_pair("--class-names", part, "0=approve,1=decline") for part in _split(spec)]
 
     pairs = _mapping("--class-names", specs, short).items()
-    return _unique("--class-names", [(target(key, classes), name) for key, name in pairs])
+    return unique("--class-names", [(target(key, classes), name) for key, name in pairs])
 
 
 def threshold(
@@ -100,10 +93,14 @@ def threshold(
     return {target(named.strip(), classes, names): probability} if sign else probability
 
 
-def json_files(use: str, specs: Sequence[str]) -> dict[str, Path]:
-    """The files among an option's values, under their `use`, numbered if there are several."""
-    paths = [Path(spec) for spec in specs if _is_file(spec)]
-    return {f"{use} {at}" if len(paths) > 1 else use: path for at, path in enumerate(paths, 1)}
+def json_files(options: Mapping[str, Sequence[str] | str | None]) -> dict[str, Path]:
+    """The files among the values of options, under their uses, numbered where there are several."""
+    files = {}
+    for use, typed in options.items():
+        paths = list(filter(is_file, [typed] if isinstance(typed, str) else typed or ()))
+        for at, path in enumerate(paths, start=1):
+            files[f"{use} {at}" if len(paths) > 1 else use] = Path(path)
+    return files
 
 
 def costs(specs: Sequence[str]) -> dict[str, Any]:
@@ -123,7 +120,7 @@ def pairs(name: str, specs: Sequence[str] | None) -> list[Any] | None:
     option, found = f"--{name}", []
     between, within, form = ("[,;]", "<=", "a<=b") if name == "order" else (";", ",", "a,b")
     for spec in specs:
-        match _document(option, spec):
+        match json_object(option, spec):
             case None:
                 chains = [_split(chain, within) for chain in re.split(between, spec)]
                 if all(len(chain) > 1 for chain in chains):
@@ -181,13 +178,19 @@ def _short_ordering(kind: str, body: str) -> Any:
             return None
         return [chain[at : at + 2] for chain in chains for at in range(len(chain) - 1)]
     if kind == "rates":
-        return _unique("--ordering", _weights("--ordering", body))
+        return unique("--ordering", _weights("--ordering", body))
     if kind == "orders":
         parts = (
             part.rpartition("=") if "=" in part else (part, "", "1") for part in _split(body, ";")
         )
         return [{"order": _split(o), "weight": _number("--ordering", w)} for o, _, w in parts]
     return [_split(tier) for tier in _split(body, ";")]
+
+
+def _tiers(option: str, listed: list[Any]) -> list[Any]:
+    if any(isinstance(tier, dict) for tier in listed):
+        raise WhyproofError(f'{option} has an object as a tier; give a list, such as ["a", "b"].')
+    return [... if tier in ("...", ["..."]) else tier for tier in listed]
 
 
 def _weighted_orders(entries: list[Any]) -> dict[tuple[str, ...], Any]:
@@ -227,7 +230,10 @@ def _limit(name: str, limit: Any, feature: Feature | None) -> Any:
         case {"values": list(values)} if len(limit) == 1:
             return [_limit(name, v, feature) if isinstance(v, dict) else v for v in values]
         case dict() if limit and limit.keys() <= {"low", "high"}:
-            return limit.get("low", -math.inf), limit.get("high", math.inf)
+            ends = limit.get("low", -math.inf), limit.get("high", math.inf)
+            if all(type(end) in (int, float) and not math.isnan(end) for end in ends):
+                return ends
+            problem = "has an end that is no number (leave an open end out)"
         case [int() | float(), int() | float()] if not isinstance(feature, CategoricalFeature):
             problem = "could be a range or two values"
         case list():
@@ -245,41 +251,9 @@ def _mapping(
 ) -> dict[str, Any]:
     pairs: list[tuple[str, Any]] = []
     for spec in specs:
-        document = _document(option, spec)
+        document = json_object(option, spec)
         pairs += short(spec) if document is None else document.items()
-    return _unique(option, pairs)
-
-
-def _document(option: str, spec: str) -> dict[str, Any] | None:
-    """The JSON object that `spec` is, or is the file of; `None` for a short form."""
-    text, where = spec, option
-    if _is_file(spec):
-        text, where = file_text(option, spec), f"{option} {spec}"
-    elif not spec.lstrip().startswith("{"):
-        return None
-    try:
-        document = json.loads(text, object_pairs_hook=lambda pairs: _unique(where, pairs))
-    except WhyproofError:
-        raise
-    except (ValueError, RecursionError) as error:
-        raise WhyproofError(f"{where} is not valid JSON ({error}); correct it.") from None
-    if not isinstance(document, dict):
-        raise WhyproofError(f'{where} must hold a JSON object, as in {{"name": ...}}.')
-    return document
-
-
-def _is_file(spec: str) -> bool:
-    return spec.lower().endswith(".json") and not spec.lstrip().startswith("{")
-
-
-def file_text(option: str, spec: str) -> str:
-    """The text of the file that an option names."""
-    path = Path(spec)
-    with naming(path), open_text(path, encoding_of(path)) as file:
-        text = file.read(LARGEST_JSON + 1)
-    if len(text) > LARGEST_JSON:
-        raise WhyproofError(f"{option} {spec} is larger than {LARGEST_JSON >> 20} MB; shorten it.")
-    return text
+    return unique(option, pairs)
 
 
 def _problem_of_groups(features: tuple[str, ...], pairs: Iterable[tuple[str, Any]]) -> str | None:
@@ -288,22 +262,6 @@ def _problem_of_groups(features: tuple[str, ...], pairs: Iterable[tuple[str, Any
     except WhyproofError as error:
         return str(error)
     return None
-
-
-def _place_of_key(key: str, specs: Sequence[str]) -> str:
-    """The file and the line that hold a key, for a message. Empty if it was typed."""
-    for spec in filter(_is_file, specs):
-        text = file_text("", spec)
-        for found in _JSON_TEXT.finditer(text):
-            if found[2] and json.loads(found[1]) == key:
-                return f" {spec}, line {len(_LINE_END.findall(text, 0, found.start())) + 1}"
-    return ""
-
-
-def _unique(where: str, pairs: Sequence[tuple[Any, Any]]) -> dict[Any, Any]:
-    if twice := repeated(name for name, _ in pairs):
-        raise WhyproofError(f"{where} names {listing(twice)} more than once; keep one.")
-    return dict(pairs)
 
 
 def _weights(option: str, text: str) -> list[tuple[str, Any]]:
@@ -328,10 +286,11 @@ def _split(text: str, separator: str = ",") -> list[str]:
 
 
 def _number(option: str, text: str) -> float:
-    with suppress(ValueError):
-        return int(text)  # exactly, however large
     try:
         number = float(text)
     except ValueError:
         raise WhyproofError(f"{option} has {text!r} where a number such as 0.5 belongs.") from None
+    if math.isfinite(number):
+        with suppress(ValueError):
+            return int(text)  # exactly, also beyond 2^53
     return int(number) if number.is_integer() else number

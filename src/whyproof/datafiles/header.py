@@ -87,8 +87,8 @@ def locate(path: Path, options: FileOptions, names: Sequence[str], named: bool) 
         count = 0
         headers = [Header(g, line, g.top[line - 1]) if line else first_row(g) for g in grids]
     if path.suffix.lower() not in WORKBOOKS:
-        split = (header for header in headers if len(header.names) > 1)
-        return next(split, headers[0])
+        split = [header for header in headers if len(header.names) > 1]
+        return next(filter(_fits_next_row, split), (split or headers)[0])
     if len(headers) > 1 and (count == len(names) or not named):
         sheets = listing(header.grid.name for header in headers)
         raise WhyproofError(
@@ -96,6 +96,12 @@ def locate(path: Path, options: FileOptions, names: Sequence[str], named: bool) 
             "(--train-sheet for the training rows)."
         )
     return headers[0]
+
+
+def _fits_next_row(header: Header) -> bool:
+    """A wrong separator can split the header too, at a name that holds it, but seldom the rows."""
+    below = next(filter(filled, header.grid.top[header.skip :]), header.names)
+    return len(below) == len(header.names)
 
 
 def _named_headers(

@@ -208,7 +208,7 @@ class DomainStatement(Mapping[str, str]):
             return f"every feature: {next(iter(names))}"
         lines = [f"{listing(each, most=4)}: {words}" for words, each in names.items()]
         if left_out := sum(map(len, list(names.values())[self.MOST_LINES :])):
-            lines[self.MOST_LINES :] = [f"and {left_out} more: look them up as domain[name]"]
+            lines[self.MOST_LINES :] = [f"and {left_out} more, which domain[name] and --json give"]
         return "\n".join(lines)
 
 

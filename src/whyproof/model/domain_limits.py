@@ -190,7 +190,7 @@ def _within(values: Values, limit: tuple[Any, ...]) -> Values:
     if len(limit) != 2 or not all(isinstance(end, Real) and not math.isnan(end) for end in limit):
         raise WhyproofError(
             f"domain of {name!r} is the tuple {limit!r}; a tuple is a range of two numbers "
-            "(low, high), and a list gives values."
+            "(low, high), with math.inf for an open end, and a list gives values."
         )
     low, high = limit
     if isinstance(values, Range):

@@ -89,6 +89,10 @@ def read_groups(features: tuple[str, ...], groups: Any) -> Grouping:
     for key, given in groups.items():
         is_list = isinstance(given, Iterable) and not isinstance(given, str)
         group, members = str(key), tuple(dict.fromkeys(map(str, given if is_list else [given])))
+        if not group.strip():
+            raise WhyproofError("a group has a blank name, which reads as no code; give it one.")
+        if isinstance(given, Mapping):
+            raise WhyproofError(f"the group {group!r} is a dict; give a list of its features.")
         if not members:
             raise WhyproofError(f"the group {group!r} is empty; give it features, or drop it.")
         for name in members:

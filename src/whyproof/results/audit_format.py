@@ -10,8 +10,8 @@ import sys
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
-from itertools import islice, product
-from typing import Any
+from itertools import chain, islice, product
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 import pandas as pd
@@ -34,7 +34,12 @@ FORMAT, VERSION = "whyproof-audit", 1
 #: Readings of a row's nulls that are tried, for a file that does not tell `None` from NaN.
 MOST_READINGS = 256
 
+_SIGNS_OF_DAMAGE = (
+    *(LookupError, TypeError, ValueError),
+    *(AttributeError, ArithmeticError, RecursionError),
+)
 _BARE_THRESHOLD = re.compile(r", decision threshold \S+$")
+_RELEVANCE = ("relevant", "irrelevant", "undecided")
 _UNKNOWN_CODE = re.compile(r"<code (\S+)>")
 
 #: All that an audit holds beside its explainer.
@@ -78,7 +83,7 @@ def read_audit(plain: Any, settings: Settings) -> Contents:
         return findings, _with_class_of_threshold(setting, settings), kept
     except WhyproofError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+    except _SIGNS_OF_DAMAGE as error:
         raise WhyproofError(
             f"this is no whole stored audit ({type(error).__name__}: {str(error)[:200]}); pass all "
             "that to_plain gave, unchanged."
@@ -87,6 +92,9 @@ def read_audit(plain: Any, settings: Settings) -> Contents:
 
 def _read(plain: Mapping[str, Any], model: Model) -> Contents:
     setting = Setting(**{field: _as_tuples(value) for field, value in plain["setting"].items()})
+    for field, kind in get_type_hints(Setting).items():
+        if not _is_of_type(getattr(setting, field), kind):
+            raise TypeError(f"its setting has no proper {field}")
     names = _current_names(plain["features"], model) | {name: name for name, _ in setting.groups}
     columns = dict(plain["findings"])
     for column in set(table.FEATURE_SETS) & set(columns):
@@ -97,12 +105,37 @@ def _read(plain: Mapping[str, Any], model: Model) -> Contents:
     index = _index(list(map(_value, plain["index"])), list(map(_value, plain["index_names"])))
     if set(map(len, columns.values())) != {len(index)}:
         raise ValueError("its columns differ in length")
+    units = Grouping(model.feature_names, setting.groups).names
+    _check_findings(columns, units, model)
     findings = table.findings_frame(columns, index, plain["exact"])
-    scored = len(Grouping(model.feature_names, setting.groups).names) * setting.has_scores
+    scored = len(units) * setting.has_scores
     kept = {row["position"]: _kept_row(row, model, scored) for row in plain["kept"]}
     if set(kept) != set(table.worth_keeping(findings)):
         raise ValueError("it lacks rows that a report details")
     return findings, setting, kept
+
+
+def _is_of_type(value: Any, kind: Any) -> bool:
+    """For plain types, and tuples of them."""
+    if get_origin(kind) is not tuple or not isinstance(value, tuple):
+        return type(value) is kind
+    kinds = get_args(kind)
+    kinds = kinds[:1] * len(value) if kinds[-1] is ... else kinds
+    return len(kinds) == len(value) and all(map(_is_of_type, value, kinds))
+
+
+def _check_findings(columns: Mapping[str, list[Any]], units: Sequence[str], model: Model) -> None:
+    """Refuse values that no audit has, and that a frame would take or convert without a word."""
+    if model.classes is not None and not set(columns["prediction"]) <= set(model.classes):
+        raise ValueError("it has a prediction that is no class of this model")
+    for sets in set(zip(*(columns[each] for each in _RELEVANCE), strict=True)):
+        if sorted(chain(*sets)) != sorted(units):
+            raise ValueError("a row does not list every feature once")
+    strengths = chain(*(columns.get(each, ()) for each in table.STRENGTHS))
+    if not all(each is None or 0 <= each <= 1 for each in strengths):
+        raise ValueError("it has a strength that is no share")
+    if not all(isinstance(each, bool) for each in columns["reason_minimal"]):
+        raise TypeError("reason_minimal is not true or false")
 
 
 def _with_class_of_threshold(setting: Setting, settings: Settings) -> Setting:
@@ -142,7 +175,10 @@ def _index(labels: list[Any], names: list[Any]) -> pd.Index:
 def _kept_row(row: Mapping[str, Any], model: Model, scored: int) -> KeptRow:
     values = _row_values(row["values"], model)
     scores = [float(score) for score, _ in zip(row["scores"], range(scored), strict=True)]
-    return KeptRow(values, scores, int(row["side"]), row["output"])
+    if row["side"] not in (-1, 0, 1):
+        raise ValueError("a row's side is no sign")
+    output = None if row["output"] is None else float(row["output"])
+    return KeptRow(values, scores, int(row["side"]), output)
 
 
 def _row_values(stored: Sequence[Any], model: Model) -> list[Any]:
@@ -209,8 +245,7 @@ def _upgraded(plain: Mapping[str, Any], model: Model) -> Mapping[str, Any]:
 def _from_unversioned(plain: Mapping[str, Any], model: Model) -> dict[str, Any]:
     """Release 0.1.0 wrote no feature names, each null as `None`, and other odd values as text."""
     findings, index = plain["findings"], plain["index"]
-    kinds = ("relevant", "irrelevant", "undecided")
-    named = {name for kind in kinds for names in findings[kind][:1] for name in names}
+    named = {name for kind in _RELEVANCE for names in findings[kind][:1] for name in names}
     candidates = model.feature_names, unnamed(len(model.features))
     features = next((each for each in candidates if set(each) >= named), sorted(named))
     _current_names(list(features), model)
