@@ -1,6 +1,7 @@
 """`whyproof check` and `whyproof flips`, and checks in an audit."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 
 import whyproof as wp
 from loans import fitted, loans
+from whyproof.batch import Batch
 
 CLAIMS = """
 [[check]]
@@ -90,6 +92,8 @@ def test_the_report_shows_the_checks(run, claims):
     assert (page.count(">proved</span>"), page.count(">refuted</span>")) == (3, 1)
     assert "checks.toml" in page
     assert "3 of 4 are proved" in page
+    assert "Of 4 checks of the whole model: 1 refuted." in page[: page.index("</header>")]
+    assert printed.splitlines()[2] == "Of 4 checks of the whole model: 1 refuted."
 
 
 def test_a_stored_audit_keeps_its_own_checks_only():
@@ -112,3 +116,32 @@ def test_flips_of_a_file(run):
     assert pd.read_csv("f.csv")["flips"].tolist() == expected
     assert f"prediction of {sum(expected)} of 120 rows" in printed
     assert "by region" in printed
+
+
+def test_flips_by_a_column_that_the_model_does_not_read(run):
+    X = loans().assign(sex=["f", "m", None] * 40)
+    X.to_csv("people.csv", index=False)
+    printed = run("flips model.json people.csv --features age --by sex --out f.csv").out
+    written = pd.read_csv("f.csv")
+    assert list(written) == ["row", "prediction", "flips"]
+    counts = written["flips"].groupby(X["sex"].fillna("missing")).sum()
+    lines = [line.split()[:3] for line in printed.splitlines()]
+    assert all([value, "40", str(count)] in lines for value, count in counts.items())
+    assert Batch(wp.Explainer(fitted()), X).flips(features="age", by="sex").summary in printed
+    assert "'sx'" in run("flips model.json people.csv --features age --by sx", status=2).err
+
+
+def test_a_single_value_is_a_condition_and_a_far_example_is_spelled_out(run):
+    Path("checks.toml").write_text("[[check]]\nrule = { age = 17, region = 'NA' }\nprediction = 0")
+    printed = run("check model.json --train train.csv --checks checks.toml", status=1).out
+    check = wp.Explainer(fitted(), loans()).check_rule({"age": 17, "region": "NA"}, 0)
+    assert check.claim == "IF age = 17 AND region = NA THEN 0"
+    assert "with 1 feature changed. It has age = 17." in repr(check)
+    assert repr(check) in printed
+
+
+def test_threads_that_share_a_check_count_each_row_once():
+    explainer = wp.Explainer(fitted(), pd.concat([loans()] * 100))
+    expected, shared = (explainer.check_ignores(["age"]) for _ in range(2))
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: shared.in_data, range(4))) == {expected.in_data}

@@ -131,6 +131,13 @@ class FileRows:
         for rows, cells in self._table.chunks(size, stop=self.limit):
             yield from _cut(rows, self._ids(cells) if default_id or self._named_id else None, size)
 
+    def texts(self, name: str) -> list[str]:
+        """Every cell of a column that need not be a feature."""
+        with naming(self.path):
+            (at,) = self._table.header.require([name], "to count by")
+        blocks = self._table.chunks(stop=self.limit)
+        return [text.strip() for _, cells in blocks for text in text_of(cells[at]).to_pylist()]
+
     def _ids(self, cells: pa.Table) -> pa.Table | None:
         if self._id_at is None:
             return None
@@ -150,6 +157,7 @@ class MemoryRows:
         if id_column is None and layout.named:
             ids_like = filter(_is_id, getattr(X, "columns", ()))
             id_column = next((name for name in ids_like if name not in layout.names), None)
+        self._given = X
         ids = None if id_column is None else _id_table(X, id_column)
         if ids is not None and not layout.named and id_column in X.columns:
             X = X[[name for name in X.columns if name != id_column]]
@@ -166,6 +174,11 @@ class MemoryRows:
     def chunks(self, size: int, default_id: bool) -> Iterator[Chunk]:
         """The rows, `size` at a time. `default_id` allows an id column that was not named."""
         return _cut(self._rows, self._ids if default_id or self._named_id else None, size)
+
+    def texts(self, name: str) -> list[str]:
+        """Every cell of a column that need not be a feature."""
+        column = _id_table(self._given, name, "to count by")[0]
+        return text_of(column[: self.count]).to_pylist()
 
 
 def as_file(source: Any) -> DataFile | None:
@@ -201,14 +214,14 @@ def _is_id(name: object) -> bool:
     return str(name).strip().lower() == "id"
 
 
-def _id_table(X: Any, name: str) -> pa.Table:
+def _id_table(X: Any, name: str, purpose: str = "for the ids") -> pa.Table:
     columns = list(getattr(X, "columns", ()))
     if name in columns:
         values = X[name].to_list()
     elif isinstance(X, pd.DataFrame) and name in X.index.names:
         values = X.index.get_level_values(name).to_list()
     else:
-        raise WhyproofError(f"X has no column {name!r} for the ids; it has {listing(columns)}.")
+        raise WhyproofError(f"X has no column {name!r} {purpose}; it has {listing(columns)}.")
     try:
         return pa.table({str(name): pa.array(values, from_pandas=True)})
     except (pa.ArrowException, OverflowError):  # of several types, or of one that Arrow lacks

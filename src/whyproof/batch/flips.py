@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any, Self
 
 import pandas as pd
 import pyarrow as pa
@@ -22,17 +23,36 @@ MOST_VALUES = 50
 
 @dataclass(frozen=True)
 class FlipsJob(Job):
-    """`Explainer.flips`, and its rate for each value of the feature `by`."""
+    """`Explainer.flips`, and its rate for each value of the column `by`.
+
+    If the model does not read that column, as it often may not read a protected attribute, each
+    row's value is in `outside_values`. Those serve the summary, and are never saved or sent.
+    """
 
     features: tuple[str, ...]
     by: str | None = None
+    outside_values: list[str] | None = None
+
+    def is_by_feature(self, explainer: Explainer) -> bool:
+        """Whether the model reads the column `by`."""
+        model = explainer._reasoner.model
+        try:
+            return not model.is_dropped[model.layout.position_of(self.by, "by")]
+        except WhyproofError:
+            return False
+
+    def options(self) -> dict[str, Any]:
+        """The arguments, by their names."""
+        return {"features": self.features, "by": self.by}
+
+    def for_sending(self, explainer: Explainer) -> tuple[Self, None]:
+        """Without a column that the model does not read."""
+        return (self if self.outside_values is None else type(self)(self.features)), None
 
     def check(self, explainer: Explainer) -> None:
         """Refuse what no row could mend."""
-        model = explainer._reasoner.model
+        _ = explainer._reasoner.model
         varied_features(explainer._settings, self.features)
-        if self.by is not None and model.is_dropped[model.layout.position_of(self.by, "by")]:
-            raise WhyproofError(f"the Pipeline drops {self.by!r}; give a column that it reads.")
 
     def chunk_rows(self, explainer: Explainer) -> int:
         """A row takes one short search."""
@@ -45,7 +65,7 @@ class FlipsJob(Job):
             "prediction": label_array(model.predict(rows).tolist(), model.classes),
             "flips": pa.array(explainer.flips(rows, self.features), pa.bool_()),
         }
-        if self.by is not None:
+        if self.by is not None and self.outside_values is None:
             values = rows.columns[model.layout.position_of(self.by, "by")]
             columns["by"] = pa.array([exact(plain(each)) for each in values], pa.string())
         return labelled(chunk, columns.items(), numbered=True)
@@ -62,7 +82,9 @@ class FlipsJob(Job):
             text += f" For {found.isna().sum():,} it is undecided."
         if self.by is None:
             return text
-        rates = rates_by(found, pd.Series(lines["by"].to_pylist(), name=self.by))
+        outside = self.outside_values
+        values = lines["by"].to_pylist() if outside is None else [v or "missing" for v in outside]
+        rates = rates_by(found, pd.Series(values, name=self.by))
         shown = rates.sort_values("rows", ascending=False, kind="stable")[:MOST_VALUES]
         text += f" These are the {MOST_VALUES} commonest values." * (len(rates) > MOST_VALUES)
         shown = shown.assign(rate=shown["rate"].map("{:.1%}".format))

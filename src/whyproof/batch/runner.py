@@ -146,8 +146,11 @@ class Batch:
         return self._run(RecourseJob.of(self._explainer, **options), out)
 
     def flips(self, out: Out = None, *, features: Iterable[str], by: str | None = None) -> Outcome:
-        """Each row's `Explainer.flips`. The summary has its rate by the values of a feature."""
-        return self._run(FlipsJob(as_names(features), by), out)
+        """Each row's `Explainer.flips`. The summary has its rate by the values of a column."""
+        job = FlipsJob(as_names(features), by)
+        if by is not None and not job.is_by_feature(self._explainer):
+            job = replace(job, outside_values=self._rows.texts(by))
+        return self._run(job, out)
 
     def reason_codes(
         self,

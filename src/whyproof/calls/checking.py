@@ -14,7 +14,7 @@ from whyproof.checks.examples import DataRows, Example, nearest_row, ordinary
 from whyproof.checks.relations import probabilities
 from whyproof.checks.two_models import on_shared_cells
 from whyproof.checks.views import View, grid_view, plain_view
-from whyproof.errors import TimeLimit, Undecided, UnsupportedModel, WhyproofError, listing
+from whyproof.errors import TimeLimit, Undecided, UnsupportedModel, WhyproofError, counted, listing
 from whyproof.model.arrays import Floats
 from whyproof.model.decision.combined import CombinedRule
 from whyproof.model.domain import Domain, plain
@@ -28,6 +28,8 @@ from whyproof.runtime.deadline import Deadline
 from whyproof.runtime.fingerprint import fingerprint
 from whyproof.settings import Settings, checked_settings
 
+#: The most changes to a row of `data` that a result spells out.
+MOST_CHANGES = 12
 NO_EXACT_EXAMPLE = (
     "a counterexample exists among 64-bit numbers, but the one found cannot be written in the "
     "types of the columns; list the values that can occur in the domain."
@@ -224,7 +226,7 @@ class _Decision:
         ]
         frame = model.frame(list(zip(*found.values, strict=True)))
         text = self._text(found, sums, predictions)
-        return Refutation(frame, records, tuple(predictions), text, _origin(found))
+        return Refutation(frame, records, tuple(predictions), text, _origin(found, names))
 
     def _text(self, found: Example, sums: list[Floats], predictions: list[Any]) -> str:
         claim, model, settings = found.claim, self._model, self._settings
@@ -254,13 +256,17 @@ class _Decision:
         return f"With {moves}, {outcomes[0]} becomes {outcomes[1]}{f' ({moved})' * bool(moved)}."
 
 
-def _origin(found: Example) -> str:
+def _origin(found: Example, names: tuple[str, ...]) -> str:
     if found.row is None:
         return ""
     row = f"row {found.row:,} of data"
     if not found.changed:
         return f"The example {'is' if len(found.points) == 1 else 'holds'} {row}."
-    return f"The example is {row} with {found.changed} feature{'s' * (found.changed > 1)} changed."
+    text = f"The example is {row} with {counted(len(found.changed), 'feature')} changed."
+    if len(found.changed) > MOST_CHANGES:
+        return text
+    values = (f"{exact(names[at])} = {exact(value)}" for at, value in found.changed.items())
+    return f"{text} It has {', '.join(values)}."
 
 
 def _score_notes(model: Model) -> tuple[str, ...]:

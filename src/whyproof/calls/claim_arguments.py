@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from pandas.api.types import is_list_like
 
 from whyproof.checks.conditions import amounts, common, contains, has_several
 from whyproof.errors import WhyproofError, listing
@@ -110,7 +111,7 @@ def read_conditions(settings: Settings, model: Model, conditions: Any) -> dict[i
             "conditions must be a Rule, or a dict such as {'defaults': (3, 99), 'sex': ['f']}."
         )
     is_rule = isinstance(conditions, Rule)
-    given = {name: _as_limit(c) if is_rule else c for name, c in conditions.items()}
+    given = {name: _as_limit(c) if is_rule else _as_list(c) for name, c in conditions.items()}
     positions = [model.layout.position_of(name, "conditions") for name in given]
     try:
         limits = build_domain(model, settings.data, given)
@@ -144,7 +145,7 @@ def _meeting(values: Values, limit: Values, given: Any) -> Values:
     met = common(values, limit)
     if not (isinstance(values, Choices) and isinstance(met, Choices)):
         return met
-    entries = [given] if isinstance(given, tuple | str) else given
+    entries = [given] if isinstance(given, tuple) else given
     ranges, known = [each for each in entries if isinstance(each, tuple)], set(met.values)
     kept = tuple(
         value
@@ -179,6 +180,11 @@ def _range_text(name: str, low: float, high: float) -> str:
     return f"{exact(float(low))} <= " * has_low + f"{name} <= {exact(float(high))}"
 
 
+def _as_list(condition: Any) -> Any:
+    """A single value stands for a list of one, also the label "data"."""
+    return condition if is_list_like(condition) else [condition]
+
+
 def _as_limit(condition: Condition) -> list[Any]:
     missing = [math.nan] * condition.missing
     if not isinstance(condition, Interval):
@@ -190,7 +196,7 @@ def _as_limit(condition: Condition) -> list[Any]:
 
 def _outside(values: Values, limit: Any) -> list[Any]:
     """The single values that a condition lists, and that are not in the domain."""
-    entries = [] if isinstance(limit, tuple | str) else limit
+    entries = [] if isinstance(limit, tuple) else limit
     singles = [each for each in entries if not isinstance(each, tuple)]
     is_in = contains(values, np.fromiter(singles, object, len(singles))).tolist()
     return [value for value, own in zip(singles, is_in, strict=True) if not own]

@@ -1,5 +1,6 @@
 """Counterexamples that a person can believe: rows of `data`, or else points near one."""
 
+import threading
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -23,16 +24,16 @@ FIRST_POINTS = 2048
 class Example(NamedTuple):
     """A counterexample to a claim, as cells and as values for each point.
 
-    `row` is the position in `data` of the row that it was made from, and `changed` counts the
-    features in which none of its points has that row's value. It `is_from_data` if it was found by
-    examining that row.
+    `row` is the position in `data` of the row that it was made from. `changed` has the values in
+    which the nearest of its points differs from that row, by the features' positions. It
+    `is_from_data` if it was found by examining that row.
     """
 
     claim: Claim
     points: Cells
     values: list[list[Any]]
     row: int | None
-    changed: int
+    changed: dict[int, Any]
     is_from_data: bool = True
 
 
@@ -46,6 +47,7 @@ class DataRows:
         self.data, self._domain, self._claim_for = data, domain, claim_for
         self._examined, self._failed = 0, 0
         self._first: tuple[int, Cells] | None = None
+        self._lock = threading.Lock()  # threads may share a result, which counts on first use
 
     @cached_property
     def positions(self) -> Longs:
@@ -59,9 +61,10 @@ class DataRows:
 
     def example(self, deadline: Deadline) -> Example | None:
         """A counterexample that holds a row. Raises `TimeLimit`."""
-        for _ in self._blocks(deadline) if self._first is None else ():
-            if self._first is not None:
-                break
+        with self._lock:
+            for _ in self._blocks(deadline) if self._first is None else ():
+                if self._first is not None:
+                    break
         if self._first is None:
             return None
         position, points = self._first
@@ -69,8 +72,9 @@ class DataRows:
 
     def count(self, deadline: Deadline) -> int:
         """The rows at which the claim fails. Raises `TimeLimit`."""
-        for _ in self._blocks(deadline):
-            pass
+        with self._lock:
+            for _ in self._blocks(deadline):
+                pass
         return self._failed
 
     @cached_property
@@ -122,7 +126,9 @@ def ordinary(claim: Claim, points: Cells, data: Rows | None, row: int | None) ->
                     points = trials[refutes.argmax()]
     values = [[o.value_in(c) for o, c in zip(options, p.tolist(), strict=True)] for p in points]
     is_kept = is_own & (points == [each.cell for each in options])
-    return Example(claim, points, values, row, int((~is_kept).sum(axis=1).min()))
+    nearest = int(is_kept.sum(axis=1).argmax())
+    changed = {at: values[nearest][at] for at in np.flatnonzero(~is_kept[nearest]).tolist()}
+    return Example(claim, points, values, row, changed)
 
 
 def _way(options: CellValues, allowed: Bools, is_own: bool) -> Longs:

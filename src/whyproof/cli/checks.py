@@ -115,7 +115,11 @@ def _check(kind: str, table: Mapping[str, Any], context: CommandContext) -> Chec
     if kind == "monotone":
         target = _outcome(table.get("target"), context)
         return explainer.check_monotone(given, table.get("increasing", True), target=target)
-    typed = given.split(";") if isinstance(given, str) else [json.dumps(given, default=str)]
+    if isinstance(given, str):
+        typed = given.split(";")
+    else:
+        listed = {name: c if isinstance(c, dict | list) else [c] for name, c in given.items()}
+        typed = [json.dumps(listed, default=str)]
     try:
         features = features_of(explainer.model, explainer.data)
         conditions = specs.domain([each.strip() for each in typed if each.strip()], features)

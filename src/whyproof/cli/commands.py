@@ -235,7 +235,7 @@ def flips(
     *,
     features: Annotated[list[str], typer.Option(metavar="NAMES", help="Those that may change.")],
     by: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Print the rate by this feature's values.")
+        str | None, typer.Option(metavar="NAME", help="Print the rate by this column's values.")
     ] = None,
     out: Annotated[Path | None, _file(help=f"Write each row's answer to {FORMATS}.")] = None,
     batching: BatchOptions,

@@ -88,8 +88,9 @@ def _better_codes(verdict: Verdict) -> Step:
         label = verdict.findings["prediction"][:1].tolist()[0]
         arguments.append(f"only={label!r}")
         options += ["--only", str(label)]
+    switch = "Switch" if setting.has_scores else "Unless whyproof chose these codes, switch"
     return Step(
-        "Switch to codes that are proved relevant and chosen for strength, and audit those.",
+        f"{switch} to codes that are proved relevant and chosen for strength, and audit those.",
         f"explainer.reason_codes({', '.join(arguments)})",
         f"whyproof codes MODEL DATA --train TRAIN {shlex.join(options)}",
     )

@@ -21,6 +21,7 @@ def summary_text(verdict: Verdict) -> str:
         sections = [[verdict.headline()], checked, _steps(verdict)]
     else:
         opening = [_wrap(verdict.headline(), ""), _wrap(verdict.certainty(), "")]
+        opening += filter(None, [verdict.doubts_of_model()])
         findings = _findings(verdict), _strengths(verdict), _steps(verdict), _published(verdict)
         sections = [opening, checked, *findings]
     return "\n\n".join("\n".join(lines) for lines in sections)

@@ -145,6 +145,13 @@ class Verdict:
             "allows for either outcome."
         )
 
+    def doubts_of_model(self) -> str:
+        """A sentence if a check of the whole model is not proved, which no headline shows."""
+        statuses = Counter(status for status, *_ in self.setting.checks)
+        doubts = [f"{statuses[each]} {each}" for each in ("refuted", "undecided") if statuses[each]]
+        checks = counted(statuses.total(), "check")
+        return f"Of {checks} of the whole model: {', '.join(doubts)}." if doubts else ""
+
     def facts(self) -> list[tuple[str, str]]:
         """What was checked. Whatever an earlier release did not record is left out."""
         setting = self.setting
