@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 
 class WhyproofError(ValueError):
@@ -65,15 +65,17 @@ def unknown_name(where: str, name: object, known: Iterable[str]) -> WhyproofErro
     return WhyproofError(f"{where} names the unknown feature {name!r}; {remedy}")
 
 
-def check_count(name: str, value: Any, least: int) -> None:
-    """Refuse anything but a whole number of at least `least`."""
+def check_count(name: str, value: Any, least: int, most: int | None = None) -> None:
+    """Refuse anything but a whole number from `least` up to any `most`."""
     if not isinstance(value, int | Integral) or isinstance(value, bool) or value < least:
         raise WhyproofError(f"{name} is {value!r}; give a whole number of at least {least}.")
+    if most is not None and int(value) > most:
+        raise WhyproofError(f"{name} is {value!r}; give at most {most:,}.")
 
 
 def check_number(name: str, value: Any, low: float, high: float, wanted: str) -> None:
     """Refuse anything but a number from `low` to `high`, which `wanted` describes."""
-    if not (isinstance(value, Real) and low <= float(value) <= high):
+    if not (isinstance(value, Real) and low <= cast(float, value) <= high):
         raise WhyproofError(f"{name} is {value!r}; give {wanted}.")
 
 

@@ -106,3 +106,18 @@ def test_a_damaged_audit_is_refused_when_it_is_opened(part, field, value):
     plain[part][field] = value
     with pytest.raises(wp.WhyproofError, match="no whole stored audit"):
         wp.Audit.from_plain(plain, explainer)
+
+
+def test_arguments_of_a_batch_are_refused_before_any_work(run):
+    explainer = wp.Explainer(fitted(), loans())
+    batch, other = Batch(explainer, "data.csv"), wp.Explainer(fitted(), threshold=0.3)
+    with pytest.raises(wp.WhyproofError, match="another model"):
+        batch.audit("findings.csv", checks=other.check_ignores(["age"]))
+    assert not list(Path().glob("findings*"))
+    with pytest.raises(wp.WhyproofError, match="must name a column"):
+        batch.flips(features=["age"], by=loans()["age"])
+    with pytest.raises(wp.WhyproofError, match="unknown feature None"):
+        batch.reason_codes(never=None)
+    with pytest.raises(wp.WhyproofError, match="from_plain first"):
+        wp.Audit.concat([{"format": "whyproof-audit"}])
+    assert "give at most" in run(f"recourse {FILES} --row 0 --count {10**30}", status=2).err

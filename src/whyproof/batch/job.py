@@ -67,8 +67,8 @@ def labelled(
 
 
 def as_names(names: Iterable[str]) -> tuple[str, ...]:
-    """An argument that lists names. One name alone stands for a list of one."""
-    return (names,) if isinstance(names, str) else tuple(names)
+    """An argument that lists names. Anything else stands for a list of one, and is checked so."""
+    return (names,) if isinstance(names, str) or not isinstance(names, Iterable) else tuple(names)
 
 
 def with_plain(table: pa.Table, plain: Any) -> pa.Table:

@@ -31,7 +31,7 @@ from whyproof.errors import WhyproofError, check_count
 from whyproof.explainer import Explainer, Groups
 from whyproof.model.privacy import only_read_columns
 from whyproof.results.audit import Audit
-from whyproof.results.check import Check
+from whyproof.results.check import Check, recorded
 from whyproof.runtime.fingerprint import file_hash, fingerprint
 from whyproof.runtime.progress import PATIENCE, Progress
 
@@ -147,6 +147,8 @@ class Batch:
 
     def flips(self, out: Out = None, *, features: Iterable[str], by: str | None = None) -> Outcome:
         """Each row's `Explainer.flips`. The summary has its rate by the values of a column."""
+        if not isinstance(by, Hashable):
+            raise WhyproofError("by must name a column; add its values to the rows as one.")
         job = FlipsJob(as_names(features), by)
         if by is not None and not job.is_by_feature(self._explainer):
             job = replace(job, outside_values=self._rows.texts(by))
@@ -204,6 +206,9 @@ class Batch:
         """
         if codes is not None and attribution is not None:
             raise WhyproofError("audit takes an attribution or codes, not both; leave one out.")
+        checks = tuple(checks) if isinstance(checks, Iterable) else (checks,)
+        if checks:  # those of another model are refused before any work
+            recorded(checks, self._explainer._checker._subject)
         cited, sent = DEFAULT_TOP if top is None else top, None
         values = computed_unless(attribution if codes is None else codes, options)
         groups = groups_of(self._explainer, attribution, groups)
@@ -222,7 +227,7 @@ class Batch:
             sent = read_codes(self._explainer, _opened(codes), self._rows, groups, only, most)
             job = replace(job, only=sent.only, top=top or sent.columns or cited)
         job = replace(job, files=tuple((use, p.name, file_hash(p)) for use, p in read.items()))
-        return self._run(job, out, attribution, report, sent, tuple(checks))
+        return self._run(job, out, attribution, report, sent, checks)
 
     def _run(
         self,

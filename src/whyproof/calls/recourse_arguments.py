@@ -1,5 +1,6 @@
 """The arguments of `Explainer.recourse`, checked against the model and against each other."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -56,9 +57,9 @@ def read_request(
     reader = _Reader(settings)
     if not isinstance(distance, str) or distance not in DISTANCES:
         raise WhyproofError(f"distance is {distance!r}; choose from {listing(DISTANCES)}.")
-    check_count("count", count, 1)
+    check_count("count", count, 1, sys.maxsize)
     if within is not None:
-        check_count("within", within, 0)
+        check_count("within", within, 0, sys.maxsize)
     kept, rising, falling = map(reader.chosen, (keep, up, down), ("keep", "up", "down"))
     most = {at: reader.limit(at, each) for at, each in reader.by_feature(limits, "limits").items()}
     for argument, named in ("up", rising), ("down", falling), ("limits", most):

@@ -101,9 +101,12 @@ class Audit:
     @classmethod
     def concat(cls, audits: Iterable[Self]) -> Self:
         """One audit from audits of consecutive rows, by the same explainer."""
-        audits = list(audits)
-        if not audits:
-            raise WhyproofError("concat needs one or more audits with the same setting.")
+        audits = list(audits) if isinstance(audits, Iterable) else []
+        if not audits or not all(isinstance(each, Audit) for each in audits):
+            raise WhyproofError(
+                "concat needs one or more audits with the same setting, in a list; open stored "
+                "ones with from_plain first."
+            )
         counts = [len(each.findings) for each in audits]
         setting = joined_setting([each._current_setting() for each in audits], counts)
         findings = table.joined_findings([each.findings for each in audits])
