@@ -8,20 +8,27 @@ import pandas as pd
 from whyproof.calls.claim_arguments import varied_features
 from whyproof.calls.reasoning import Reasoner
 from whyproof.errors import TimeLimit, Undecided, WhyproofError
-from whyproof.model.rows import as_frame
+from whyproof.model.rows import Rows, as_frame
 from whyproof.runtime.threads import run_tasks
 
 
 def flips(reasoner: Reasoner, X: Any, features: Any) -> pd.Series:
-    """See `Explainer.flips`. Rows that are alike to the model share one search."""
+    """See `Explainer.flips`."""
+    model = reasoner.model
+    kept = np.delete(model.feature_names, varied_features(reasoner.settings, features)).tolist()
+    blocks = model.row_blocks(model.layout.rows(X))
+    return pd.concat([_flips_in(reasoner, rows, kept) for rows in blocks])
+
+
+def _flips_in(reasoner: Reasoner, rows: Rows, kept: list[str]) -> pd.Series:
+    """Rows that are alike to the model share one search."""
     settings, model = reasoner.settings, reasoner.model
-    kept = np.delete(model.feature_names, varied_features(settings, features)).tolist()
-    rows, grouping = model.layout.rows(X), settings.grouping(None)
+    grouping = settings.grouping(None)
     reasoner.prepare(grouping)
     cells, fixed = model.encode(rows), reasoner.chosen(kept, "features")
-    _, firsts, kinds = np.unique(
-        model.row_keys(rows), axis=0, return_index=True, return_inverse=True
-    )
+    keys = np.ascontiguousarray(model.row_keys(rows))
+    as_bytes = keys.view(np.dtype((np.void, keys.itemsize * keys.shape[1])))
+    _, firsts, kinds = np.unique(as_bytes, return_index=True, return_inverse=True)
 
     def can_flip(at: int) -> bool | None:
         try:

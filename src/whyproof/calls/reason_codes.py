@@ -20,6 +20,7 @@ from whyproof.calls.reasoning import Reasoner
 from whyproof.errors import check_count
 from whyproof.measures.strength import Mixed, RowStrength
 from whyproof.measures.strongest import strongest
+from whyproof.model.arrays import Bools
 from whyproof.model.privacy import detached
 from whyproof.present.rules import exact
 from whyproof.reasons.rules.cell_values import CellValues
@@ -49,7 +50,18 @@ class CodeChooser:
         grouping, comparison = self._reader.grouping(attribution, groups), self._measurer.comparison
         self._reasoner.prepare(grouping)
         is_barred = grouping.chosen(never, model.layout, "never")
-        cases = self._reader.with_scores(X, attribution, groups, only)
+        blocks = model.row_blocks(model.layout.rows(X)) if attribution is None else [X]
+        frames = []
+        for block in blocks:
+            cases = self._reader.with_scores(block, attribution, groups, only)
+            frames.append(self._frame(cases, self._letters(cases, top, is_barred), top))
+        frame = pd.concat([each for each in frames if len(each)] or frames[:1])
+        frame.attrs["comparison"] = comparison.description
+        frame.attrs["notes"] = list(cases.scores.notes if cases.scores else ())
+        return frame
+
+    def _letters(self, cases: Cases, top: int, is_barred: Bools) -> list[_Letter]:
+        grouping = cases.grouping
 
         def letter_of(at: int) -> _Letter:
             search = self._reasoner.search_at(cases.rows, cases.cells, at, grouping)
@@ -67,10 +79,7 @@ class CodeChooser:
             codes = [unit for unit in ranking if best.fixed[unit]]
             return _Letter(codes, withheld, best.agreeing / strength.count)
 
-        frame = self._frame(cases, cases.each(letter_of, self.settings.n_jobs, "Choosing"), top)
-        frame.attrs["comparison"] = comparison.description
-        frame.attrs["notes"] = list(cases.scores.notes if cases.scores else ())
-        return frame
+        return cases.each(letter_of, self.settings.n_jobs, "Choosing")
 
     def _frame(self, cases: Cases, letters: list[_Letter], top: int) -> pd.DataFrame:
         names = cases.grouping.names

@@ -40,6 +40,7 @@ class Adviser:
 
     def __init__(self, settings: Settings, reasoner: Reasoner) -> None:
         self.settings, self.reasoner = settings, reasoner
+        self._steps: dict[int, Floats] = {}
 
     def request(self, **arguments: Any) -> Request:
         """The arguments of `Explainer.recourse`, once all that no row could mend is refused."""
@@ -60,21 +61,22 @@ class Adviser:
                 "data (on the command line, --train)."
             )
         is_dropped = self.reasoner.model.is_dropped  # a move would give its values in data away
-        parts = zip(self.settings.domain, data.columns, is_dropped, strict=False)  # not an offset
-        return Relations([None if dropped else Column(each, c) for each, c, dropped in parts])
+        columns = (Column(each, data.columns, at) for at, each in enumerate(self.settings.domain))
+        return Relations([None if is_dropped[each.position] else each for each in columns])
 
-    @cached_property
-    def steps(self) -> dict[int, Floats]:
+    def steps(self, deadline: Deadline) -> dict[int, Floats]:
         """For each feature of a linear model that has a slope: the numbers that it can move to."""
         model = self.reasoner.model
         sloped = [] if model.terms is None else model.terms.sloped.tolist()
-        return {at: steps_of(self.relations.columns[at]) for at in sloped}
+        for at in deadline.over(at for at in sloped if at not in self._steps):
+            self._steps[at] = steps_of(self.relations.columns[at])
+        return self._steps
 
     @cached_property
     def grids(self) -> Grids:
-        """What the grids of those steps share."""
+        """What the grids share, once all `steps` are known."""
         domain = list(self.settings.domain)
-        for at, steps in self.steps.items():
+        for at, steps in self._steps.items():
             domain[at] = Choices(domain[at].feature, tuple(steps.tolist()), missing=False)
         return Grids(self.reasoner.model, tuple(domain), self.settings.tolerance)
 
@@ -84,7 +86,8 @@ class _RowAdviser:
 
     def __init__(self, adviser: Adviser, rows: Rows, request: Request) -> None:
         self._adviser, self._request, self._settings = adviser, request, adviser.settings
-        reasoner = adviser.reasoner.of_row(rows)
+        self._deadline = deadline = Deadline(self._settings.time_limit)
+        reasoner, self._steps = adviser.reasoner.of_row(rows), adviser.steps(deadline)
         self._model, self._columns = reasoner.model, adviser.relations.columns
         self._cells = self._model.encode(rows)[0]
         self._own = np.full(len(self._cells), ABSENT)
@@ -92,10 +95,12 @@ class _RowAdviser:
         for at, column in self._columns.items():
             self._read_value(at, column, rows)
         self._points: dict[int, Floats] = {}
-        scope = self._scope_of_steps(rows) if adviser.steps else reasoner.scope
+        scope = self._scope_of_steps(rows) if self._steps else reasoner.scope
         grouping = self._settings.grouping(None)
         self._subject = Subject(self._settings, self._model, scope, grouping, rows, self._cells)
-        relations = RowRelations(adviser.relations, self._own, request.order, request.linked)
+        relations = RowRelations(
+            adviser.relations, self._own, request.order, request.linked, deadline
+        )
         tested, lever = scope.features.tolist(), cache(self._lever)
         self._problem = Problem(
             scope.prover.space, tested, lever, self._allowed, relations, request.within
@@ -103,7 +108,7 @@ class _RowAdviser:
 
     def options(self) -> Options:
         """The options, or the best so far when time is up. Raises `TimeLimit` if there is none."""
-        deadline, found = Deadline(self._settings.time_limit), []
+        deadline, found = self._deadline, []
         search = self._search(deadline, surely=True)
         try:
             for change in islice(search.changes(), self._request.count):
@@ -127,7 +132,7 @@ class _RowAdviser:
             if next(search.changes(), None) is not None:
                 raise Undecided(NO_SURE_EXAMPLE)
         beats_several = self._request.target is not None and len(self._model.classes or ()) > 2
-        steps = self._adviser.steps.items()
+        steps = self._steps.items()
         is_listed = all(has_every_value(self._columns[at], each) for at, each in steps)
         if (search.orders or search.links or beats_several) and not is_listed:
             unrelated = self._problem.relations._replace(order=[], linked=[])
@@ -182,7 +187,9 @@ class _RowAdviser:
         """That of the row's grid, to whose steps the ends of the row's limits are added."""
         grids, further = self._adviser.grids, {}
         for slope, at in enumerate(grids.sloped):
-            column, (low, high, _) = self._columns[at], self._allowed.get(at, Allowed())
+            if at not in self._allowed:
+                continue
+            column, (low, high, _) = self._columns[at], self._allowed[at]
             ends = np.array([np.ceil(low), np.floor(high)] if column.is_whole else [low, high])
             ends = ends[np.isfinite(ends)]
             further[slope] = ends[column.spans.holding(ends)[0]].tolist()

@@ -1,6 +1,6 @@
 """From the user's values to cells, for all features at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeGuard
 
@@ -9,11 +9,14 @@ import numpy as np
 from whyproof.errors import BadValue
 from whyproof.model.arrays import Bools, Cells, Floats, Longs
 from whyproof.model.features import Feature, NumericFeature, as_numbers, locate
-from whyproof.model.rows import MatrixColumns, Rows
+from whyproof.model.matrix_columns import MatrixColumns, SparseColumns
+from whyproof.model.rows import Rows
 from whyproof.runtime.jit import kernel
 
 #: Up to this many rows, a call per column would cost more than the work.
 FEW_ROWS = 128
+#: The cells of a sparse matrix that are made dense at a time, at most.
+BLOCK_CELLS = 4_000_000
 
 
 class Encoder:
@@ -35,11 +38,48 @@ class Encoder:
 
     def encode(self, rows: Rows) -> Cells:
         """The cells of the rows."""
+        if isinstance(rows.columns, SparseColumns):
+            return next(self._sparse_blocks(rows.columns, max(len(rows), 1)))
         cells = np.empty((len(rows), len(self._features)), dtype=np.int32)
         done = 0 < len(cells) <= FEW_ROWS and self._plain and self._encode_plain(rows, cells)
         for at in self._others if done else range(len(self._features)):
             cells[:, at] = self._features[at].encode(rows.columns[at])
         return cells
+
+    def blocks(self, rows: Rows) -> Iterator[Cells]:
+        """The same, for a sparse matrix some rows at a time. There is at least one block."""
+        if isinstance(rows.columns, SparseColumns):
+            return self._sparse_blocks(rows.columns, max(BLOCK_CELLS // len(self._features), 1))
+        return iter([self.encode(rows)])
+
+    def columns(self, rows: Rows) -> Iterator[Cells]:
+        """The same, one feature at a time."""
+        if isinstance(rows.columns, SparseColumns):
+            return (each.encode(rows.columns[at]) for at, each in enumerate(self._features))
+        return iter(self.encode(rows).T)
+
+    def _sparse_blocks(self, columns: SparseColumns, size: int) -> Iterator[Cells]:
+        """Only the stored values are encoded, and one absent value of each column."""
+        stored = columns.matrix.copy()
+        stored.data = np.zeros(len(stored.data), dtype=np.int32)
+        absent, dense = np.zeros(len(self._features), dtype=np.int32), {}
+        for at, feature in enumerate(self._features):
+            if at not in columns.replaced and stored.shape[0]:
+                with suppress(BadValue):  # the whole column then names the row
+                    cells = feature.encode(columns.short_column(at))
+                    entries = columns.entries_of(at)
+                    stored.data[entries] = cells[: entries.stop - entries.start]
+                    absent[at] = cells[-1]
+                    continue
+            dense[at] = feature.encode(columns[at])
+        stored = stored.tocsr()
+        for start in range(0, max(stored.shape[0], 1), size):
+            part = stored[start : start + size].tocoo()
+            block = np.tile(absent, (part.shape[0], 1))
+            block[part.row, part.col] = part.data
+            for at, cells in dense.items():
+                block[:, at] = cells[start : start + size]
+            yield block
 
     def _encode_plain(self, rows: Rows, cells: Cells) -> bool:
         """Whether it succeeded. If not, the features themselves say what is wrong."""

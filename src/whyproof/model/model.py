@@ -20,6 +20,7 @@ from whyproof.model.features import Feature
 from whyproof.model.graphs import LEAF, Graphs, add_leaves
 from whyproof.model.joint_splits import JointTrees
 from whyproof.model.linear.terms import Terms
+from whyproof.model.matrix_columns import SparseColumns
 from whyproof.model.rows import Layout, Rows
 
 #: Rows that walk each graph together, so that both stay in the cache.
@@ -120,11 +121,23 @@ class Model:
         """The cells of the rows."""
         return self._encoder.encode(self.layout.rows(X))
 
+    def encode_blocks(self, rows: Rows) -> Iterator[Cells]:
+        """`encode`, in blocks of rows where a sparse matrix would take too much memory at once."""
+        return self._encoder.blocks(rows)
+
+    def row_blocks(self, rows: Rows) -> Iterator[Rows]:
+        """The rows, for a sparse matrix in blocks whose cells are cheap to hold all at once."""
+        is_sparse = isinstance(rows.columns, SparseColumns)
+        size = len(next(self.encode_blocks(rows))) if is_sparse else len(rows)  # names a bad value
+        if size == len(rows):
+            return iter([rows])
+        return (rows.take(slice(start, start + size)) for start in range(0, len(rows), size))
+
     def sums_of(self, X: Any) -> Floats:
         """The sums of the rows, for a model of any kind."""
         rows = self.layout.rows(X)
         if not self.has_slopes:
-            return self.sums(self.encode(rows))
+            return np.concatenate([*map(self.sums, self.encode_blocks(rows))])
         sums = np.tile(self.decision.start, (len(rows), 1))
         for terms in self.term_columns(rows):
             sums += terms
@@ -133,7 +146,7 @@ class Model:
     def term_columns(self, rows: Rows) -> Iterator[Floats]:
         """Of a linear model: each feature's terms for the rows, as (rows, sums)."""
         assert self.terms is not None
-        return self.terms.columns(self.features, rows, self.encode(rows))
+        return self.terms.columns(self.features, rows, self._encoder.columns(rows))
 
     def row_keys(self, rows: Rows) -> NDArray[Any]:
         """Whole numbers, (rows, features), that are equal only for values with the same effect."""

@@ -11,12 +11,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from whyproof.errors import WhyproofError, listing, unknown_name
-
-#: A one-dimensional NumPy array or pandas extension array, in the type that the user gave.
-Column = Any
+from whyproof.model.matrix_columns import Column, MatrixColumns, SparseColumns
 
 #: Up to this size, float64 holds every integer.
 WHOLE_FLOATS = 2**53
@@ -45,11 +42,13 @@ class Rows:
 
     def take(self, positions: Any) -> "Rows":
         """The rows at a slice or an array of positions."""
+        if isinstance(self.columns, MatrixColumns | SparseColumns):
+            return Rows(self.names, self.columns.take(positions), self.index[positions])
         return Rows(self.names, [each[positions] for each in self.columns], self.index[positions])
 
     def copy(self) -> "Rows":
         """The rows, apart from the user's table, whose later edits they would show."""
-        if isinstance(self.columns, _SparseColumns):  # a copy already, and too large when dense
+        if isinstance(self.columns, SparseColumns):  # a copy already, and too large when dense
             return self
         if isinstance(self.columns, MatrixColumns):
             return Rows(self.names, MatrixColumns(self.columns.matrix.copy()), self.index)
@@ -148,7 +147,9 @@ class Layout:
                 f"{type(X).__name__}{shape}; {remedy}."
             )
         self._check_width(matrix.shape[1], argument)
-        columns = _SparseColumns(matrix, self.absent) if is_sparse else MatrixColumns(matrix)
+        columns = (
+            SparseColumns(matrix, self.absent).compact() if is_sparse else MatrixColumns(matrix)
+        )
         rounds = self.single_objects if matrix.dtype == object else self.single_integers
         rounds = rounds and matrix.dtype.char not in "?efd"  # truth values and floats stay
         return self._by_position(columns, matrix.shape[0], matrix.dtype.kind, rounds)
@@ -261,9 +262,13 @@ class Layout:
     def _by_position(self, columns: Sequence[Column], count: int, kind: str, rounds: bool) -> Rows:
         """Rows from columns without names. A source may round numbers, or take them as codes."""
         if (rounds or self.coded) and (kind in "fiub" or all(map(_holds_numbers, columns))):
-            columns = list(map(_through_float32, columns) if rounds else columns)
+            replaced = _rounded_columns(columns) if rounds else {}
             for at, labels_of in self.coded:
-                columns[at] = labels_of(columns[at])
+                replaced[at] = labels_of(replaced.get(at, columns[at]))
+            if replaced and isinstance(columns, SparseColumns):
+                columns = SparseColumns(columns.matrix, columns.absent, replaced)
+            elif replaced:
+                columns = [replaced.get(at, column) for at, column in enumerate(columns)]
         return Rows(self.names, columns, pd.RangeIndex(count))
 
     def _check_width(self, width: int, argument: str) -> None:
@@ -272,42 +277,6 @@ class Layout:
                 f"{argument} has {width} columns but the model takes {len(self.names)}; "
                 "pass the training columns in the same order."
             )
-
-
-class MatrixColumns(Sequence[Column]):
-    """The columns of an array. They are made when asked for, which spares a wide row that work."""
-
-    def __init__(self, matrix: NDArray[Any]) -> None:
-        self.matrix = matrix
-
-    def __len__(self) -> int:
-        return self.matrix.shape[1]
-
-    def __getitem__(self, position: Any) -> Column:
-        return self.matrix.T[position]
-
-
-class _SparseColumns(Sequence[Column]):
-    """The columns of a sparse matrix, each made dense only when it is asked for."""
-
-    def __init__(self, matrix: Any, absent: float) -> None:
-        self._matrix = matrix.tocsc(copy=True)
-        self._matrix.sum_duplicates()
-        self._absent = absent
-        self._dtype = matrix.dtype if absent == 0 else np.result_type(matrix.dtype, np.float32)
-
-    def __len__(self) -> int:
-        return self._matrix.shape[1]
-
-    def __getitem__(self, position: Any) -> Column:
-        at = range(len(self))[position]
-        if isinstance(at, range):
-            return [self[each] for each in at]
-        matrix = self._matrix
-        entries = slice(matrix.indptr[at], matrix.indptr[at + 1])
-        column = np.full(matrix.shape[0], self._absent, dtype=self._dtype)
-        column[matrix.indices[entries]] = matrix.data[entries]
-        return column
 
 
 def unnamed(count: int) -> tuple[str, ...]:
@@ -429,6 +398,16 @@ def _holds_numbers(column: Column) -> bool:
     if column.dtype != object:
         return column.dtype.kind in "fiub"
     return pd.api.types.infer_dtype(column) in (*_DTYPES, "empty")
+
+
+def _rounded_columns(columns: Sequence[Column]) -> dict[int, Column]:
+    """By position, the columns that a cast to float32 changes."""
+    if isinstance(columns, SparseColumns | MatrixColumns) and columns.matrix.dtype != object:
+        values = columns.matrix.data if isinstance(columns, SparseColumns) else columns.matrix
+        if _through_float32(values) is values:
+            return {}
+    pairs = ((column, _through_float32(column)) for column in columns)
+    return {at: rounded for at, (column, rounded) in enumerate(pairs) if rounded is not column}
 
 
 def _through_float32(column: Column) -> Column:

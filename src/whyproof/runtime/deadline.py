@@ -3,11 +3,14 @@
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
 
 from whyproof.errors import TimeLimit
+
+Item = TypeVar("Item")
 
 #: Set in a worker thread by `run_tasks`: the event that tells it to give up.
 cancellation: ContextVar[threading.Event | None] = ContextVar("cancellation", default=None)
@@ -82,6 +85,12 @@ class Deadline:
                 f"no answer within the time limit of {self.seconds:g} s; "
                 "raise time_limit, or narrow the domain."
             )
+
+    def over(self, items: Iterable[Item]) -> Iterator[Item]:
+        """The items, with a `check` before each."""
+        for item in items:
+            self.check()
+            yield item
 
     def spend(self, work: int) -> None:
         """Count work that is large beside `WORK_PER_CHECK`. Only a `Budget` minds it."""

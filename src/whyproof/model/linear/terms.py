@@ -93,11 +93,13 @@ class Terms:
         steps = self.steps[self.first_cells[self.sloped[slopes]] + cells]
         return steps + curve_values[:, None] * self.weights[slopes]
 
-    def columns(self, features: Sequence[Feature], rows: Rows, cells: Cells) -> Iterator[Floats]:
-        """Each feature's terms, (rows, k), for rows with these cells."""
+    def columns(
+        self, features: Sequence[Feature], rows: Rows, cells: Iterator[Cells]
+    ) -> Iterator[Floats]:
+        """Each feature's terms, (rows, k), from its cells for these rows."""
         curves = self._curve_columns(features, rows)
         for at, slope in enumerate(self.slope_of.tolist()):
-            steps = self.steps_of(at).take(cells[:, at], axis=0)
+            steps = self.steps_of(at).take(next(cells), axis=0)
             yield steps if slope < 0 else steps + next(curves)[:, None] * self.weights[slope]
 
     def of_keys(self, features: Sequence[Feature], keys: Longs) -> Floats:

@@ -192,7 +192,7 @@ class FoldedModel(Model):
         rows, _, inner_cells = self.layout.read(X)
         if inner_cells is None:
             return super().sums_of(rows)
-        self.encode(rows)  # it names a bad value
+        next(self.encode_blocks(rows))  # it names a bad value
         return self.layout.fold.final.sums(inner_cells)
 
     def frame(self, columns: Sequence[Sequence[Any]]) -> pd.DataFrame:

@@ -10,6 +10,8 @@ matters, and that is rounded away from the row until it is short to read (see `r
 """
 
 import math
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, cast
@@ -20,7 +22,8 @@ from whyproof.errors import BadValue, WhyproofError
 from whyproof.model.arrays import Bools, Floats, Longs
 from whyproof.model.domain import Choices, Range, Values, plain
 from whyproof.model.features import MISSING, NumericFeature
-from whyproof.model.rows import Column as GivenColumn
+from whyproof.model.matrix_columns import Column as GivenColumn
+from whyproof.model.matrix_columns import SparseColumns
 from whyproof.reasons.rules.decimals import LEAST_SLACK, SLACK, short_value
 
 ABSENT = -math.inf
@@ -96,10 +99,14 @@ class Moves(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """One feature's domain and data. The searches about all rows share it."""
+    """One feature's domain, and its data at a position. The searches about all rows share it.
+
+    Of sparse data it keeps only the stored keys, and fills in the others for each use.
+    """
 
     values: Values
-    data: GivenColumn
+    table: Sequence[GivenColumn]
+    position: int
 
     @property
     def is_number(self) -> bool:
@@ -117,15 +124,33 @@ class Column:
         """Whether it is a range in which moves lead to whole numbers only."""
         return isinstance(self.values, Range) and (self.values.whole or self.values.looks_whole)
 
-    @cached_property
+    @property
     def keys(self) -> Floats:
         """The key of each row of the data."""
+        if self._sparse is None:
+            return self._kept_keys
+        return self._sparse.lengthened(self.position, self._kept_keys)
+
+    @cached_property
+    def _sparse(self) -> SparseColumns | None:
+        table = self.table
+        is_sparse = isinstance(table, SparseColumns) and self.position not in table.replaced
+        return cast(SparseColumns, table) if is_sparse else None
+
+    @cached_property
+    def _kept_keys(self) -> Floats:
+        if self._sparse is not None:
+            with suppress(WhyproofError):  # the whole column then names the row
+                return self._keys_of(self._sparse.short_column(self.position))
+        return self._keys_of(self.table[self.position])
+
+    def _keys_of(self, data: GivenColumn) -> Floats:
         feature = self.values.feature
         try:
             if isinstance(feature, NumericFeature):
-                keys = feature.numbers(self.data)
+                keys = feature.numbers(data)
             else:
-                cells = feature.encode(self.data)
+                cells = feature.encode(data)
                 keys = np.where(cells == MISSING, np.nan, cells)
         except BadValue as error:
             raise WhyproofError(f"recourse cannot measure distances on data: {error}") from None
@@ -140,15 +165,23 @@ class Column:
         is_single = isinstance(self.values, Range) and self.values.single
         return [*codes.tolist(), *(codes.astype(np.float32).tolist() if is_single else ())]
 
-    @cached_property
+    @property
     def ordered(self) -> Floats:
         """The data's keys in increasing order, without the absent ones."""
-        return np.sort(self.keys[self.keys != ABSENT])
+        keys = self._kept_ordered
+        if self._sparse is None or (filler := self._kept_keys[-1]) == ABSENT:
+            return keys
+        lacking, at = self._sparse.matrix.shape[0] - len(self._kept_keys), keys.searchsorted(filler)
+        return np.concatenate([keys[:at], np.full(lacking, filler), keys[at:]])
+
+    @cached_property
+    def _kept_ordered(self) -> Floats:
+        return np.sort(self._kept_keys[self._kept_keys != ABSENT])
 
     @cached_property
     def distinct(self) -> Floats:
         """The data's different keys, `ABSENT` too."""
-        return np.unique(self.keys)
+        return np.unique(self._kept_keys)
 
     @cached_property
     def spans(self) -> Spans:

@@ -15,6 +15,7 @@ import numpy as np
 
 from whyproof.model.arrays import Floats, Longs
 from whyproof.reasons.recourse.columns import ABSENT, Column
+from whyproof.runtime.deadline import Deadline
 
 Pair = tuple[int, int]
 
@@ -37,22 +38,26 @@ class Relations:
         self._combinations: dict[Pair, frozenset[tuple[float, float]]] = {}
         self._positions: dict[int, Longs] = {}
 
-    def orders_of(self, at: int) -> list[Pair]:
+    def orders_of(self, at: int, deadline: Deadline) -> list[Pair]:
         """The pairs `(a, b)` with this column for which no row of the data has `a > b`."""
         if at not in self._orders:
-            numbers = [other for other, each in self.columns.items() if not each.is_category]
-            others = [other for other in numbers if other != at and at in numbers]
-            pairs = [pair for other in others for pair in ((at, other), (other, at))]
-            self._orders[at] = [pair for pair in pairs if self._is_ordered(*pair)]
+            pairs, own = [], self.columns[at].keys
+            for other, column in () if self.columns[at].is_category else self.columns.items():
+                if other != at and not column.is_category:
+                    deadline.check()
+                    keys = column.keys
+                    pairs += [(at, other)] * _is_ordered(own, keys)
+                    pairs += [(other, at)] * _is_ordered(keys, own)
+            self._orders[at] = pairs
         return self._orders[at]
 
-    def links_of(self, at: int) -> list[Pair]:
+    def links_of(self, at: int, deadline: Deadline) -> list[Pair]:
         """The pairs with this column, one of them of categories, that the data shows as linked."""
         if at not in self._links:
             is_category = self.columns[at].is_category
             others = (o for o, each in self.columns.items() if is_category or each.is_category)
             pairs = [(min(at, other), max(at, other)) for other in others if other != at]
-            self._links[at] = [pair for pair in pairs if self._is_linked(*pair)]
+            self._links[at] = [pair for pair in deadline.over(pairs) if self._is_linked(*pair)]
         return self._links[at]
 
     def combinations(self, pair: Pair) -> frozenset[tuple[float, float]]:
@@ -61,13 +66,6 @@ class Relations:
             keys = (self.columns[at].keys.tolist() for at in pair)
             self._combinations[pair] = frozenset(zip(*keys, strict=True))
         return self._combinations[pair]
-
-    def _is_ordered(self, first: int, second: int) -> bool:
-        lower, upper = self.columns[first].keys, self.columns[second].keys
-        for rows in slice(FIRST_ROWS), slice(None):
-            if ((lower[rows] > upper[rows]) & (upper[rows] != ABSENT)).any():
-                return False
-        return bool(((lower != ABSENT) & (upper != ABSENT)).any())
 
     def _is_linked(self, first: int, second: int) -> bool:
         shape = len(self.columns[first].distinct), len(self.columns[second].distinct)
@@ -86,6 +84,13 @@ class Relations:
         return self._positions[at]
 
 
+def _is_ordered(lower: Floats, upper: Floats) -> bool:
+    for rows in slice(FIRST_ROWS), slice(None):
+        if ((lower[rows] > upper[rows]) & (upper[rows] != ABSENT)).any():
+            return False
+    return bool(((lower != ABSENT) & (upper != ABSENT)).any())
+
+
 class RowRelations(NamedTuple):
     """The relations that a change of the row with the keys `own` must keep.
 
@@ -96,12 +101,13 @@ class RowRelations(NamedTuple):
     own: Floats
     order: list[Pair] | None
     linked: list[Pair] | None
+    deadline: Deadline
 
     def broken_orders(self, changes: dict[int, float]) -> Iterator[Pair]:
         """The orders that the changed row breaks. By default, only those that the row keeps."""
         own, pairs = self.own, self.order
         if pairs is None:
-            pairs = [pair for at in changes for pair in self.relations.orders_of(at)]
+            pairs = [pair for at in changes for pair in self.relations.orders_of(at, self.deadline)]
             pairs = [(a, b) for a, b in pairs if not own[a] > own[b] > ABSENT]
         return (
             (a, b) for a, b in pairs if changes.get(a, own[a]) > changes.get(b, own[b]) > ABSENT
@@ -111,7 +117,7 @@ class RowRelations(NamedTuple):
         """The links whose values in the changed row are neither the row's nor any of the data's."""
         own, pairs = self.own, self.linked
         if pairs is None:
-            pairs = [pair for at in changes for pair in self.relations.links_of(at)]
+            pairs = [pair for at in changes for pair in self.relations.links_of(at, self.deadline)]
         for a, b in pairs:
             keys = changes.get(a, own[a]), changes.get(b, own[b])
             if (a in changes or b in changes) and keys not in self.relations.combinations((a, b)):

@@ -116,8 +116,11 @@ class Categories:
         positions, labels = factorize(name, column)
         matches = np.array([*(label in self for label in labels), np.nan in self]).take(positions)
         if column.dtype == object:  # where None and NaN can differ
-            gaps = np.flatnonzero(pd.isna(column))
-            matches[gaps] = [value in self for value in column[gaps]]
+            gaps = np.flatnonzero((positions < 0) | (not labels))
+            kinds = list(map(type, column[gaps]))
+            examples = dict(zip(kinds, column[gaps], strict=True))
+            is_in = {kind: gap in self for kind, gap in examples.items()}
+            matches[gaps] = list(map(is_in.__getitem__, kinds))
         return matches
 
     def to_dict(self) -> dict[str, Any]:

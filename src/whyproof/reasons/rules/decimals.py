@@ -2,6 +2,7 @@
 
 import math
 from decimal import ROUND_CEILING, Context, Decimal
+from functools import lru_cache
 
 import numpy as np
 
@@ -51,6 +52,7 @@ def short_value(feature: NumericFeature, end: float, toward: float, single: bool
     return small if abs(small) > abs(value) else value
 
 
+@lru_cache(maxsize=64)  # it is asked for each cell of a feature in turn
 def _spread(feature: NumericFeature) -> float:
     cuts = learnt_cuts(feature)
     return float(cuts[-1] - cuts[0]) if len(cuts) else 0.0
