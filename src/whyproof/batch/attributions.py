@@ -40,7 +40,7 @@ class AttributeJob(Job):
     samples: int | None = None
     seed: int = 0
 
-    copies_id = False
+    copies_id = searches_rows = False
 
     def chunk_rows(self, explainer: Explainer) -> int:
         """Large chunks for the tree kernels, which pay for their set-up once per call."""

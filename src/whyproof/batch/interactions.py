@@ -32,6 +32,7 @@ class InteractionsJob(Job):
 
     reference: Reference | None = None
     groups: Mapping[str, Sequence[str]] | None = None
+    searches_rows = False
 
     def request(self, explainer: Explainer) -> InteractionRequest:
         """The arguments, checked."""

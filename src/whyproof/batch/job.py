@@ -23,6 +23,8 @@ class Job(ABC):
 
     #: Whether a column named "id" is copied to the output without being asked for.
     copies_id: ClassVar[bool] = True
+    #: Whether it proves something about each row in turn, which processes do better than threads.
+    searches_rows: ClassVar[bool] = True
 
     @property
     def leaves_rows_out(self) -> bool:

@@ -20,10 +20,11 @@ from whyproof.batch.flips import FlipsJob
 from whyproof.batch.given import with_given
 from whyproof.batch.given_codes import GivenCodes, read_codes
 from whyproof.batch.interactions import InteractionsJob
-from whyproof.batch.job import Job, as_names
+from whyproof.batch.job import SLOW_CHUNK, Job, as_names
 from whyproof.batch.manifest import explainer_fingerprints
 from whyproof.batch.output import check_outputs, check_report, write_tables, writer_for
 from whyproof.batch.parts import Parts, open_parts
+from whyproof.batch.processes import run_here
 from whyproof.batch.reason_codes import CodesJob
 from whyproof.batch.reasons import WhyJob
 from whyproof.batch.recourse import RecourseJob
@@ -36,6 +37,9 @@ from whyproof.runtime.fingerprint import file_hash, fingerprint
 from whyproof.runtime.progress import PATIENCE, Progress
 
 Out = str | PathLike[str] | None
+
+#: Searches are shared out in about so many chunks, if those have at least so many rows.
+EVEN_CHUNKS, LEAST_CHUNK = 32, 32
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,7 @@ class Batch:
     resume
         Keep the chunks that a stopped run with the same output has finished.
     client
-        A Dask client, or a scheduler's address. By default the explainer's threads do the work.
+        A Dask client, or a scheduler's address. By default this machine does the work.
     chunk_rows
         Rows computed and saved at a time. It can change the last digits of an attribution.
     """
@@ -272,11 +276,14 @@ class Batch:
             return Outcome(count, resumed, str(result), notes, frame, audit, count - kept)
 
     def _default_chunk_rows(self, job: Job) -> int:
-        """Under `only`, a chunk grows until it keeps about as many rows as it would without.
+        """The job's size, but smaller where processes would not end together with so few chunks.
 
-        Otherwise its fixed cost would outweigh its few rows, and leave threads idle.
+        Under `only`, a chunk grows until it keeps about as many rows as it would without. Otherwise
+        its fixed cost would outweigh its few rows, and leave threads idle.
         """
         size = job.chunk_rows(self._explainer)
+        if job.searches_rows and size == SLOW_CHUNK < self._rows.count:
+            size = min(max(self._rows.count // EVEN_CHUNKS, LEAST_CHUNK), size)
         if not isinstance(job, CaseJob) or job.only is None or self._rows.count <= size:
             return size
         rows = next(self._rows.chunks(BLOCK_ROWS, default_id=False)).rows
@@ -319,7 +326,7 @@ class Batch:
         """Fill `parts`. Without a `total` there is one chunk, which shows its own progress."""
         pending = (chunk for chunk in chunks if chunk.start not in parts)
         if self._client is None:
-            results = ((chunk, job.run(self._explainer, chunk)) for chunk in pending)
+            results = run_here(self._explainer, job, pending, total or 0)
         else:
             from whyproof.batch.cluster import run_on_cluster
 
