@@ -212,7 +212,7 @@ def test_constant_models(trees, rule):
     cut = {name: array[:trees] for name, array in model.graphs._asdict().items()}
     graphs = Graphs(**cut | {"starts": model.graphs.starts[: trees + 1]})
     model = replace(
-        model, graphs=graphs, classes=(0,) if rule is Criterion.MAXIMUM else model.classes
+        model, stored=graphs, classes=(0,) if rule is Criterion.MAXIMUM else model.classes
     )
     points = np.array(list(itertools.product(range(3), range(3))), dtype=np.int32)
     check_queries(model, points, np.zeros(len(points), dtype=int), rng, rows=6)

@@ -52,13 +52,13 @@ def test_a_wrong_leaf_base_or_side_for_missing(source):
     graphs = model.graphs
     value = graphs.value.copy()
     value[np.flatnonzero(graphs.feature == LEAF)[0]] += 1e-3
-    assert_refused(replace(model, graphs=graphs._replace(value=value)), source)
+    assert_refused(replace(model, stored=graphs._replace(value=value)), source)
     assert_refused(
         replace(model, decision=replace(model.decision, start=model.decision.start + 1e-3)), source
     )
     if model.features[0].accepts_missing:
         flipped = graphs._replace(missing_left=~graphs.missing_left)
-        assert_refused(replace(model, graphs=flipped), source)
+        assert_refused(replace(model, stored=flipped), source)
 
 
 def test_wrong_classes_and_categories():

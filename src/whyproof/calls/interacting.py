@@ -9,7 +9,7 @@ from whyproof.attribution.games.outputs import ModelOutput, model_output
 from whyproof.attribution.games.structural import StructuralGames
 from whyproof.attribution.interactions import as_matrices, pair_count
 from whyproof.attribution.references.reference import Reference
-from whyproof.attribution.references.standard import as_reference
+from whyproof.attribution.references.standard import TreePath, as_reference
 from whyproof.calls.attributing import Attributor
 from whyproof.errors import UnsupportedModel, WhyproofError
 from whyproof.model.blackbox import BlackBox
@@ -40,6 +40,8 @@ class InteractionRequest:
             )
         model = output.linear_model or output.sum_of_leaves
         assert model is not None
+        if not isinstance(self.reference, TreePath):
+            _ = model.graphs  # joint trees that are too large to unfold are refused here
         self._is_linear, scored = output.linear_model is not None, model.decision.score_sums
         self.numbers_per_row = len(self.players.names) ** 2 * (scored.stop - scored.start)
 

@@ -252,7 +252,7 @@ class Ignores(_OfCopies):
         first = replace(model, features=(*model.features, *(model.features[at] for at in varied)))
         tested = model.graphs.feature
         moved = np.where(tested == LEAF, LEAF, self._origins[tested]).astype(np.int32)
-        second = replace(first, graphs=model.graphs._replace(feature=moved))
+        second = replace(first, stored=model.graphs._replace(feature=moved))
         masks = [*masks, *(self.view.tried[at] for at in varied)]
         return PairSearch((first, second), masks, relation, True, self._unchanged())
 

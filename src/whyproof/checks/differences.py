@@ -118,7 +118,7 @@ class Differences:
             floor = clearance
         rule = DecisionRule(Criterion.REGRESSION, np.zeros(1))
         graphs = self._as_graphs(nodes, starts, values)
-        model = replace(self._models[0], graphs=graphs, decision=rule, classes=None)
+        model = replace(self._models[0], stored=graphs, decision=rule, classes=None)
         return model, Goal(floor, math.inf, inside=True)
 
     def _allowance(self, demand: Demand) -> float:

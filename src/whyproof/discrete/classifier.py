@@ -139,7 +139,7 @@ def discrete_model(
     return DiscreteModel(
         features=features,
         layout=Layout(tuple(feature.name for feature in features)),
-        graphs=diagram.to_graphs(class_values),
+        stored=diagram.to_graphs(class_values),
         decision=decision,
         classes=tuple(classes),
         kind="discrete classifier",

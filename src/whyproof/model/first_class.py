@@ -67,7 +67,7 @@ def on_first_votes(model: Model, threshold: Any, inclusive: bool) -> Model:
     divisor = model.decision.divisor
     decision = _FirstClassRule(Criterion.THRESHOLD, np.zeros(1), divisor=divisor, bias=1.0)
     graphs = model.graphs._replace(value=np.ascontiguousarray(-model.graphs.value[:, :1]))
-    return replace(model, graphs=graphs, decision=_with_share(decision, threshold, inclusive))
+    return replace(model, stored=graphs, decision=_with_share(decision, threshold, inclusive))
 
 
 def _with_share(rule: _FirstClassRule, threshold: Any, inclusive: bool) -> _FirstClassRule:

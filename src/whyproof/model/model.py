@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from os import PathLike
 from typing import Any, Self
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from whyproof.errors import WhyproofError
+from whyproof.errors import UnsupportedModel, WhyproofError
 from whyproof.model.arrays import Bools, Cells, Floats, Longs
 from whyproof.model.decision.combined import CombinedRule
 from whyproof.model.decision.rule import Criterion, DecisionRule
@@ -33,6 +33,8 @@ class Model:
 
     Attributes
     ----------
+    stored
+        Its `graphs`, or the trees from which those are unfolded when a call first needs them.
     classes
         The labels, or `None` for regression.
     kind
@@ -42,22 +44,43 @@ class Model:
     terms
         Of a linear model. If it `has_slopes`, cells do not settle its sums, and its graphs are only
         an outline. Rows then go through `sums_of`, and proofs through `linear.grid`.
-    joint_trees
-        The source's own trees, where the graphs are those unfolded.
     has_threshold
         Whether a wrapper or an Explainer has put a threshold in place of the estimator's own rule.
     """
 
     features: tuple[Feature, ...]
     layout: Layout
-    graphs: Graphs
+    stored: Graphs | JointTrees
     decision: DecisionRule
     classes: tuple[Hashable, ...] | None
     kind: str
     notes: tuple[str, ...] = ()
     terms: Terms | None = field(default=None, kw_only=True)
-    joint_trees: JointTrees | None = field(default=None, kw_only=True)
     has_threshold: bool = field(default=False, kw_only=True)
+
+    @property
+    def graphs(self) -> Graphs:
+        """Its trees or its diagram, with tests of one feature each."""
+        graphs = self.stored.unfolded if isinstance(self.stored, JointTrees) else self.stored
+        if isinstance(graphs, str):
+            raise UnsupportedModel(graphs)
+        return graphs
+
+    @property
+    def has_graphs(self) -> bool:
+        """False if its joint trees are too large to unfold."""
+        return not (isinstance(self.stored, JointTrees) and isinstance(self.stored.unfolded, str))
+
+    @property
+    def joint_trees(self) -> JointTrees | None:
+        """The source's own trees, where the graphs are those unfolded."""
+        return self.stored if isinstance(self.stored, JointTrees) else None
+
+    @property
+    def graph_count(self) -> int:
+        """The number of its graphs."""
+        stored = self.stored
+        return len(stored.depths if isinstance(stored, JointTrees) else stored.output)
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -77,9 +100,8 @@ class Model:
     @cached_property
     def has_tree_paths(self) -> bool:
         """Whether it has trees with training weights. Unfolded ones lose them among other trees."""
-        graphs, joint = self.graphs, self.joint_trees
-        if joint is not None:
-            return len(joint.leaf_number) == len(graphs.feature)
+        if isinstance(graphs := self.stored, JointTrees):
+            return True
         return self.terms is None and not np.isnan(graphs.cover[graphs.starts[:-1]]).any()
 
     @property
@@ -169,9 +191,10 @@ class Model:
 
     @cached_property
     def is_tested(self) -> Bools:
-        """Per feature: whether some node tests it."""
+        """Per feature: whether some node, or some split of joint trees, tests it."""
         tested = np.zeros(len(self.features) + 1, dtype=np.bool_)
-        tested[self.graphs.feature] = True  # leaves mark the spare last entry
+        # Leaves mark the spare last entry.
+        tested[self.joint_trees.features if self.joint_trees else self.graphs.feature] = True
         return tested[:LEAF]
 
     def only_tested(self) -> tuple["Model", Longs]:
@@ -184,18 +207,23 @@ class Model:
         features = tuple(self.features[at] for at in kept.tolist())
         layout = Layout(tuple(self.feature_names[at] for at in kept.tolist()))
         graphs = self.graphs._replace(feature=numbers[self.graphs.feature])
-        plain = replace(self, terms=None, joint_trees=None)
-        return replace(plain, features=features, layout=layout, graphs=graphs), kept
+        return replace(self, features=features, layout=layout, stored=graphs, terms=None), kept
 
     def sums(self, cells: Cells) -> Floats:
         """Each row's sums of leaves, bit for bit as the source adds them."""
         self._refuse_slopes()
         sums = np.tile(self.decision.start, (len(cells), 1))
+        self._add_leaves(cells, sums)
+        return sums
+
+    def _add_leaves(self, cells: Cells, sums: Floats) -> None:
         for start in range(0, len(cells), BLOCK):
             block = slice(start, start + BLOCK)
-            for run, single in self.runs:
-                add_leaves(run, single, cells[block], sums[block])
-        return sums
+            if isinstance(self.stored, JointTrees):
+                self.stored.add_leaves(cells[block], sums[block])
+            else:
+                for run, single in self.runs:
+                    add_leaves(run, single, cells[block], sums[block])
 
     def _refuse_slopes(self) -> None:
         if self.has_slopes:
@@ -224,16 +252,23 @@ class Model:
             return self
         if (line := self.decision.score.affine(np.ones(len(self.decision.start)))) is None:
             return None
-        graphs, size = self.graphs, float(abs(line.weights).max()) or 1.0
-        sums = graphs.output[:, None] + np.arange(graphs.value.shape[1])
-        shares = (line.weights[sums] / size).repeat(np.diff(graphs.starts), axis=0)
-        value = (shares * graphs.value).sum(axis=1, keepdims=True)
-        start = np.array([line.weights / size @ self.decision.start])
+        size = float(abs(line.weights).max()) or 1.0
+        shares, stored = line.weights / size, self.stored
+        start = np.array([shares @ self.decision.start])
         rule = DecisionRule(Criterion.REGRESSION, start, divisor=1 / size, bias=line.offset)
-        graphs = graphs._replace(output=np.zeros_like(graphs.output), value=value)
-        if (joint := self.joint_trees) is not None:
-            joint = replace(joint, value=joint.value @ shares[:1].T)
-        return replace(self, graphs=graphs, decision=rule, classes=None, joint_trees=joint)
+        if isinstance(stored, JointTrees):
+            value = (shares * stored.value).sum(axis=1, keepdims=True)
+            stored = replace(stored, value=value, unfold=partial(self._graphs_of_one_sum, shares))
+        else:
+            stored = self._graphs_of_one_sum(shares)
+        return replace(self, stored=stored, decision=rule, classes=None)
+
+    def _graphs_of_one_sum(self, shares: Floats) -> Graphs:
+        graphs = self.graphs
+        sums = graphs.output[:, None] + np.arange(graphs.value.shape[1])
+        terms = shares[sums].repeat(np.diff(graphs.starts), axis=0) * graphs.value
+        value = terms.sum(axis=1, keepdims=True)
+        return graphs._replace(output=np.zeros_like(graphs.output), value=value)
 
     def score_sums(self, sums: Floats) -> Floats:
         """`score` for rows with these sums."""
@@ -258,5 +293,5 @@ class Model:
 
     def __repr__(self) -> str:
         task = "regression" if self.classes is None else f"{len(self.classes)} classes"
-        shape = f"{len(self.graphs.output)} graph(s)" if self.terms is None else "linear"
+        shape = f"{self.graph_count} graph(s)" if self.terms is None else "linear"
         return f"<Model {self.kind}: {len(self.features)} features, {shape}, {task}>"

@@ -20,8 +20,8 @@ from whyproof.model.arrays import Bools, Cells, Floats, Longs
 from whyproof.model.decision.rule import DecisionRule
 from whyproof.model.features import Feature, NumericFeature, as_numbers
 from whyproof.model.floats import FLOAT32_MAX
-from whyproof.model.graphs import LEAF, NO_SET, Graphs, add_leaves
-from whyproof.model.model import BLOCK, Model
+from whyproof.model.graphs import LEAF, NO_SET, Graphs
+from whyproof.model.model import Model
 from whyproof.model.rows import Layout, OffsetRule, Rows, as_frame
 
 
@@ -109,7 +109,7 @@ class OffsetModel(Model):
         model = replace(self.without_offset, held=tuple(offset.tolist()))
         if self._rule.is_start:
             return replace(model, decision=replace(model.decision, start=self.rounded(offset)))
-        return replace(model, graphs=_with_last_leaves(self.graphs, self.rounded(offset)))
+        return replace(model, stored=_with_last_leaves(self.graphs, self.rounded(offset)))
 
     @cached_property
     def without_offset(self) -> Self:
@@ -124,9 +124,7 @@ class OffsetModel(Model):
             return self.sums(self.encode(rows))
         cells, offsets = self.encode(rows), self.rounded(self.given_offsets(rows))
         sums = offsets if self._rule.is_start else np.zeros_like(offsets)
-        for start in range(0, len(cells), BLOCK):
-            block = slice(start, start + BLOCK)
-            add_leaves(self.graphs, self.decision.single, cells[block], sums[block])
+        self._add_leaves(cells, sums)
         return sums if self._rule.is_start else sums + offsets
 
     def row_keys(self, rows: Rows) -> NDArray[Any]:

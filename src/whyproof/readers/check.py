@@ -7,7 +7,8 @@ by one float, or that missing values go the other way.
 **Idea.** Draw some nodes at random. For each, start from two random rows and change their cells
 until both reach the node, where one goes left and the other right. Each value sits at an end of
 its cell. For a node that tests x <= 2.5, one probe has x = 2.5 and the other the next float. The
-source's scores must be ours up to rounding, and its classes must be ours exactly.
+source's scores must be ours up to rounding, and its classes must be ours exactly. In joint trees
+every row meets every split, so no probe needs steering.
 
 **Guarantee.** This is a test, not a proof. A changed rule affects many nodes and is all but sure to
 show, while a fault at a single node may not. The probes are seeded, so a refusal can be repeated.
@@ -235,7 +236,7 @@ def _compare(model: Model, what: str, ours: Any, theirs: Any, errors: Any = None
 
 def draw_probes(model: Model, seed: int = 0) -> Probes:
     """Rows that the source accepts, with every value at one end of its cell."""
-    random, graphs, features = np.random.default_rng(seed), model.graphs, model.features
+    random, features = np.random.default_rng(seed), model.features
     pairs = min(max(_MOST_VALUES // (2 * len(features)), FEWEST_PAIRS), MOST_PAIRS)
     starts = np.cumsum([0, *(feature.cell_count for feature in features)])
     ends, allowed = _cell_ends(features, starts)
@@ -248,12 +249,15 @@ def draw_probes(model: Model, seed: int = 0) -> Probes:
     firsts = choices.searchsorted(starts)
     cells = np.tile((choices[firsts[1:] - 1] - starts[:-1]).astype(np.int32), (2 * pairs, 1))
     upper = np.zeros(cells.shape, dtype=np.bool_)
-    nodes = np.flatnonzero(graphs.feature != LEAF)
     varied = np.flatnonzero(model.is_tested | (len(features) <= _MOST_VALUES // (2 * MOST_PAIRS)))
     draws = random.integers(2**31, size=(2 * pairs, len(varied)))
     picks = firsts[varied] + (draws * np.diff(firsts)[varied] >> 31)
     cells[:, varied], upper[:, varied] = choices[picks] - starts[varied], draws & 1
-    if len(nodes):
+    if model.joint_trees is not None:
+        may_be_missing = allowed[starts[:-1]] & model.is_tested
+        cells[(random.random(cells.shape) < _MISSING_SHARE) & may_be_missing] = MISSING
+    elif len(nodes := np.flatnonzero(model.graphs.feature != LEAF)):
+        graphs = model.graphs
         targets = np.resize(random.choice(nodes, min(pairs, len(nodes)), replace=False), pairs)
         roots = graphs.starts[graphs.starts.searchsorted(targets, "right") - 1]
         uniform = random.random(2 * pairs)

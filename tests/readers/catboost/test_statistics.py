@@ -1,13 +1,17 @@
 """Target statistics are read exactly: every combination of labels is tried against CatBoost."""
 
 import json
+import pickle
+from dataclasses import replace
 
 import catboost as cb
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder, StandardScaler
@@ -28,7 +32,8 @@ from target_statistics import (
     target,
 )
 from whyproof.cli.main import run
-from whyproof.readers.catboost import splits, trees
+from whyproof.readers.catboost import splits, unfolded_graphs
+from whyproof.readers.check import check_against_source
 
 X = table()[0]
 
@@ -37,6 +42,7 @@ def assert_same(model, source):
     rows = every_row()
     assert_array_equal(model.score(rows), score(source, rows))
     assert_array_equal(model.predict(rows), source.predict(rows).ravel())
+    assert_array_equal(replace(model, stored=model.graphs).score(rows), score(source, rows))
 
 
 def both(*statistics):
@@ -151,16 +157,78 @@ def test_a_label_that_only_combinations_hold_must_be_in_data(tmp_path, capsys):
     assert "--train" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(
-    ("module", "limit"),
-    [(trees, "MOST_LEAVES"), (trees, "MOST_STEPS"), (splits, "MOST_COMBINATIONS")],
-)
-def test_past_a_limit_the_remedy_works(module, limit, monkeypatch):
-    monkeypatch.setattr(module, limit, 40)
+def test_too_many_combinations_are_refused_and_the_remedy_works(monkeypatch):
+    monkeypatch.setattr(splits, "MOST_COMBINATIONS", 40)
     with pytest.raises(wp.UnsupportedModel, match=r"max_ctr_complexity=1"):
         wp.load(fitted(), data=X)
     remedied = fitted(max_ctr_complexity=1)
     assert_same(wp.load(remedied, data=X), remedied)
+
+
+@pytest.mark.parametrize("limit", ["MOST_LEAVES", "MOST_STEPS", "MOST_WORDS"])
+def test_trees_too_large_to_unfold_lose_only_the_calls_that_need_that(limit, monkeypatch):
+    rows, small = X[:2], wp.Explainer(fitted(), X[:200])
+    choices = [{}, {"reference": wp.Background(X[2:9])}, {"output": "probability"}]
+    expected = [small.attribute(rows, **each).values for each in choices]
+    monkeypatch.setattr(unfolded_graphs, limit, 10)
+    explainer = wp.Explainer(fitted(), X[:200])
+    assert_array_equal(explainer.model.predict(X), fitted().predict(X))
+    for choice, values in zip(choices, expected, strict=True):
+        assert_allclose(explainer.attribute(rows, **choice).values, values, rtol=0, atol=1e-9)
+    assert_allclose(explainer.interactions(rows).values.sum(axis=2), expected[0], atol=1e-9)
+    for call in (explainer.why, explainer.audit):
+        with pytest.raises(wp.UnsupportedModel, match=r"max_ctr_complexity=1"):
+            call(rows[:1])
+    with pytest.raises(wp.UnsupportedModel, match=r"max_ctr_complexity=1"):
+        explainer.interactions(rows, reference=wp.Background())
+    assert wp.Explainer(fitted(max_ctr_complexity=1), X).why(rows[:1]).minimal
+
+
+@pytest.mark.parametrize("wrap", ["alone", "pipeline", "calibrated"])
+def test_only_a_proof_unfolds_the_trees(wrap):
+    source = fitted()
+    if wrap == "pipeline":
+        columns = make_column_transformer(("passthrough", list(UNSEEN)), (StandardScaler(), ["a"]))
+        source = make_pipeline(columns, estimator(cat_features=[0, 1, 2])).fit(X, target(2))
+    if wrap == "calibrated":
+        source = CalibratedClassifierCV(FrozenEstimator(source)).fit(X, target(2))
+    explainer = wp.Explainer(source, X, threshold=0.4)
+    explainer.attribute(X[:2])
+    assert "unfolded" not in vars(explainer.model.joint_trees)
+    assert (
+        pickle.loads(pickle.dumps(explainer)).why(X[:1]).features == explainer.why(X[:1]).features
+    )
+    assert "unfolded" in vars(explainer.model.joint_trees)
+
+
+@pytest.mark.parametrize("fault", ["cuts", "missing", "statistic"])
+def test_the_check_finds_a_misreading_without_unfolding(fault):
+    model = wp.load(fitted(), data=X)
+    joint, [number, *others] = model.joint_trees, model.features
+    if fault == "cuts":
+        number = replace(number, cuts=np.nextafter(number.cuts, np.inf))
+    elif fault == "missing":
+        maps = {at: np.arange(each.cell_count) for at, each in enumerate(model.features)}
+        maps[0][0] = number.cell_count - 1
+        joint = joint.restated(np.arange(4), maps, joint.unfold)
+    else:
+        joint = replace(joint, border=joint.border + (np.arange(len(joint.border)) == 0) * 99)
+    with pytest.raises(wp.UnsupportedModel, match="does not behave as whyproof read it"):
+        check_against_source(replace(model, features=(number, *others), stored=joint), fitted())
+
+
+def test_a_column_whose_splits_all_go_one_way(tmp_path):
+    stored = document(fitted(iterations=3))
+    for ctr in stored["features_info"]["ctrs"]:
+        ctr["scale"] *= 1e-6
+    (tmp_path / "model.json").write_text(json.dumps(stored))
+    explainer = wp.Explainer(tmp_path / "model.json", X)
+    model = explainer.model
+    [name, *_] = [X.columns[at] for at in set(model.joint_trees.features) - {*model.graphs.feature}]
+    assert explainer.check_ignores([name]).holds
+    assert name not in explainer.relevance(X[:1]).relevant
+    assert explainer.strength(X[:1], [name]) == explainer.strength(X[:1], [])
+    assert len(explainer.audit(X[:3]).findings) == 3
 
 
 def test_tables_that_the_export_loses_are_refused(tmp_path):

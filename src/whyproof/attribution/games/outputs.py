@@ -15,6 +15,7 @@ import numpy as np
 
 from whyproof.attribution.games.black_box_mixer import BlackBoxMixer
 from whyproof.attribution.games.graph_mixer import GraphMixer
+from whyproof.attribution.games.joint_mixer import JointMixer
 from whyproof.attribution.games.term_mixer import TermMixer
 from whyproof.attribution.mixers import Mixer
 from whyproof.discrete.classifier import DiscreteModel
@@ -103,14 +104,17 @@ class _TreesOutput(ModelOutput):
         return self._of_sums(self._model.sums_of(rows))
 
     def mixer(self, stand_ins: Rows | None) -> Mixer:
-        return GraphMixer(self._model, self._of_sums, is_label=self.name == "label")
+        kind = GraphMixer if self._model.has_graphs else JointMixer
+        return kind(self._model, self._of_sums, is_label=self.name == "label")
 
     @cached_property
     def sum_of_leaves(self) -> Model | None:
-        model, graphs, decision = self._model, self._model.graphs, self._model.decision
+        model, decision = self._model, self._model.decision
         if self.is_score:
             return model.of_score
-        if len(graphs.output) != 1 or graphs.value.shape[1] != len(decision.start):
+        if model.graph_count != 1 or not model.has_graphs:
+            return None
+        if (graphs := model.graphs).value.shape[1] != len(decision.start):
             return None
         # Any output of a single tree is a value of its leaves.
         precision = np.float32 if decision.single else np.float64
@@ -118,7 +122,7 @@ class _TreesOutput(ModelOutput):
         values = self._of_sums(sums.astype(np.float64))
         values[graphs.feature != LEAF] = 0
         decision = DecisionRule(Criterion.REGRESSION, np.zeros(values.shape[1]))
-        return replace(model, graphs=graphs._replace(value=values), decision=decision, classes=None)
+        return replace(model, stored=graphs._replace(value=values), decision=decision, classes=None)
 
     def _of_sums(self, sums: Floats) -> Floats:
         decision = self._model.decision

@@ -57,8 +57,7 @@ class StructuralGames(RowGames):
     @cached_property
     def active(self) -> Ints:
         """The players that the model tests."""
-        tested = self._model.is_tested if self._joint is None else self._joint.features
-        return np.unique(self.setup.players.unit_of[tested])
+        return np.unique(self.setup.players.unit_of[self._model.is_tested])
 
     def attribute(
         self, rows: Rows, plan: OrderPlan, samples: int | None, seed: int
@@ -107,10 +106,12 @@ class StructuralGames(RowGames):
     @cached_property
     def _widest_graph(self) -> float:
         """The most that one of the graphs can change the score."""
-        graphs, decision = self._model.graphs, self._model.decision
-        leaves = np.where((graphs.feature == LEAF)[:, None], graphs.value, np.nan)
-        starts = graphs.starts[:-1]
-        if self._joint is not None:  # TreePath also averages leaves that no row reaches
+        decision = self._model.decision
+        if self._joint is None:
+            graphs = self._model.graphs
+            leaves = np.where((graphs.feature == LEAF)[:, None], graphs.value, np.nan)
+            starts: NDArray[Any] = graphs.starts[:-1]
+        else:  # TreePath also averages leaves that no row reaches
             leaves, starts = self._joint.value, self._joint.first_leaves
         low, high = (end.reduceat(leaves, starts) for end in (np.fmin, np.fmax))
         return float((high - low).max() * decision.scale / decision.divisor)

@@ -169,7 +169,7 @@ def as_reference(given: Any, output: ModelOutput) -> Reference:
 def _games_under(stand_ins: WeightedRows | Marginals, setup: GameSetup, mixer: Mixer) -> RowGames:
     if isinstance(mixer, TermMixer) and setup.output.is_score:
         return AdditiveGames(setup, mixer, stand_ins)
-    if (model := setup.output.sum_of_leaves) is not None:
+    if (model := setup.output.sum_of_leaves) is not None and model.has_graphs:
         return StructuralGames(setup, model, stand_ins)
     return MixingGames(setup, mixer, stand_ins)
 

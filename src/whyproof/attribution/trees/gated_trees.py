@@ -67,11 +67,10 @@ def gated_model(model: Model, joint: JointTrees, player_of: Ints) -> GatedModel:
                     f"TreePath takes more than {MOST_NODES:,} nodes for this {model.kind}, whose "
                     "splits join many columns; use wp.Background() or wp.Independent()."
                 )
-    depths = np.array([len(reads) for reads in joint.reads])
-    leaves = 1 << int(depths.max())
+    leaves = 1 << int(joint.depths.max())
     numbers = CategoricalFeature("leaf", tuple(range(leaves)))
-    graphs = _graphs(joint, parts, depths)
-    gated = replace(model, features=(numbers,) * len(pairs), graphs=graphs, joint_trees=None)
+    graphs = _graphs(joint, parts, joint.depths)
+    gated = replace(model, features=(numbers,) * len(pairs), stored=graphs)
     tree_of, owner = np.array(list(pairs), dtype=np.int32).T.copy()
     return GatedModel(gated, tree_of, owner, leaves)
 

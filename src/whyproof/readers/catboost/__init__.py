@@ -9,6 +9,7 @@ from whyproof.errors import UnsupportedModel
 from whyproof.model.model import Model
 from whyproof.readers.catboost.export import converted, exported, read_document
 from whyproof.readers.library import Library, ModelFile
+from whyproof.runtime.garbage import collection_paused
 
 
 class CatBoost(Library):
@@ -22,6 +23,7 @@ class CatBoost(Library):
     def is_fitted(self, source: Any, base: str) -> bool:
         return source.is_fitted()
 
+    @collection_paused()
     def read_object(self, source: Any, base: str, missing: float | None, data: Any) -> Model:
         if source.get_text_feature_indices() or source.get_embedding_feature_indices():
             raise UnsupportedModel(

@@ -5,17 +5,20 @@ import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from whyproof.errors import UnsupportedModel, WhyproofError, listing
 from whyproof.model.features import Feature, NumericFeature
-from whyproof.model.graphs import NO_SET
+from whyproof.model.floats import FLOAT64_MAX, last_rounding_to
+from whyproof.model.graphs import NO_SET, pack_cells
+from whyproof.model.joint_splits import JointTrees
 from whyproof.model.model import Model
 from whyproof.model.rows import Layout, OffsetRule, unnamed
 from whyproof.readers.builder import build_model
@@ -28,20 +31,23 @@ from whyproof.readers.catboost.hashed_labels import (
 from whyproof.readers.catboost.losses import read_decision_rule
 from whyproof.readers.catboost.splits import (
     SINGLE_COLUMNS,
+    Comparisons,
     Splits,
     lost_tables,
     require_distinct_statistics,
 )
+from whyproof.readers.catboost.statistics import Element
 from whyproof.readers.catboost.trees import (
-    Nodes,
+    SplitNodes,
+    SymmetricTrees,
     nested_nodes,
-    plain_nodes,
-    symmetric_nodes,
-    unfolded_nodes,
+    symmetric_trees,
 )
+from whyproof.readers.catboost.unfolded_graphs import unfolded_graphs
 from whyproof.readers.library import Document
 from whyproof.readers.node_arrays import CellSets, Damaged, NodeArrays, require
 
+_KIND = "CatBoost model"
 _BASELINE = OffsetRule("CatBoost's baseline", single=True, is_start=False)
 #: Saves a .cbm file as JSON, and again in its place as `_without_unused_tables` would.
 _CONVERT = """
@@ -123,7 +129,7 @@ def read_document(document: Document, data: Any, exponent: bool | None = None) -
     symmetric = "oblivious_trees" in document
     trees = document["oblivious_trees" if symmetric else "trees"]
     require(trees, "it has no trees")
-    stored = (symmetric_nodes if symmetric else nested_nodes)(trees, len(decision.start))
+    stored = (symmetric_trees if symmetric else nested_nodes)(trees, len(decision.start))
     info = document["features_info"]
     layout = replace(_layout(info), offset_rule=_BASELINE)
     splits = Splits(document, stored.splits)
@@ -133,24 +139,42 @@ def read_document(document: Document, data: Any, exponent: bool | None = None) -
         'in "(hashed)" stand in for them. Pass the training rows as data to see the real ones.'
     )
     notes += (note,) if made_up else ()
-    conditions, joint = splits.conditions(uncut, data is not None), None
-    if all(len(splits.reads(number)) == 1 for number in range(len(conditions))):
-        nodes = plain_nodes(stored, splits, conditions)
-    elif symmetric:
-        nodes, joint = unfolded_nodes(stored, splits, conditions)
-    else:
+    comparisons = splits.comparisons(uncut, data is not None)
+    if not splits.are_joint:
+        nodes = stored.nodes() if isinstance(stored, SymmetricTrees) else stored
+        arrays = _node_arrays(nodes, splits, comparisons)
+        return build_model(arrays, uncut, layout, decision, _KIND, classes, notes)
+    if not isinstance(stored, SymmetricTrees):
         raise UnsupportedModel(
             "CatBoost's statistics of several columns are read only in symmetric trees; "
             + SINGLE_COLUMNS
         )
-    arrays = _node_arrays(info, nodes, splits.borders, uncut)
-    model = build_model(arrays, uncut, layout, decision, "CatBoost model", classes, notes)
-    if joint is None:
-        return model
-    is_finite = np.isfinite(joint.value).all() and np.isfinite(joint.weight).all()
-    require(is_finite, "a leaf or its training weight is NaN or infinite")
-    model.graphs.cover.fill(np.nan)
-    return replace(model, joint_trees=replace(joint, weight=joint.weight.clip(0)))
+    for at, borders in splits.borders.items():
+        uncut[at] = NumericFeature(uncut[at].name, last_rounding_to(borders), single=True)
+    joint = _joint_trees(stored, splits, comparisons)
+    return Model(tuple(uncut), layout, joint, decision, classes, _KIND, notes)
+
+
+def _joint_trees(stored: SymmetricTrees, splits: Splits, comparisons: Comparisons) -> JointTrees:
+    is_finite = abs(stored.value).max() <= FLOAT64_MAX / len(stored.depths)
+    require(is_finite, "a leaf is NaN, infinite or too large")
+    require(np.isfinite(stored.weight.sum()), "a leaf's training weight is NaN or infinite")
+    return JointTrees(
+        comparisons.tables,
+        stored.depths,
+        comparisons.statistic[splits.numbers],
+        comparisons.border[splits.numbers],
+        stored.value,
+        stored.weight.clip(0),
+        partial(
+            unfolded_graphs,
+            comparisons,
+            splits.numbers,
+            stored.depths,
+            stored.value,
+            splits.nan_is_low,
+        ),
+    )
 
 
 def _layout(info: Document) -> Layout:
@@ -182,37 +206,33 @@ def _uncut_features(
     return uncut, [layout.names[at] for at, (_, unknown) in found.items() if unknown]
 
 
-def _node_arrays(
-    info: Document, nodes: Nodes, borders: dict[int, list[float]], uncut: list[Feature]
-) -> NodeArrays:
-    nan_left = {
-        column["flat_feature_index"]: {"AsIs": True, "AsFalse": True, "AsTrue": False}[
-            column.get("nan_value_treatment", "AsIs")
-        ]
-        for column in info.get("float_features", ())
-    }
+def _node_arrays(nodes: SplitNodes, splits: Splits, comparisons: Comparisons) -> NodeArrays:
+    """Trees whose splits read one column each, which keep their shape and their weights.
+
+    The labels for which a split holds go left, and the numbers for which it fails.
+    """
     tests, sets = [], bytearray()
-    for column, cells in nodes.tests:
-        if column in borders:
-            tests.append(
-                (column, borders[column][cells.bit_length() - 1], nan_left[column], NO_SET)
-            )
+    for split, (table, holds) in zip(splits.distinct, comparisons.each(), strict=True):
+        [column] = table.features
+        if column in splits.nan_is_low:
+            require(isinstance(split, Element), "a statistic has no labels")
+            tests.append((column, cast(Element, split).value, splits.nan_is_low[column], NO_SET))
         else:
-            count = uncut[column].cell_count
             tests.append((column, 0.0, False, len(sets) // 8))
-            sets += (cells & (1 << count) - 2).to_bytes(8 * -(-count // 64), "little")
+            sets += pack_cells(np.append(False, holds[table.lines])).tobytes()
+    test = np.append(splits.numbers, -1)[nodes.split]
     fields = zip(*tests, (0, 0.0, False, NO_SET), strict=True)  # the last is a leaf's
-    feature, border, missing_left, members = (np.array(each)[nodes.test] for each in fields)
+    feature, border, missing_left, members = (np.array(each)[test] for each in fields)
     return NodeArrays(
         sizes=nodes.sizes,
         output=np.zeros(len(nodes.sizes)),
-        left=nodes.left,
-        right=nodes.right,
+        left=nodes.false + (members != NO_SET),
+        right=nodes.false + (members == NO_SET),
         feature=feature,
         threshold=border.astype(np.float32),
         missing_left=missing_left,
         value=nodes.value,
         cover=nodes.cover,
         single=True,
-        cell_sets=CellSets(members, np.frombuffer(sets, dtype="<u8").astype(np.uint64)),
+        cell_sets=CellSets(members, np.frombuffer(sets, dtype=np.uint64).copy()),
     )

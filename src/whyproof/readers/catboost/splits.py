@@ -1,19 +1,20 @@
-"""CatBoost's splits of every kind, as conditions on the cells of the original columns.
+"""CatBoost's splits of every kind, as comparisons of a statistic with a border.
 
-A categorical column has the cells of its feature. A numeric one is cut at every border that the
-model uses, and its cell `c` holds the numbers above exactly `c` of those.
+The statistic of a plain split on a number is the number's cell, and that of a one-hot split is 1
+for its label. A numeric column is cut at every border that the model uses.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from whyproof.errors import UnsupportedModel, listing
-from whyproof.model.arrays import Longs
+from whyproof.model.arrays import Bools, Ints, Longs
+from whyproof.model.joint_splits import Singles, StatisticTable
 from whyproof.readers.catboost.hashed_labels import labels_lacking
 from whyproof.readers.catboost.statistics import (
     ABOVE,
@@ -23,7 +24,6 @@ from whyproof.readers.catboost.statistics import (
     as_border,
     read_elements,
 )
-from whyproof.readers.catboost.unfolding import CellSet, Condition
 from whyproof.readers.library import Document
 from whyproof.readers.node_arrays import require
 
@@ -32,6 +32,8 @@ MOST_COMBINATIONS = 2**24
 #: What makes a model readable whose statistics of several columns are too large.
 SINGLE_COLUMNS = "train it with max_ctr_complexity=1, which keeps each statistic to one column."
 
+_NAN_IS_LOW = {"AsIs": True, "AsFalse": True, "AsTrue": False}
+
 
 class Statistic(NamedTuple):
     """A split that compares the statistic at this position in the document with a border."""
@@ -39,6 +41,20 @@ class Statistic(NamedTuple):
     ctr: int
     border: float
     table: CountTable
+
+
+class Comparisons(NamedTuple):
+    """Splits as `JointTrees` has them."""
+
+    tables: tuple[StatisticTable, ...]
+    statistic: Longs
+    border: Singles
+
+    def each(self) -> Iterator[tuple[StatisticTable, Bools]]:
+        """Each split's table, and for each of its lines whether the split holds."""
+        statistics = [(table, values) for table in self.tables for values in table.values]
+        for at, border in zip(self.statistic.tolist(), self.border, strict=True):
+            yield statistics[at][0], statistics[at][1] > border
 
 
 class Splits:
@@ -50,6 +66,8 @@ class Splits:
         A plain split is an `Element`, and holds where that is true.
     numbers
         The position among those of each split that was given.
+    nan_is_low
+        Per numeric column: whether a missing value counts as lower than every border.
     """
 
     def __init__(self, document: Document, given: Sequence[Document]) -> None:
@@ -67,7 +85,10 @@ class Splits:
         self._ctr_borders = dict(enumerate(borders, start=plain))
         self._tables: dict[str, CountTable] = {}
         numbered: dict[Element | Statistic, int] = {}
-        self.numbers = [numbered.setdefault(self._read(each), len(numbered)) for each in given]
+        keys, number_of = [tuple(each.items()) for each in given], {}
+        for key in dict.fromkeys(keys):
+            number_of[key] = numbered.setdefault(self._read(dict(key)), len(numbered))
+        self.numbers = np.array([number_of[key] for key in keys], dtype=np.int64)
         self.distinct = list(numbered)
         elements = [each for each in self.distinct if isinstance(each, Element)]
         elements += [each for table in self._tables.values() for each in table.elements]
@@ -76,11 +97,15 @@ class Splits:
         self.borders: dict[int, list[float]] = defaultdict(list)
         for _, column, border in sorted(each for each in self._elements if each.kind == ABOVE):
             self.borders[column].append(border)
+        self.nan_is_low = {
+            each["flat_feature_index"]: _NAN_IS_LOW[each.get("nan_value_treatment", "AsIs")]
+            for each in info.get("float_features", ())
+        }
 
-    def reads(self, number: int) -> tuple[int, ...]:
-        """The columns from which CatBoost computes a split."""
-        split = self.distinct[number]
-        return (split.column,) if isinstance(split, Element) else split.table.columns
+    @property
+    def are_joint(self) -> bool:
+        """Whether CatBoost computes some of them from several columns."""
+        return any(len(table.columns) > 1 for table in self._tables.values())
 
     def known_hashes(self) -> dict[int, set[int]]:
         """Per categorical column: the hashes of the labels that the document tells of."""
@@ -91,42 +116,53 @@ class Splits:
             hashes[column].add(value)
         return hashes
 
-    def conditions(self, features: Sequence[Any], has_data: bool) -> list[Condition]:
-        """Each distinct split. The categorical `features` have all their labels by now."""
+    def comparisons(self, features: Sequence[Any], has_data: bool) -> Comparisons:
+        """The distinct splits. The categorical `features` have all their labels by now."""
         hashes = {at: features[at].hashes for at in self._categorical.values()}
-        tables = {table.elements: table for table in self._tables.values()}.values()
-        if sum(t.grid_size(hashes) for t in tables if len(t.columns) > 1) > MOST_COMBINATIONS:
+        grids = {table.elements: table for table in self._tables.values()}.values()
+        if sum(t.grid_size(hashes) for t in grids if len(t.columns) > 1) > MOST_COMBINATIONS:
             raise UnsupportedModel(
                 f"this CatBoost model's statistics join columns in more than {MOST_COMBINATIONS:,} "
                 f"combinations; {SINGLE_COLUMNS}"
             )
-        lines = {
-            table: _lines(table, hashes, features, has_data) for table in self._tables.values()
-        }
-        cells = {at: [2 << cell for cell in range(len(own) + 1)] for at, own in hashes.items()}
-        conditions = []
+        # A table is a `CountTable`, or the column of plain splits. It lists its statistics.
+        wanted: dict[Any, dict[Any, int]] = defaultdict(dict)
+        places, borders = [], []
         for split in self.distinct:
+            source: Any
             if isinstance(split, Statistic):
-                table = split.table
-                groups = {
-                    at: cells[at] if at in cells else self._intervals(at, table.borders(at))
-                    for at in table.columns
-                }
-                holds = table.exceeds(self._ctrs[split.ctr], split.border)[lines[table]]
+                source, name, border = split.table, split.ctr, split.border
             elif split.kind == ABOVE:
-                groups = {split.column: self._intervals(split.column, [split.value])}
-                holds = np.array([False, True])
+                source, name = split.column, None
+                border = bisect_left(self.borders[source], split.value)
             else:
-                groups = {split.column: cells[split.column]}
-                holds = np.append(hashes[split.column] == split.value, False)
-            conditions.append(Condition.of(groups, holds))
-        return conditions
+                source, name, border = split.column, split.value, 0
+            places.append((source, wanted[source].setdefault(name, len(wanted[source]))))
+            borders.append(border)
+        firsts = dict(zip(wanted, accumulate([0, *map(len, wanted.values())]), strict=False))
+        tables = []
+        for source, names in wanted.items():
+            if isinstance(source, CountTable):
+                columns, lines = source.columns, _lines(source, hashes, features, has_data)
+                axes = [self._places(at, hashes, source.borders(at)) for at in columns]
+                values: list[Any] = [source.values(self._ctrs[at]) for at in names]
+            else:
+                columns, axes = (source,), [self._places(source, hashes, self.borders.get(source))]
+                lines = np.arange(axes[0].max() + 1)
+                values = [lines if n is None else np.append(hashes[source] == n, 0) for n in names]
+            arrays = lines.astype(np.int32), np.array(values, dtype=np.float32)
+            tables.append(StatisticTable(columns, tuple(axes), *arrays))
+        statistic = np.array([firsts[source] + at for source, at in places], dtype=np.int64)
+        return Comparisons(tuple(tables), statistic, np.array(borders, dtype=np.float32))
 
-    def _intervals(self, column: int, borders: list[float]) -> list[CellSet]:
-        """The runs of a numeric column's cells between some of its borders."""
-        every = self.borders[column]
-        ends = [0, *(bisect_right(every, border) for border in borders), len(every) + 1]
-        return [(1 << end) - (1 << start) for start, end in pairwise(ends)]
+    def _places(self, column: int, hashes: dict[int, Longs], borders: Any) -> Ints:
+        """For each cell, from missing on: its label's position, or the `borders` that it passes."""
+        if column in hashes:  # a missing label is refused, and stands with the unseen ones
+            return np.arange(-1, len(hashes[column]) + 1, dtype=np.int32) % (
+                len(hashes[column]) + 1
+            )
+        lowest = [-np.inf if self.nan_is_low[column] else np.inf, -np.inf, *self.borders[column]]
+        return np.searchsorted(borders, lowest, "right").astype(np.int32)
 
     def _read(self, split: Document) -> Element | Statistic:
         kind = split["split_type"]

@@ -1,4 +1,4 @@
-"""CatBoost's target statistics, or CTRs, as truth values over the cells of the original columns.
+"""CatBoost's target statistics, or CTRs, as numbers over the cells of the original columns.
 
 A *projection* lists some elements: the label of a column, whether a number exceeds a border, or
 whether a label is a given one. Their values are hashed to a 64-bit key, a table holds counts for
@@ -19,7 +19,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whyproof.errors import UnsupportedModel
-from whyproof.model.arrays import Bools, Floats, Longs, Words
+from whyproof.model.arrays import Floats, Longs, Words
+from whyproof.model.joint_splits import Singles
 from whyproof.readers.library import Document
 from whyproof.readers.node_arrays import require
 
@@ -117,8 +118,8 @@ class CountTable:
         return lines if is_found[:-1].all() else None
 
     @np.errstate(all="ignore")
-    def exceeds(self, ctr: Document, border: float) -> Bools:
-        """Per line: whether a statistic is above the border, in CatBoost's float32 arithmetic."""
+    def values(self, ctr: Document) -> Singles:
+        """A statistic for each line, in CatBoost's float32 arithmetic."""
         counts, kind, at = self._counts, ctr["ctr_type"], int(ctr["target_border_idx"])
         require(0 <= at < counts.shape[1], "a statistic names a class that its table lacks")
         total: Any = counts.sum(axis=1)
@@ -138,7 +139,7 @@ class CountTable:
         names = "prior_numerator", "prior_denomerator", "shift", "scale"
         numerator, denominator, shift, scale = (np.float32(float(ctr[name])) for name in names)
         ratio = (good.astype(np.float32) + numerator) / (np.float32(total) + denominator)
-        return (ratio + shift) * scale > np.float32(border)
+        return (ratio + shift) * scale
 
     @cached_property
     def _factors(self) -> list[int]:

@@ -1,38 +1,18 @@
-"""CatBoost's trees as node arrays, in the three shapes that they come in."""
+"""CatBoost's trees as arrays, in the shapes that they come in."""
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from whyproof.errors import UnsupportedModel
-from whyproof.model.arrays import Floats, Ints, Longs
-from whyproof.model.joint_splits import JointTrees, right_children
-from whyproof.readers.catboost.splits import SINGLE_COLUMNS, Splits
-from whyproof.readers.catboost.unfolding import CellSet, Condition, TooManyLeaves, Unfolder
+from whyproof.model.arrays import Floats, Longs
 from whyproof.readers.library import Document
 from whyproof.readers.node_arrays import require
 
 #: CatBoost's own limit on the depth of a symmetric tree.
 MOST_DEPTH = 16
-#: The leaves that unfolded trees may have in all, and the cases that may be tried on the way.
-MOST_LEAVES, MOST_STEPS = 2**22, 2**20
-
-#: A column, and its cells that go left.
-Test = tuple[int, CellSet]
-
-
-class Nodes(NamedTuple):
-    """A node has `tests[test]`, or -1 at a leaf. The other fields are those of `NodeArrays`."""
-
-    tests: list[Test]
-    sizes: Longs
-    test: Longs
-    left: Longs
-    right: Longs
-    value: Floats
-    cover: Floats
 
 
 class SplitNodes(NamedTuple):
@@ -46,69 +26,44 @@ class SplitNodes(NamedTuple):
     cover: Floats
 
 
-def plain_nodes(nodes: SplitNodes, splits: Splits, conditions: list[Condition]) -> Nodes:
-    """Trees whose splits read one column each, which keep their shape and their weights."""
-    tests, is_set = [], []
-    for number, condition in enumerate(conditions):
-        (column,) = splits.reads(number)
-        is_set.append(column not in splits.borders)
-        # The labels for which a split holds go left, and the numbers for which it fails.
-        cases = condition.cases(column) if condition.groups else [(-1, condition)]
-        tests.append((column, sum(cells for cells, rest in cases if rest.holds == is_set[-1])))
-    test = np.array([*splits.numbers, -1])[nodes.split]
-    swapped = np.array([*is_set, False])[test]
-    left, right = nodes.false + swapped, nodes.false + ~swapped
-    return Nodes(tests, nodes.sizes, test, left, right, nodes.value, nodes.cover)
+class SymmetricTrees(NamedTuple):
+    """Trees with one split a level. Their splits and their leaves are end to end."""
+
+    splits: list[Document]
+    depths: Longs
+    value: Floats
+    weight: Floats
+
+    def nodes(self) -> SplitNodes:
+        """With each tree's last split at its root, which keeps the leaves in order."""
+        parts, first_split, first_leaf = [], 0, 0
+        for depth in self.depths.tolist():
+            split, false, first, last = _full_tree(depth)
+            leaves = slice(first_leaf, first_leaf + 2**depth)
+            value = np.zeros((len(split), self.value.shape[1]))
+            value[2**depth - 1 :] = self.value[leaves]
+            # A difference of running totals would lose a light branch beside a heavy one.
+            weights = np.append(self.weight[leaves], 0)
+            cover = np.add.reduceat(weights, np.column_stack([first, last]).flat)[::2]
+            parts.append((np.where(split < 0, -1, split + first_split), false, value, cover))
+            first_split, first_leaf = first_split + depth, leaves.stop
+        split, false, value, cover = map(np.concatenate, zip(*parts, strict=True))
+        return SplitNodes(self.splits, (2 << self.depths) - 1, split, false, value, cover)
 
 
-def unfolded_nodes(
-    nodes: SplitNodes, splits: Splits, conditions: list[Condition]
-) -> tuple[Nodes, JointTrees]:
-    """Symmetric trees with splits of several columns as plain ones, and what they were before."""
-    ends = np.log2((nodes.sizes + 1) // 2).round().astype(np.int64).cumsum()
-    levels = [each.tolist() for each in np.split(np.array(splits.numbers), ends[:-1])]
-    unfolder = Unfolder(splits.borders, MOST_LEAVES, MOST_STEPS)
-    try:
-        written = unfolder.unfold([[conditions[number] for number in tree] for tree in levels])
-    except TooManyLeaves:
-        raise UnsupportedModel(
-            "this CatBoost model's statistics join columns in so many ways that its trees do not "
-            f"unfold within the limit of {MOST_LEAVES:,} leaves; {SINGLE_COLUMNS}"
-        ) from None
-    trees: list[Ints] = [np.array(tree, dtype=np.int32) for tree in written]
-    sizes, entries = np.array([len(tree) for tree in trees]), np.concatenate(trees)
-    is_inner, first_node = entries >= 0, np.repeat(sizes.cumsum() - sizes, sizes)
-    reads = tuple(tuple(map(splits.reads, tree)) for tree in levels)
-    is_leaf = nodes.split < 0
-    joint = JointTrees(reads, nodes.value[is_leaf], nodes.cover[is_leaf], (~entries).clip(0))
-    left = np.where(is_inner, np.arange(1, len(entries) + 1) - first_node, -1)
-    right = right_children(is_inner, sizes) - first_node
-    value = joint.value[np.repeat(joint.first_leaves, sizes) + joint.leaf_number]
-    test, cover = entries.clip(-1).astype(np.int64), np.zeros(len(entries))
-    return Nodes(list(unfolder.tests), sizes, test, left, right, value, cover), joint
-
-
-def symmetric_nodes(trees: Sequence[Document], width: int) -> SplitNodes:
-    """Trees with one split a level, the last at the root, which keeps the leaves in order."""
-    splits: list[Document] = []
-    parts = []
+def symmetric_trees(trees: Sequence[Document], width: int) -> SymmetricTrees:
+    """The default shape."""
+    levels, values, weights = [], list[Any](), list[Any]()
     for tree in trees:
-        levels = tree.get("splits") or []
-        require(len(levels) <= MOST_DEPTH, f"a tree is deeper than {MOST_DEPTH}")
-        leaves = 2 ** len(levels)
+        levels.append(tree.get("splits") or [])
+        require(len(levels[-1]) <= MOST_DEPTH, f"a tree is deeper than {MOST_DEPTH}")
+        leaves = 2 ** len(levels[-1])
         require(len(tree["leaf_values"]) == leaves * width, "its leaves do not match its splits")
-        split, false, first, last = _full_tree(len(levels))
-        value = np.zeros((len(split), width))
-        value[leaves - 1 :] = _floats(tree["leaf_values"]).reshape(leaves, width)
-        weights = _floats(tree.get("leaf_weights") or [0] * leaves)
-        require(len(weights) == leaves, "its leaf weights do not match its leaves")
-        # A difference of running totals would lose a light branch beside a heavy one.
-        cover = np.add.reduceat(np.append(weights, 0), np.column_stack([first, last]).flat)[::2]
-        parts.append((np.where(split < 0, -1, split + len(splits)), false, value, cover))
-        splits += levels
-    split, false, value, cover = map(np.concatenate, zip(*parts, strict=True))
-    sizes = np.array([len(part[0]) for part in parts])
-    return SplitNodes(splits, sizes, split, false, value, cover)
+        values += tree["leaf_values"]
+        weights += (own := tree.get("leaf_weights") or [0] * leaves)
+        require(len(own) == leaves, "its leaf weights do not match its leaves")
+    depths, value = np.array(list(map(len, levels))), _floats(values).reshape(-1, width)
+    return SymmetricTrees(list(chain.from_iterable(levels)), depths, value, _floats(weights))
 
 
 @cache

@@ -13,7 +13,9 @@ one tree with one leaf to add, and the sums are the source's bit for bit. The ch
 affects only the size.
 
 **Cost.** The leaves of the parts multiply. So the result is first planned with shared parts, which
-counts its leaves without making them, and `TooManyLeaves` ends the plan as soon as it is too large.
+counts its leaves without making them, and `TooManyLeaves` ends the plan as soon as it is on course
+to be too large.
+
 This is Shannon expansion, as in "Graph-Based Algorithms for Boolean Function Manipulation".
 """
 
@@ -30,6 +32,8 @@ from whyproof.model.arrays import Bools
 
 #: A set of a column's cells, as the bits of a Python integer.
 CellSet = int
+#: The trees done so far may take this share of a limit, and so many times their own share of it.
+_HEAD_START, _PACE = 1 / 8, 1.5
 
 
 class TooManyLeaves(Exception):
@@ -125,7 +129,8 @@ class Unfolder:
 
     def __init__(self, ordered: Container[int], most_leaves: int, most_steps: int) -> None:
         """The `ordered` columns are only ever cut in two runs of cells."""
-        self._ordered, self._leaves_left, self._steps_left = ordered, most_leaves, most_steps
+        self._ordered, self._most_leaves, self._most_steps = ordered, most_leaves, most_steps
+        self._leaves_left, self._steps, self._steps_allowed = 0, 0, 0.0
         self._plans: dict[Splits, _Plan] = {}
         self._written: dict[int, list[int]] = {}
         self.tests: dict[tuple[int, CellSet], int] = {}
@@ -133,16 +138,21 @@ class Unfolder:
     def unfold(self, trees: Sequence[Sequence[Condition]]) -> Iterator[list[int]]:
         """Each tree's nodes in preorder: the number of a test, or at a leaf `~` of its number."""
         splits = [tuple((1 << at, each) for at, each in enumerate(tree)) for tree in trees]
-        products = {}
-        # The largest go first, so that a model past the limit is refused early.
-        for at in sorted(range(len(trees)), key=lambda at: -_estimate(splits[at])):
+        products, leaves = {}, 0
+        # In steps of the golden ratio, the trees done so far are always a fair sample of them all.
+        for done, at in enumerate(sorted(range(len(trees)), key=lambda at: at * 0.618034 % 1), 1):
+            share = min(_HEAD_START + _PACE * done / len(trees), 1.0)
+            self._leaves_left = int(share * self._most_leaves) - leaves
+            self._steps_allowed = share * self._most_steps
             products[at] = self._product(splits[at])
-            self._leaves_left -= products[at].leaves
+            leaves += products[at].leaves
         return (self._write_product(products[at]) for at in range(len(trees)))
 
     def _product(self, splits: Splits) -> _Product:
         bits = sum(bit for bit, each in splits if not each.groups and each.holds)
-        plans = sorted(map(self._plan, _connected(splits)), key=lambda plan: -plan.leaves)
+        if not (parts := _connected(splits)):
+            return _Product(bits, [], 1)
+        plans = sorted(map(self._plan, parts), key=lambda plan: -plan.leaves)
         leaves = math.prod(plan.leaves for plan in plans)
         if leaves > self._leaves_left:
             raise TooManyLeaves
@@ -177,8 +187,8 @@ class Unfolder:
         if column in self._ordered:
             cases = [(run, rest) for cells, rest in cases for run in _runs(cells)]
             cases.sort(key=lambda case: case[0])
-        self._steps_left -= len(cases)
-        if self._steps_left < 0:
+        self._steps += len(cases)
+        if self._steps > self._steps_allowed:
             raise TooManyLeaves
         return cases
 
@@ -214,7 +224,8 @@ def _connected(splits: Splits) -> list[Splits]:
     """The splits that are still open, in parts that share no column."""
     parts: list[tuple[set[int], Splits]] = []
     for split in splits:
-        if columns := set(split[1].groups):
+        if split[1].groups:
+            columns = set(split[1].groups)
             joined: Splits = (split,)
             apart = []
             for part in parts:

@@ -37,4 +37,4 @@ def linear_parts(
     leaves = np.where(is_sloped.repeat(counts)[:, None], np.nan, terms.steps)
     graphs = term_trees(features, tested, leaves[(is_weighted | is_sloped).repeat(counts)])
     decision = replace(decision, sum_error=0.0 if is_exact else float(terms.error(0.0)))
-    return {"graphs": graphs, "decision": decision, "terms": terms}
+    return {"stored": graphs, "decision": decision, "terms": terms}

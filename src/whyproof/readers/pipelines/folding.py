@@ -1,6 +1,7 @@
 """From a Pipeline's steps and its final estimator to one model of the original columns."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -61,10 +62,10 @@ def fold(parts: Unwrapped, missing: float | None, data: Any) -> Model:
     modes = flow.modes(types)
     features, maps = cut_columns(flow, modes, columns)
     if inner.terms is None:
-        graphs = restate(inner, features, flow.origins()[outputs], maps)
-        fields: dict[str, Any] = {"graphs": graphs, "decision": inner.decision}
-        if inner.joint_trees is not None:
-            fields["joint_trees"] = inner.joint_trees.derived_from(flow.origins()[outputs])
+        origins, joint = flow.origins()[outputs], inner.joint_trees
+        graphs = partial(restate, inner, features, origins, maps)
+        stored = graphs() if joint is None else joint.restated(origins, maps, graphs)
+        fields: dict[str, Any] = {"stored": stored, "decision": inner.decision}
     else:
         features, fields = fold_terms(inner, flow, modes, features, maps)
     takes_missing = all(each.accepts_missing or each.is_ignored for each in features)
