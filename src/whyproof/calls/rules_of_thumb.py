@@ -117,13 +117,14 @@ class ThumbRuleFinder:
     def _read_column(self, at: int, amounts: tuple[float, float]) -> NumberColumn | LabelColumn:
         model, column = self.settings.model, self._parts[0].rows.columns[at]
         if isinstance(model, BlackBox):
-            has_labels = isinstance(column.dtype, pd.CategoricalDtype)
+            feature, has_labels = None, isinstance(column.dtype, pd.CategoricalDtype)
         else:
-            has_labels = isinstance(model.features[at], CategoricalFeature)
+            feature = model.features[at]
+            has_labels = isinstance(feature, CategoricalFeature)
         if not has_labels and column.dtype.kind != "b":
             with suppress(BadValue):  # a black box's column of text
                 return NumberColumn(model.feature_names[at], column, amounts)
-        return LabelColumn(column, self._parts[1].rows.columns[at])
+        return LabelColumn(column, self._parts[1].rows.columns[at], feature)
 
     def _amounts(self, at: int, row: Rows) -> tuple[float, float]:
         """Where the amounts around the row's value end, on each side that has a special code."""

@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from whyproof.model.arrays import Bools, Floats, Words
+from whyproof.errors import BadValue
+from whyproof.model.arrays import Bools, Floats, Longs, Words
 from whyproof.model.domain import plain
-from whyproof.model.features import as_numbers
+from whyproof.model.features import MISSING, Feature, as_numbers
 from whyproof.model.floats import FLOAT32_MAX
 from whyproof.model.graphs import pack_cells
 from whyproof.model.rows import WHOLE_FLOATS, Column, numpy_type
@@ -168,22 +169,23 @@ class LabelColumn:
     """A column of labels in the search rows. Missing counts as one more label, the last.
 
     A set that is given by its exceptions also holds the labels that only the `other_rows` have,
-    since its reader takes it to.
+    since its reader takes it to. None is missing, unless the model's `feature` tells the two apart.
     """
 
-    def __init__(self, column: Column, other_rows: Column) -> None:
-        codes, labels = pd.factorize(column)
-        self._labels: list[Hashable] = [plain(label) for label in labels]
-        self._codes = np.where(codes < 0, len(labels), codes)
-        self._counts = np.bincount(self._codes, minlength=len(labels) + 1)
-        self._known = {*self._labels, *map(plain, pd.factorize(other_rows)[1])}
+    def __init__(self, column: Column, other_rows: Column, feature: Feature | None) -> None:
+        self._minds_none = feature if feature is not None and _is_none_a_label(feature) else None
+        codes, self._labels = self._factorized(column)
+        self._codes = np.where(codes < 0, len(self._labels), codes)
+        self._counts = np.bincount(self._codes, minlength=len(self._labels) + 1)
+        self._known = {*self._labels, *self._factorized(other_rows)[1]}
 
     def offer(self, own: Column, agrees: Bools) -> Offer:
         """The sets that hold the only label of `own`."""
         label, missing = plain(own[0]), len(self._labels)
-        if pd.isna(label) is not True and label not in self._labels:
+        is_missing = pd.isna(label) is True and not (label is None and self._minds_none)
+        if not is_missing and label not in self._labels:
             return Offer([], pack_cells(np.empty((0, len(self._codes)), dtype=np.bool_)))
-        first = missing if pd.isna(label) is True else self._labels.index(label)
+        first = missing if is_missing else self._labels.index(label)
         # Two rows of the overall rate keep a rare label from leading by chance.
         hits = np.bincount(self._codes, agrees, len(self._counts))
         rates = (hits + 2 * agrees.mean()) / (self._counts + 2)
@@ -205,8 +207,24 @@ class LabelColumn:
         members = set(inside.labels)
         if len(members) > MOST_LABELS:
             members |= self._known.difference(self._labels)
-        outside = sorted(self._known - members, key=str)
-        return Categories(tuple(sorted(members, key=str)), tuple(outside), inside.missing, "known")
+        values, others = (tuple(sorted(each, key=str)) for each in (members, self._known - members))
+        return Categories(values, others, inside.missing, "known", self._minds_none)
+
+    def _factorized(self, column: Column) -> tuple[Longs, list[Hashable]]:
+        """Each value's position among the distinct labels, or -1 if missing, and those labels."""
+        codes, distinct = pd.factorize(column)
+        labels = [plain(label) for label in distinct]
+        if self._minds_none and column.dtype == object:
+            is_none = np.array([value is None for value in column])
+            return np.where(is_none, len(labels), codes), labels + [None] * bool(is_none.any())
+        return codes, labels
+
+
+def _is_none_a_label(feature: Feature) -> bool:
+    try:
+        return bool(feature.encode(np.array([None]))[0] != MISSING)
+    except BadValue:
+        return False
 
 
 def _marks(ordered: Floats, count: int) -> list[float]:
