@@ -29,7 +29,9 @@ from whyproof.results.attribution import Attribution
 from whyproof.results.audit import Audit
 from whyproof.results.check import Check
 from whyproof.results.game import Game
+from whyproof.results.importance import Importance
 from whyproof.results.interactions import Interactions
+from whyproof.results.overview import overview_html
 from whyproof.results.recourse import Options
 from whyproof.results.rule_of_thumb import RuleOfThumb
 from whyproof.results.strength import Strength
@@ -397,7 +399,7 @@ class Explainer:
         """
         return self._reasoner.relevance(row, smallest, groups)
 
-    def importance(self, row: Any, measure: str) -> dict[str, float]:
+    def importance(self, row: Any, measure: str) -> Importance:
         """A score for each feature that is zero exactly if the feature is irrelevant.
 
         Parameters
@@ -657,6 +659,9 @@ class Explainer:
 
     def __repr__(self) -> str:
         return f"<Explainer of {self.model!r}>"
+
+    def _repr_html_(self) -> str:
+        return overview_html(self._settings)
 
 
 def explainer_with(settings: Settings) -> Explainer:

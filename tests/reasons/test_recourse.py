@@ -195,7 +195,9 @@ def test_a_column_that_the_model_ignores_moves_to_keep_the_order():
     assert options.order == options[0].order == (("paid", "due"),)
     assert str(options) == (
         "1. paid 1 -> 4 and due 3 -> 4 change it to True (probability of True: 0 -> 1)\n"
-        "Other changes were ruled out because paid <= due."
+        "Other changes were ruled out because paid <= due.\n"
+        "Any feature was free to change. Name in keep those that cannot, and in up or down those "
+        "that can go only one way."
     )
     assert explainer.recourse(X.iloc[1], order=())[0].changes == {"paid": (1, 4)}
     none = explainer.recourse(X.iloc[1], keep="due")

@@ -114,6 +114,7 @@ class RecourseJob(Job):
                 name: pa.array(each(name), pa.float64()) for name in ("before", "after", "distance")
             },
             "optimal": pa.array(each("optimal"), pa.bool_()),
+            "against_trend": pa.array(each("against_trend"), pa.list_(pa.string())),
         }
         return labelled(chunk.with_rows(rows), columns.items(), numbered=True)
 

@@ -23,6 +23,7 @@ from whyproof.reasons.prices import exact_cost, prices_of
 from whyproof.reasons.row_query import Scope
 from whyproof.reasons.row_search import MEASURES, RowSearch
 from whyproof.results.answers import Contrast, Reason, Relevance
+from whyproof.results.importance import Importance
 from whyproof.runtime.deadline import Deadline
 from whyproof.settings import Settings
 
@@ -115,13 +116,14 @@ class Reasoner:
         verdicts = search.smallest_relevance() if smallest else search.relevance()
         return subject.relevance(verdicts, bool(smallest))
 
-    def importance(self, row: Any, measure: str) -> dict[str, float]:
+    def importance(self, row: Any, measure: str) -> Importance:
         """See `Explainer.importance`."""
         if not isinstance(measure, str) or measure not in MEASURES:
             raise WhyproofError(f"measure is {measure!r}; choose from {listing(MEASURES)}.")
         subject = self.subject(row)
         scores = subject.scope.spread(subject.start_search().importance(measure))
-        return dict(zip(self.settings.model.feature_names, scores.tolist(), strict=True))
+        names = self.settings.model.feature_names
+        return Importance(zip(names, scores.tolist(), strict=True), measure)
 
     @cached_property
     def scope(self) -> Scope:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable
-from functools import cache, cached_property
+from contextlib import suppress
+from functools import cache, cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -12,6 +13,7 @@ from whyproof.calls.answering import NO_SURE_EXAMPLE, Subject
 from whyproof.calls.reasoning import Reasoner
 from whyproof.calls.recourse_arguments import Request, read_request
 from whyproof.errors import TimeLimit, Undecided, WhyproofError
+from whyproof.measures.trends import Trends
 from whyproof.model.arrays import Floats
 from whyproof.model.decision.rule import Goal
 from whyproof.model.domain import Choices
@@ -24,7 +26,8 @@ from whyproof.reasons.recourse.relations import Pair, Relations, RowRelations
 from whyproof.reasons.recourse.search import Change, Problem, RecourseSearch
 from whyproof.reasons.recourse.steps import has_every_value, steps_of
 from whyproof.reasons.row_query import RowQuery, Scope
-from whyproof.results.recourse import Option, Options, Pairs
+from whyproof.results.answers import Deferred, outcome_text
+from whyproof.results.recourse import AgainstTrend, Option, Options, Pairs
 from whyproof.runtime.deadline import Deadline
 from whyproof.settings import Settings
 
@@ -63,6 +66,22 @@ class Adviser:
         is_dropped = self.reasoner.model.is_dropped  # a move would give its values in data away
         columns = (Column(each, data.columns, at) for at, each in enumerate(self.settings.domain))
         return Relations([None if is_dropped[each.position] else each for each in columns])
+
+    def against_trend(self, rising: dict[int, bool], old: Any, new: Any) -> AgainstTrend:
+        """Which numbers go the wrong way, by the data, for a change between these predictions."""
+        model, wrong = self.reasoner.model, []
+        with suppress(WhyproofError):  # data of which the model can predict no row shows no trend
+            signs = {at: self._trends.towards(at, old, new) for at in rising}
+            wrong = [at for at, rises in rising.items() if signs[at] == (-1 if rises else 1)]
+        outcome = outcome_text(self.settings.class_name(new))
+        if model.classes is None:
+            outcome = f"a {'higher' if new > old else 'lower'} prediction"
+        return AgainstTrend(tuple(model.feature_names[at] for at in wrong), outcome)
+
+    @cached_property
+    def _trends(self) -> Trends:
+        assert self.settings.data is not None
+        return Trends(self.reasoner.model, self.settings.domain, self.settings.data)
 
     def steps(self, deadline: Deadline) -> dict[int, Floats]:
         """For each feature of a linear model that has a slope: the numbers that it can move to."""
@@ -123,7 +142,9 @@ class _RowAdviser:
             complete = True
         if not found:
             self._confirm_none(search, deadline)
-        return Options(found, complete, self._named(search.orders), self._named(search.links))
+        request, relations = self._request, (self._named(search.orders), self._named(search.links))
+        is_unrestricted = not (request.keep or request.up or request.down or request.limits)
+        return Options(found, complete, *relations, is_unrestricted=is_unrestricted)
 
     def _confirm_none(self, search: RecourseSearch, deadline: Deadline) -> None:
         """Raise `Undecided` if a rounding margin or a linear model's steps may hide a change."""
@@ -212,11 +233,18 @@ class _RowAdviser:
             raise Undecided(NO_SURE_EXAMPLE)
         values = {at: self._columns[at].value_of(key) for at, key in change.keys.items()}
         example = subject.example_at(change.point, values)
+        rising = {
+            at: key > self._own[at]
+            for at, key in change.keys.items()
+            if self._own[at] != ABSENT and not self._columns[at].is_category
+        }
+        predictions = subject.prediction, example.prediction
         return Option(
             self._settings.statement,
             tuple(self._model.feature_names[at] for at in values),
             example.prediction,
             *(change.distance, optimal, self._named(search.orders), self._named(search.links)),
+            _against_trend=Deferred(partial(self._adviser.against_trend, rising, *predictions)),
             **subject.change_fields(example),
         )
 

@@ -75,7 +75,8 @@ def advice_lines(advice: Advice, explainer: Explainer) -> Lines:
             if option is None
             else [str(option), f"at a distance of {option.distance:.3g}"]
         )
-    return lines | ({"Respecting": relations} if (relations := advice.options.relations) else {})
+    notes = {"Respecting": advice.options.relations, "Caution": advice.options.cautions}
+    return lines | {title: each for title, each in notes.items() if each}
 
 
 def letter_lines(letter: Mapping[str, Any], explainer: Explainer) -> Lines:

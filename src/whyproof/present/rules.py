@@ -1,6 +1,5 @@
 """Rules and changes as text that is true as printed."""
 
-import html
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -46,23 +45,27 @@ def rule_text(
 
     `provisos` say what some features must not be.
     """
-    parts = [_condition(exact(name), each) for name, each in conditions.items()]
-    parts += [f"{exact(name)} is not {what}" for name, what in (provisos or {}).items()]
+    parts = rule_parts(conditions, provisos or {})
     return f"IF {' AND '.join(parts)} THEN {outcome}" if parts else f"ALWAYS {outcome}"
+
+
+def rule_parts(
+    conditions: Mapping[str, Mapping[str, Any]], provisos: Mapping[str, str]
+) -> list[str]:
+    """What a rule joins with AND."""
+    parts = [_condition(exact(name), each) for name, each in conditions.items()]
+    return parts + [f"{exact(name)} is not {what}" for name, what in provisos.items()]
 
 
 def change_text(changes: Mapping[str, tuple[Any, Any]], outcome: str) -> str:
     """`income 28000 -> 31251 changes it to accept`, from each feature's old and new value."""
-    parts = [f"{exact(name)} {_word(old)} -> {_word(new)}" for name, (old, new) in changes.items()]
+    parts = change_parts(changes)
     return f"{' and '.join(parts)} change{'s' * (len(parts) == 1)} it to {outcome}"
 
 
-def answer_html(text: str, domain: str) -> str:
-    """An answer for a notebook, with its domain folded away below."""
-    return (
-        f'<div><pre style="white-space: pre-wrap">{html.escape(text)}</pre>'
-        f"<details><summary>Domain</summary><pre>{html.escape(domain)}</pre></details></div>"
-    )
+def change_parts(changes: Mapping[str, tuple[Any, Any]]) -> list[str]:
+    """`income 28000 -> 31251` for each feature."""
+    return [f"{exact(name)} {_word(old)} -> {_word(new)}" for name, (old, new) in changes.items()]
 
 
 def _word(value: Any) -> str:

@@ -46,16 +46,22 @@ def table_text(frame: pd.DataFrame, index: bool = False) -> str:
     frame = frame.reset_index(names=[frame.index.name or ""]) if index else frame
     columns = []
     for name, values in frame.items():
-        cells = [printable(name), *map(_cell, values)]
+        cells = [printable(name), *map(cell_text, values)]
         width = max(map(cell_len, cells))
-        is_numeric = all(map(_NUMBER.fullmatch, cells[1:]))
+        is_numeric = all(map(is_number_text, cells[1:]))
         padding = [" " * (width - cell_len(cell)) for cell in cells]
         cells = [p + c if is_numeric else c + p for c, p in zip(cells, padding, strict=True)]
         columns.append([cells[0], "-" * width, *cells[1:]])
     return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
 
 
-def _cell(value: object) -> str:
+def is_number_text(text: str) -> bool:
+    """Whether a cell of a table reads as a number, or as the want of one."""
+    return _NUMBER.fullmatch(text) is not None
+
+
+def cell_text(value: object) -> str:
+    """A value in a table."""
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, tuple):

@@ -16,7 +16,8 @@ from whyproof.model.domain import DomainStatement, unbounded_note
 from whyproof.model.features import Feature, NumericFeature
 from whyproof.model.model import Model
 from whyproof.model.rows import Column, Layout, Rows
-from whyproof.present.rules import answer_html, change_text, exact, feature_set, rule_text
+from whyproof.present.notebook import Section, Table, domain_section, notebook_html
+from whyproof.present.rules import change_text, exact, feature_set, rule_parts, rule_text
 from whyproof.reasons.rules.conditions import Condition
 
 Value = TypeVar("Value")
@@ -105,12 +106,26 @@ class Rule(Mapping[str, Condition]):
     def __len__(self) -> int:
         return len(self._conditions)
 
+    def _plain_conditions(self) -> dict[str, dict[str, Any]]:
+        return {name: each.to_dict() for name, each in self.items()}
+
     def __repr__(self) -> str:
-        conditions = {name: each.to_dict() for name, each in self.items()}
-        text = rule_text(conditions, self._outcome, self.provisos)
+        text = rule_text(self._plain_conditions(), self._outcome, self.provisos)
         if self._hedge is None:
             return text
-        return f"{self._hedge}, {text}" if conditions else f"{self._hedge} {self._outcome}"
+        return f"{self._hedge}, {text}" if self else f"{self._hedge} {self._outcome}"
+
+    def _section(self, *notes: str) -> Section:
+        parts = rule_parts(self._plain_conditions(), self.provisos)
+        lines = [("AND" if at else "IF", part) for at, part in enumerate(parts)]
+        last = " ".join(filter(None, ["THEN" * bool(parts), self._hedge])) or "ALWAYS"
+        table = Table((), [*lines, (last, self._outcome)])
+        if self._hedge is None:
+            return Section("proved", "A rule that holds over the whole domain", table, notes)
+        return Section("measured", "A rule of thumb, which is no proof", table, notes)
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self._section())
 
 
 class CountedRule:
@@ -131,9 +146,6 @@ class CountedRule:
 class _Answer:
     domain: DomainStatement = field(compare=False)
 
-    def _repr_html_(self) -> str:
-        return answer_html(repr(self), repr(self.domain))
-
 
 @dataclass(frozen=True, repr=False)
 class _FeatureSet(_Answer):
@@ -152,6 +164,10 @@ class _FeatureSet(_Answer):
         proved = {"minimal": self.minimal, "optimal": optimal, "widest": widest}
         unproved = " or ".join(quality for quality, holds in proved.items() if not holds)
         return f"  [valid, but time ran out before it was proved {unproved}]" if unproved else ""
+
+    def _caveat_section(self, widest: bool = True) -> Section | None:
+        caveat = self._caveat(widest).strip(" []")
+        return Section("undecided", f"It is {caveat}.") if caveat else None
 
 
 @dataclass(frozen=True, repr=False)
@@ -189,8 +205,7 @@ class Reason(_FeatureSet):
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain JSON data."""
-        rule = self.rule
-        conditions = {name: each.to_dict() for name, each in rule.items()}
+        rule, conditions = self.rule, self.rule._plain_conditions()
         details = {"provisos": rule.provisos, "widest": rule.widest, "text": repr(rule)}
         return self._data(rule=conditions, **details, rows=self.rows, coverage=self.coverage)
 
@@ -205,8 +220,21 @@ class Reason(_FeatureSet):
 
     def __str__(self) -> str:
         text = repr(self.rule) + self._caveat(self.rule.widest)
+        return "\n".join([text, *self._notes()])
+
+    def _notes(self) -> list[str]:
         unbounded = [name for name in self.domain.unbounded if name in self.rule]
-        return f"{text}\n{unbounded_note(unbounded)}" if unbounded else text
+        return [unbounded_note(unbounded)] if unbounded else []
+
+    def _repr_html_(self) -> str:
+        is_plain = self.features == tuple(self.rule)  # not so with groups
+        features = "" if is_plain else f"The reason is {_abridged(self.features)}."
+        return notebook_html(
+            self.rule._section(features, *self._notes()),
+            self._caveat_section(self.rule.widest),
+            Section("measured", self.coverage_text) if self.coverage_text else None,
+            domain_section(self.domain),
+        )
 
 
 class Movement(NamedTuple):
@@ -295,6 +323,16 @@ class Contrast(_FeatureSet, ChangedRow):
     def __repr__(self) -> str:
         return self.text + self._caveat()
 
+    def _repr_html_(self) -> str:
+        lines = [(name, exact(old), exact(new)) for name, (old, new) in self.changes.items()]
+        table, moved = Table(["Feature", "From", "To"], lines), self._movement().text
+        return notebook_html(
+            Section("proved", f"This changes the prediction to {self._outcome}", table),
+            self._caveat_section(),
+            Section("computed", moved) if moved else None,
+            domain_section(self.domain),
+        )
+
 
 @dataclass(frozen=True, repr=False)
 class Relevance(_Answer):
@@ -339,6 +377,21 @@ class Relevance(_Answer):
         lines = [f"{name + ':':<12}{_abridged(getattr(self, name))}" for name in names]
         return "\n".join(["counting smallest reasons only"] * self.smallest + lines)
 
+    def _repr_html_(self) -> str:
+        reason, necessary = "smallest reason" if self.smallest else "reason", set(self.necessary)
+        kinds = {
+            f"necessary: in every {reason}": self.necessary,
+            f"relevant: in some {reason}": [n for n in self.relevant if n not in necessary],
+            f"irrelevant: in no {reason}": self.irrelevant,
+        }
+        proved = [(kind, len(names), _listed(names)) for kind, names in kinds.items()]
+        undecided = Table((), [(len(self.undecided), _listed(self.undecided))])
+        return notebook_html(
+            Section("proved", "Relevance", Table(["Kind", "Count", "Features"], proved)),
+            Section("undecided", "Not settled in time", undecided) if self.undecided else None,
+            domain_section(self.domain),
+        )
+
 
 def outcome_text(prediction: Any) -> str:
     """A class or a regressor's prediction, in the fewest digits that tell it from any other."""
@@ -354,6 +407,10 @@ def rule_outcome(
     """What follows THEN: a class, or with a `tolerance` the numbers around a prediction."""
     text = word(prediction)
     return text if tolerance is None else f"within {word(tolerance)} of {text}"
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(exact, names))
 
 
 def _abridged(names: tuple[str, ...], most: int = 100) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from whyproof.model.class_names import ClassNames
 from whyproof.model.privacy import detached_rows
 from whyproof.model.rows import Rows
 from whyproof.model.scoring import FUNCTION, METHODS
+from whyproof.present.notebook import Basis, Section, Table, notebook_html
 from whyproof.present.text import printable, table_text
 from whyproof.results import attribution_plotting
 from whyproof.results.comparison import Comparison, compare
@@ -287,18 +287,19 @@ class Attribution:
         frame.insert(frame.shape[1], "(base)", self.base_values[:count].ravel(), True)
         hidden = {"row(s)": len(self) - count, "feature(s)": len(sizes) - SHOWN_FEATURES}
         notes = [f"{number:,} more {what}" for what, number in hidden.items() if number > 0]
+        frame.index = [
+            ", ".join(map(str, at)) if isinstance(at, tuple) else at for at in frame.index
+        ]
         return frame, f"{' and '.join(notes)} in to_frame()" if notes else ""
 
     def __repr__(self) -> str:
         frame, note = self._preview()
-        frame.index = [
-            ", ".join(map(str, at)) if isinstance(at, tuple) else at for at in frame.index
-        ]
         return "\n".join(filter(None, [self._heading(), table_text(frame, index=True), note]))
 
     def _repr_html_(self) -> str:
         frame, note = self._preview()
-        return f"<p>{escape(self._heading())}</p>{frame.to_html()}<p>{note}</p>"
+        basis: Basis = "computed" if self.standard_errors is None else "estimated"
+        return notebook_html(Section(basis, self._heading(), Table.of(frame, index=True), [note]))
 
 
 def _have_same_labels(first: pd.Index, second: pd.Index) -> bool:

@@ -21,6 +21,7 @@ from whyproof.attribution.orderings.plans import OrderPlan
 from whyproof.attribution.orderings.quadrature import whole_numbers
 from whyproof.errors import WhyproofError, check_count, listing
 from whyproof.model.arrays import Longs
+from whyproof.present.notebook import Section, Table, notebook_html
 from whyproof.results.game import Game
 
 #: From a table of whole numbers to each player's value.
@@ -84,6 +85,17 @@ class Axioms:
 
     def __repr__(self) -> str:
         return "\n".join(f"{field.name}: {getattr(self, field.name)!r}" for field in fields(self))
+
+    def _repr_html_(self) -> str:
+        found = {field.name: getattr(self, field.name).counterexample for field in fields(self)}
+        faults = [(name, each.text) for name, each in found.items() if each is not None]
+        others = [(name,) for name, each in found.items() if each is None]
+        refuted = Section("refuted", "By these games", Table(["Axiom", "Counterexample"], faults))
+        title = "No counterexample among the games that were tried, which is no proof"
+        return notebook_html(
+            refuted if faults else None,
+            Section("measured", title, Table(["Axiom"], others)) if others else None,
+        )
 
 
 def check_axioms(

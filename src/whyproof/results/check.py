@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from whyproof.errors import WhyproofError, counted
+from whyproof.errors import WhyproofError
 from whyproof.model.domain import Choices, Domain, DomainStatement, plain
-from whyproof.present.rules import answer_html, exact
+from whyproof.present.notebook import Basis, Section, Table, domain_section, notebook_html
+from whyproof.present.rules import exact
 from whyproof.present.text import printable
 from whyproof.results.answers import Deferred, plain_data
 
-STATUSES = {True: "proved", False: "refuted", None: "undecided"}
+STATUSES: dict[bool | None, Basis] = {True: "proved", False: "refuted", None: "undecided"}
 
 
 class Refutation(NamedTuple):
@@ -99,16 +100,18 @@ class Check:
     def details(self) -> list[str]:
         """What follows the claim: the counterexample, the count on `data`, and the notes."""
         lines = [] if (found := self._refutation()) is None else [found.text, found.origin]
+        return [*filter(None, [*lines, self._count_text()]), *self.notes]
+
+    def _count_text(self) -> str:
         rows, failing = self._count()
-        if rows is not None:
-            covered = f"the {counted(rows)} of data that it covers"
-            if failing is None:
-                lines.append(f"Time ran out before its failures were counted among {covered}.")
-            elif not rows:
-                lines.append("It covers no row of data.")
-            elif not self:
-                lines.append(f"It fails at {failing:,} of {covered}.")
-        return [*filter(None, lines), *self.notes]
+        if rows is None:
+            return ""
+        covered = f"the {rows:,} row{'s' * (rows != 1)} of data that it covers"
+        if failing is None:
+            return f"Time ran out before its failures were counted among {covered}."
+        if not rows:
+            return "It covers no row of data."
+        return "" if self else f"It fails at {failing:,} of {covered}."
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain JSON data."""
@@ -132,7 +135,24 @@ class Check:
         return "\n".join(map(printable, lines))
 
     def _repr_html_(self) -> str:
-        return answer_html(repr(self), repr(self.domain))
+        found, counted = self._refutation(), self._count_text()
+        example = found and _example_table(found.records)
+        notes = [found.text, found.origin] if found else []
+        return notebook_html(
+            Section(STATUSES[self.holds], self._title, example, [*notes, *self.notes]),
+            Section("measured", counted) if counted else None,
+            domain_section(self.domain),
+        )
+
+
+def _example_table(records: list[dict[str, Any]]) -> Table:
+    """A column for each row. Features in which two rows differ come first, and only they repeat."""
+    lines = [[name, *(exact(record[name]) for record in records)] for name in records[0]]
+    if len(records) == 1:
+        return Table(["Feature", "Example"], lines)
+    same = [[name, first, ""] for name, first, second in lines if first == second]
+    different = [line for line in lines if line[1] != line[2]]
+    return Table(["Feature", "First row", "Second row, where it differs"], different + same)
 
 
 def tally(statuses: Iterable[str]) -> str:

@@ -13,6 +13,7 @@ from whyproof.errors import WhyproofError, check_count
 from whyproof.model.arrays import Bools, Longs
 from whyproof.model.privacy import detached
 from whyproof.present.attribution_plots import plot_movements
+from whyproof.present.notebook import Basis, Section, Table, notebook_html
 from whyproof.present.text import printable, table_text
 
 if TYPE_CHECKING:
@@ -40,11 +41,14 @@ class Comparison:
         How many features lead a row.
     different_outputs
         What each side explains, if they explain different outputs or classes, or else `None`.
+    is_sampled
+        Whether either side was sampled.
     """
 
     rows: pd.DataFrame
     top: int
     different_outputs: tuple[str, str] | None = None
+    is_sampled: bool = False
 
     @property
     def changed(self) -> pd.DataFrame:
@@ -69,15 +73,24 @@ class Comparison:
             list(moved.index), moved["entered"], moved["left"], self.top, ax, self.different_outputs
         )
 
-    def __repr__(self) -> str:
+    def _sentences(self) -> list[str]:
         changed, undecided = len(self.changed), int(self.rows["changed"].isna().sum())
         text = f"The top {self.top} features change in {changed:,} of {len(self.rows):,} rows."
         if undecided:
             text += f" Sampling error leaves {undecided:,} more undecided."
-        if self.different_outputs is not None:
-            first, second = map(printable, self.different_outputs)
-            text += f"\nThe two sides explain different outputs: the {first}, and the {second}."
-        return f"{text}\n{table_text(self.movements.head(10), index=True)}" if changed else text
+        if self.different_outputs is None:
+            return [text]
+        first, second = map(printable, self.different_outputs)
+        return [text, f"The two sides explain different outputs: the {first}, and the {second}."]
+
+    def __repr__(self) -> str:
+        table = [table_text(self.movements.head(10), index=True)] if len(self.changed) else []
+        return "\n".join(self._sentences() + table)
+
+    def _repr_html_(self) -> str:
+        title, *notes = self._sentences()
+        basis: Basis = "estimated" if self.is_sampled else "computed"
+        return notebook_html(Section(basis, title, Table.of(self.movements, index=True), notes))
 
 
 def compare(
@@ -106,7 +119,8 @@ def compare(
         "entered": [tuple(name for name in new if name not in old) for old, new in pairs],
         "left": [tuple(name for name in old if name not in new) for old, new in pairs],
     }
-    return Comparison(pd.DataFrame(columns, index=detached(index)), top, different_outputs)
+    rows = pd.DataFrame(columns, index=detached(index))
+    return Comparison(rows, top, different_outputs, first[1] is not None or second[1] is not None)
 
 
 def _leaders(

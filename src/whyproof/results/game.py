@@ -22,6 +22,7 @@ from whyproof.model.floats import as_fraction
 from whyproof.model.privacy import detached_rows
 from whyproof.model.rows import Rows
 from whyproof.present import game_plots
+from whyproof.present.notebook import Basis, Section, Table, notebook_html
 from whyproof.present.text import table_text
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 #: The most features of a game that prints as a table.
 MOST_PRINTED_FEATURES = 4
+#: The features that a notebook shows alone, of a game with more than those.
+SHOWN_ALONE = 8
 #: Signs and ranges of a discrete classifier come from fractions up to this many tested features.
 EXACT_FEATURES = 10
 
@@ -173,6 +176,26 @@ class Game:
             return f"<{heading}>"
         return f"{heading}\n{table_text(self.to_frame(self._holds_fractions))}"
 
+    def _repr_html_(self) -> str:
+        if self._table is None:  # to show values, the user's function would have to be called
+            table = Table(["Feature"], [(name,) for name in self._names])
+            return notebook_html(Section("given", "A game whose values a function gives", table))
+        return self._values_html("given")
+
+    def _values_html(self, basis: Basis, note: str = "") -> str:
+        """Every set of known features, or else none, the first few alone, and all."""
+        count, exact = len(self.features), self._holds_fractions
+        title = f"Game of {listing(self.features)}"
+        if count <= MOST_PRINTED_FEATURES:
+            return notebook_html(Section(basis, title, Table.of(self.to_frame(exact)), [note]))
+        alone = np.eye(min(count, SHOWN_ALONE), count)
+        known = np.vstack([np.zeros(count), alone, np.ones(count)]).astype(np.bool_)
+        names = [(), *((name,) for name in self._names[:SHOWN_ALONE]), f"all {count:,} features"]
+        lines = list(zip(names, self._values(known, exact), strict=True))
+        shown = f"These are {len(lines)} of the 2^{count} sets; call the game for any other."
+        table = Table(["known", "prediction"], lines)
+        return notebook_html(Section(basis, title, table, [shown, note]))
+
     @cached_property
     def _names(self) -> tuple[str, ...]:
         """The features as text; they may have been given as numbers."""
@@ -265,6 +288,9 @@ class ModelGame(Game):
     def __repr__(self) -> str:
         note = f"\nIts values, ranges and signs are estimates. {self._fit}" if self._fit else ""
         return super().__repr__() + note
+
+    def _repr_html_(self) -> str:
+        return self._values_html("estimated" if self._fit else "computed", self._fit or "")
 
     def __copy__(self) -> Self:
         return self  # A game never changes, and copying would otherwise go through `__getstate__`.

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from html import escape
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,7 @@ from whyproof.attribution.games.outputs import output_position
 from whyproof.errors import WhyproofError, check_count
 from whyproof.model.arrays import Floats, Longs
 from whyproof.present.interaction_plot import pair_triangle
+from whyproof.present.notebook import Section, Table, notebook_html
 from whyproof.present.text import printable, table_text
 from whyproof.results.attribution import Attribution
 
@@ -174,8 +174,8 @@ class Interactions:
 
     def _repr_html_(self) -> str:
         pairs = self.strongest(SHOWN_PAIRS)
-        table, note = (pairs.to_html(index=False), self._note()) if len(pairs) else ("", NO_PAIRS)
-        return f"<p>{escape(self._heading())}</p>{table}<p>{escape(note)}</p>"
+        note = self._note() if len(pairs) else NO_PAIRS
+        return notebook_html(Section("computed", self._heading(), Table.of(pairs), [note]))
 
 
 def _without_rounding(matrices: Floats, bases: Floats) -> Floats:

@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
+import numpy as np
+
+from whyproof.present.notebook import Section, Table, notebook_html
 from whyproof.results.answers import Rule, plain_data
 from whyproof.settings import Settings
 
@@ -77,16 +79,26 @@ class RuleOfThumb:
     def to_dict(self) -> dict[str, Any]:
         """The result as plain JSON data."""
         names = "features prediction precision precision_low reached coverage rows measured_rows"
-        conditions = {name: each.to_dict() for name, each in self.rule.items()}
         fields = {name: getattr(self, name) for name in names.split()}
-        return plain_data({**fields, "rule": conditions, "text": repr(self)})
+        return plain_data({**fields, "rule": self.rule._plain_conditions(), "text": repr(self)})
+
+    def _shortfall(self) -> str:
+        if hedge_for(self.agreeing, self.rows) != "USUALLY":
+            return "too few to show that it usually holds"
+        return "" if self.reached else f"below the aim of {100 * self.wanted_precision:g}%"
 
     def __repr__(self) -> str:
         text = f"{self.rule!r} ({self.agreeing:,} of {self.rows:,} such rows)"
-        if self.reached or hedge_for(self.agreeing, self.rows) != "USUALLY":
-            return text
-        return f"{text}  [below the aim of {100 * self.wanted_precision:g}%]"
+        return f"{text}  [{shortfall}]" if (shortfall := self._shortfall()) else text
 
     def _repr_html_(self) -> str:
-        measured = f"Measured on {self.measured_rows:,} rows that the search did not see. No proof."
-        return f'<pre style="white-space: pre-wrap">{escape(repr(self))}</pre><p>{measured}</p>'
+        lines = [
+            ("Coverage", self.coverage, f"{self.rows:,} of {self.measured_rows:,}", ""),
+            ("Precision", self.precision, f"{self.agreeing:,} of {self.rows:,}", self._shortfall()),
+            (f"Its {CONFIDENCE:.0%} lower bound", self.precision_low, "", ""),
+        ]
+        # Shares are rounded down, so that one miss among thousands is not shown as 100%.
+        shown = [(name, np.floor(1000 * share) / 1000, *rest) for name, share, *rest in lines]
+        table = Table(["", "Share", "Rows", ""], shown)
+        title = "On the rows of data that the search did not see"
+        return notebook_html(self.rule._section(), Section("measured", title, table))

@@ -2,6 +2,8 @@
 
 from typing import Any, Self
 
+from whyproof.present.notebook import Section, Table, notebook_html
+
 
 class Strength(float):
     """A share of comparison rows. It is a number that also says what it was measured on.
@@ -32,3 +34,8 @@ class Strength(float):
 
     def __repr__(self) -> str:
         return f"{self} (measured on {self.comparison})"
+
+    def _repr_html_(self) -> str:
+        line = float(self), f"{self.agreeing:,} of {self.rows:,}"
+        table = Table(["Strength", "Rows that get the prediction"], [line])
+        return notebook_html(Section("measured", f"On {self.comparison}", table))
