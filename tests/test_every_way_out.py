@@ -5,12 +5,13 @@ in `check`; a new interface gets a function in `WAYS`; a new kind of model goes 
 `LETTER_WAYS` do the same for reason codes and their strength, with groups and names for classes.
 """
 
+import html
 import io
 import json
 import pickle
 import re
-from functools import cache
-from itertools import product
+from functools import cache, partial
+from itertools import product, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ class Statement(NamedTuple):
     rule: str | None = None
     change: str | None = None
     score: np.ndarray | None = None
+    thumb: str | None = None
 
 
 class Way:
@@ -43,17 +45,18 @@ class Way:
 
     def __init__(self, name, request):
         self.case, self.explainer, self.request = awkward.case(name), explainer_of(name), request
-        self.rows = self.case.rows
+        self.rows, self.data = self.case.rows, self.case.X
         self.features = [name for name in self.rows if name != self.case.offset]
 
     def write_rows(self, suffix):
-        self.rows, path = self.case.rows_of_a_file, f"rows.{suffix}"
+        self.rows, path = self.case.as_in_a_file(self.case.rows), f"rows.{suffix}"
         getattr(self.rows, f"to_{suffix}")(path, index=False)
         return path
 
     def command(self, words, rows, *more):
         joblib.dump(self.case.estimator, "model.joblib")
         self.case.X.to_parquet("train.parquet")
+        self.data = self.case.as_in_a_file(self.case.X)
         name, *options = [*words.split(), *more]
         options += ["--tolerance", str(self.case.tolerance)] * bool(self.case.tolerance)
         options += ["--offset", self.case.offset] * bool(self.case.offset)
@@ -78,10 +81,13 @@ def without_secrets(content):
 
 
 def of_report(path="report.html"):
-    lines = printed.report_rows(without_secrets(Path(path).read_text(encoding="utf-8")))
+    page = without_secrets(Path(path).read_text(encoding="utf-8"))
+    lines, thumbs = printed.report_rows(page), re.findall(r'"proof thumb">(.*?)</p>', page, re.S)
     assert len(lines) == awkward.EXPLAINED
-    for label, prediction, rule, change in lines:
-        yield Statement(int(label), prediction, rule, change if " it to " in change else None)
+    for (label, prediction, rule, change), thumb in zip_longest(lines, thumbs):
+        change = change if " it to " in change else None
+        thumb = thumb and html.unescape(thumb).replace("\n", " ")
+        yield Statement(int(label), prediction, rule, change, thumb=thumb)
 
 
 def of_table(table):
@@ -90,7 +96,10 @@ def of_table(table):
     assert len(table) == awkward.EXPLAINED
     for line in table.to_dict("records"):
         rule, change = (None if pd.isna(line.get(k)) else line[k] for k in ("rule", "change"))
-        yield Statement(int(line["row"]), str(line["prediction"]), rule, change)
+        if thumb := line.get("rule_of_thumb"):
+            hits, rows = map(int, re.search(r"(\d+) of (\d+) such rows", thumb).groups())
+            assert not rows or float(line["thumb_precision"]) == pytest.approx(hits / rows)
+        yield Statement(int(line["row"]), str(line["prediction"]), rule, change, thumb=thumb)
 
 
 def of_values(table, names):
@@ -106,6 +115,18 @@ def python_calls(way):
             reason, contrast = explainer.why(row), explainer.why_not(row)
             rule = str(reason).splitlines()[0]  # a second line tells of unbounded features
             yield Statement(at, str(reason.prediction), rule, contrast and str(contrast))
+            yield of_thumb(at, explainer.rule_of_thumb(row))
+
+
+def of_thumb(at, thumb):
+    """Its fields, its JSON, its pickle and its table in a notebook all say what it prints."""
+    data = json.loads(without_secrets(json.dumps(thumb.to_dict(), allow_nan=False)))
+    assert data["text"] == repr(thumb) == repr(pickle.loads(without_secrets(pickle.dumps(thumb))))
+    counts = f"{thumb.agreeing} of {thumb.rows}"
+    assert f"({counts} such rows)" in data["text"]
+    assert f">{counts}<" in without_secrets(thumb._repr_html_())
+    assert (data["rows"], data["features"]) == (thumb.rows, list(data["rule"]))
+    return Statement(at, str(data["prediction"]), thumb=data["text"])
 
 
 def report(way):
@@ -182,7 +203,8 @@ def commands(way, suffix):
     text = way.command("why --row 2", rows)
     patterns = r"Prediction +(.*)", r"^ +((?:IF|ALWAYS) .*)", r"^ +(.* it to .*)"
     found = (re.search(pattern, text, re.M) for pattern in patterns)
-    yield Statement(2, *(each and each[1] for each in found))
+    thumb = re.search(r"Measured +(.*)", text)[1]
+    yield Statement(2, *(each and each[1] for each in found), thumb=thumb)
 
 
 def commands_on_csv(way):
@@ -202,18 +224,20 @@ WAYS = [
 checked = set()
 
 
-def check(name, rows, statements):
-    case = awkward.case(name)
+def check(name, way, statements):
+    case, rows = way.case, way.rows
     reader = printed.Reader(case.source, case.X, case.unseen)
     predictions = printed.predictions(case.source, rows)
     scores = (
         case.source.score(rows) if case.offset else pipeline_zoo.source_scores(case.source, rows)
     )
-    for at, prediction, rule, change, score in statements:
+    unseen = way.data.loc[explainer_of(name)._thumb_rule_finder._parts[1].rows.index]
+    checks = reader.check_rule, reader.check_change, partial(reader.check_thumb, measured=unseen)
+    for at, prediction, rule, change, score, thumb in statements:
         row = rows.iloc[[at]]
         assert prediction is None or printed.is_printed_as(predictions[at], prediction)
         assert score is None or np.allclose(score, scores[at], atol=1e-5)
-        for text, check_text in (rule, reader.check_rule), (change, reader.check_change):
+        for text, check_text in zip((rule, change, thumb), checks, strict=True):
             if text is not None and (key := (name, repr(row.values), text)) not in checked:
                 check_text(text, row)
                 checked.add(key)
@@ -235,7 +259,9 @@ def test_every_statement_is_true_of_the_source(
     statements = list(way_out(way))
     assert {each.row for each in statements if each.rule} == set(range(awkward.EXPLAINED))
     assert any(each.change for each in statements)
-    check(name, way.rows, statements)
+    with_thumbs = {each.row for each in statements if each.thumb}
+    assert len(with_thumbs) == (0 if way_out is pickled_audit else awkward.EXPLAINED)  # no data
+    check(name, way, statements)
 
 
 #: The models whose score is no sum of leaves.
@@ -298,7 +324,7 @@ def test_all_interactions_add_up_to_the_source(
     way = Way(name, request)
     statements = list(way_out(way))
     assert len(statements) == awkward.EXPLAINED
-    check(name, way.rows, statements)
+    check(name, way, statements)
 
 
 def of_options(table):
@@ -356,7 +382,7 @@ def test_every_option_is_true_of_the_source(name, way_out, request, tmp_path, mo
     way = Way(name, request)
     statements = list(way_out(way))
     assert any(each.change for each in statements)
-    check(name, way.rows, statements)
+    check(name, way, statements)
 
 
 GROUPS = {"=Place, and grade": ["Städte", "grade"], "Money": ["cents", "loans"]}
@@ -413,7 +439,9 @@ def of_letters(table):
 
 def of_named_reasons(way, table):
     for each in of_table(table):
-        yield each._replace(rule=way.unnamed(each.rule), change=way.unnamed(each.change))
+        yield each._replace(
+            **{n: way.unnamed(getattr(each, n)) for n in ("rule", "change", "thumb")}
+        )
 
 
 def letters_of_python_calls(way):
@@ -504,7 +532,7 @@ def test_every_letter_is_true_of_the_source(name, way_out, request, tmp_path, mo
         if key not in checked:
             check_letter(way.case, way.rows, each)
             checked.add(key)
-    check(name, way.rows, [each for each in results if isinstance(each, Statement)])
+    check(name, way, [each for each in results if isinstance(each, Statement)])
 
 
 def fitted_values_in_python(way, **options):
@@ -535,7 +563,7 @@ FITTED_WAYS = [(name, fitted_values_in_python) for name in awkward.NAMES] + [
 def test_values_under_a_fitted_reference_add_up(name, way_out, request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     way = Way(name, request)
-    check(name, way.rows, of_values(way_out(way), way.features))
+    check(name, way, of_values(way_out(way), way.features))
 
 
 @pytest.mark.parametrize("name", awkward.NAMES)

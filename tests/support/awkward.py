@@ -74,10 +74,9 @@ class Case:
         """The rows to explain."""
         return self.X[:EXPLAINED]
 
-    @property
-    def rows_of_a_file(self):
+    def as_in_a_file(self, rows):
         """A file has one kind of null, which is `None` if the model was trained on that."""
-        rows = self.rows.copy()
+        rows = rows.copy()
         if "job" in rows and any(label is None for label in self.X["job"]):
             rows["job"] = pd.Series([None if pd.isna(v) else v for v in rows["job"]], dtype=object)
         return rows

@@ -12,6 +12,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+from scipy.stats import binom
 
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 ITEM = QUOTED + "|[^,{} ][^,{}]*"
@@ -77,6 +78,26 @@ class Reader:
             assert np.abs(np.array(found) - centre).max() <= tolerance + 1e-6, text
         else:
             assert set(map(str, found)) == {unquoted(outcome)}, text
+
+    def check_thumb(self, text, row, measured):
+        """The one-row frame meets the rule of thumb, and its counts are those of the `measured`."""
+        pattern = r"(\w+)(?:, IF (.*) THEN)? (.*) \((\d+) of (\d+) such rows\)(  \[.*\])?"
+        hedge, conditions, outcome, *counts, remark = re.fullmatch(pattern, text).groups()
+        meets = np.ones(len(measured), dtype=bool)
+        for condition in split(conditions, " AND ") if conditions else []:
+            name = self._name(condition)
+            assert self._holds(name, condition, row[name]).all(), f"{text}: not the row's"
+            meets &= self._holds(name, condition, measured[name])
+        (own,), found = predictions(self.source, row), np.array(predictions(self.source, measured))
+        agrees = found == own
+        if within := re.fullmatch(r"within (\S+) of (\S+)", outcome):
+            agrees, outcome = abs(found - own) <= float(within[1]), within[2]
+        assert is_printed_as(own, outcome), text
+        hits, rows = agrees[meets].sum(), meets.sum()
+        assert [*map(int, counts)] == [hits, rows], text
+        is_majority = binom.sf(hits - 1, rows, 0.5) < 0.05
+        assert hedge == ("USUALLY" if is_majority else "UNCONFIRMED"), text
+        assert (remark is None) == (is_majority and hits / rows >= 0.95), text
 
     def check_change(self, text, row):
         """The change starts from the row's values, and leads to the printed outcome."""
