@@ -6,7 +6,7 @@ from pathlib import Path
 
 import coverage
 
-DECORATORS = ("kernel", "entry_point", "subroutine")
+DECORATORS = ("kernel", "entry_point", "subroutine", "shared_kernel")
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ from random_trees import assert_close, equal_rows, random_rows, random_test, ran
 from whyproof.attribution.orderings.precedence import couple_from_the_past
 from whyproof.attribution.stand_ins import Covers
 from whyproof.attribution.trees import lanes, patterns, pieces, traversal, tree_solver
-from whyproof.runtime.jit import IS_COMPILED
+from whyproof.runtime.jit import IS_COMPILED, kernel
 
 pytestmark = pytest.mark.kernels
 
@@ -100,7 +100,7 @@ def test_trees_that_are_too_large_for_one_pattern(kind, monkeypatch):
         assert_close(values[0], brute.shapley(game, brute.uniform_orders(4)))
 
 
-@numba.njit
+@kernel
 def group(bitsets, rows, grouping):
     return patterns.group_rows(bitsets, len(bitsets), rows, grouping)
 
@@ -116,12 +116,12 @@ def test_rows_share_a_group_only_if_their_patterns_are_equal(bits):
     np.testing.assert_array_equal(of_groups[:, grouping.group_of], matrix)
 
 
-@numba.njit
+@kernel
 def copy_vector(array, source, target):
     lanes.store(array, target, lanes.load(array, source))
 
 
-@numba.njit
+@kernel
 def copy_narrow_vector(array, source, target):
     lanes.store(array, target, lanes.load_narrow(array, source))
 

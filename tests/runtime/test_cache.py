@@ -70,7 +70,7 @@ def test_a_change_in_another_file_reaches_the_kernel_that_calls_it(package):
     assert run(package) == (11, "cached")
     (package / "inner.py").write_text(INNER.replace("10 *", "20 *"))
     assert [run(package), run(package)] == [(21, "compiled"), (21, "cached")]
-    assert len(list(package.rglob("*.kernel"))) == 2
+    assert len(list(package.rglob("kernels/*"))) == 3  # two bodies and an entry
     (package / "inner.py").write_text(INNER.replace("Pair", "Couple"))
     assert run(package) == (11, "compiled")
 
@@ -82,13 +82,13 @@ def flip_a_bit(data):
 
 @pytest.mark.parametrize("damage", [lambda _: b"", lambda data: data[:-100], flip_a_bit])
 def test_a_damaged_entry_costs_one_compilation(package, damage):
-    for entry in package.rglob("*.kernel"):
+    for entry in package.rglob("kernels/*"):
         entry.write_bytes(damage(entry.read_bytes()))
     assert [run(package), run(package)] == [(11, "compiled"), (11, "cached")]
 
 
 def test_an_entry_that_cannot_be_written_costs_a_compilation_each_time(package):
-    for entry in list(package.rglob("*.kernel")):
+    for entry in list(package.rglob("kernels/*")):
         entry.unlink()
         entry.mkdir()
     assert run(package) == (11, "compiled")

@@ -36,7 +36,7 @@ from whyproof.prover.member_bounds import MemberArrays, climber_reaches, tighten
 from whyproof.prover.priced_search import choose_priced_split, climb_cheaply, tighten_prices
 from whyproof.prover.pricing import Pricing, make_pricing
 from whyproof.prover.workspace import Workspace, make_workspace, narrow, open_box
-from whyproof.runtime.jit import Records, entry_point, int64, record, subroutine
+from whyproof.runtime.jit import Records, int64, record, shared_kernel, subroutine
 
 #: How a search ends: with the climber at a point, with the proof, or with neither so far.
 FOUND, REFUTED, UNSETTLED = range(3)
@@ -83,7 +83,7 @@ class BranchAndBound(NamedTuple):
         return self._replace(work=self.work._replace(parts=np.tile(parts, (2, 1))))
 
 
-@entry_point
+@shared_kernel
 def advance(
     traced: TracedGraphs, search: BranchAndBound, costs: CostArrays, first: int, visits: int
 ) -> int:

@@ -13,7 +13,7 @@ from whyproof.prover.branch_and_bound import FOUND, NEW, REFUTED, UNSETTLED, Bra
 from whyproof.prover.cell_costs import CostArrays
 from whyproof.prover.hill_climbing import HillClimber, may_reach, move
 from whyproof.prover.replay import ReplayArrays, is_witness
-from whyproof.runtime.jit import entry_point, subroutine
+from whyproof.runtime.jit import entry_point, int64, subroutine
 
 #: The entries of a `cursor`: the next position to decide, the length of the next run to try, or 0
 #: once the best leaves no longer refute the box, and how many positions the climber knows as
@@ -56,7 +56,8 @@ def grow(
     for at in range(cursor[KNOWN], min(cursor[AT] + 1, count)):
         if growth.blocked[at]:
             _set_cells(traced, climber, growth.order[at], growth.inner)
-            cursor[KNOWN], cursor[STRIDE] = at + 1, max(cursor[STRIDE], at < cursor[AT])
+            cursor[KNOWN] = at + 1
+            cursor[STRIDE] = max(cursor[STRIDE], int64(at < cursor[AT]))
     while cursor[AT] < stop:
         at = cursor[AT]
         end = min(at + max(cursor[STRIDE], 1), count)

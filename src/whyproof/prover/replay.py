@@ -13,7 +13,7 @@ from whyproof.model.decision.rule import Goal, RuleArrays, decision_value
 from whyproof.model.graphs import Graphs, add
 from whyproof.prover.box import NONE, Space, leaf_below
 from whyproof.runtime.deadline import Deadline
-from whyproof.runtime.jit import entry_point, subroutine
+from whyproof.runtime.jit import entry_point, shared_kernel, subroutine
 
 #: Cells to replay between two looks at the clock.
 CELLS_PER_SLICE = 256
@@ -67,7 +67,7 @@ def _cells(values: Ints) -> Ints:
     return np.ascontiguousarray(values, np.int32)
 
 
-@entry_point
+@shared_kernel
 def _replay(graphs: Graphs, replay: ReplayArrays, point: Cells) -> float:
     rule, sums = replay.rule, replay.scratch[0]
     for at in range(len(sums)):

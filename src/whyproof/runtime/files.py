@@ -11,11 +11,12 @@ from whyproof.errors import WhyproofError
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic_write(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator[Path]:
     """Yield a new, empty file to write, which replaces `path` if the block ends without error.
 
     A link is followed, a replaced file keeps its permissions, and a device or pipe is written
-    directly. A failure of the file system becomes a `WhyproofError`.
+    directly. A failure of the file system becomes a `WhyproofError`. A file that is not `durable`
+    may be damaged by a loss of power.
     """
     try:
         if Path(path).exists() and not Path(path).is_file():
@@ -28,8 +29,9 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
             if target.exists():
                 shutil.copymode(target, draft)
             yield draft
-            with draft.open("rb+") as written:
-                os.fsync(written.fileno())
+            if durable:
+                with draft.open("rb+") as written:
+                    os.fsync(written.fileno())
             draft.replace(target)
         finally:
             with suppress(OSError):

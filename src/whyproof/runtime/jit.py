@@ -1,10 +1,12 @@
 """The one way in which kernels are compiled, and the few helpers that all of them share.
 
-Kernels differ from plain Numba in two ways, which make the searches about a third faster:
+Kernels differ from plain Numba in four ways, which make them quicker to run or to compile:
 
 - An array index that is not a constant must not be negative. It does not count from the end.
 - A narrow signed integer or a literal becomes an int64 when it is passed to another kernel, so that
   each kernel compiles once.
+- Without reference counts, a named tuple from Python is passed by address (`borrowed`).
+- A kernel has no inner function and does not call itself. Only Python and other kernels call it.
 
 With `NUMBA_DISABLE_JIT=1` they run as plain Python, and with `NUMBA_BOUNDSCHECK=1` an index outside
 its array raises. `.ci/run` tests both.
@@ -15,15 +17,9 @@ from typing import Any, TypeVar, cast, overload
 
 import numba
 import numpy as np
-from numba import types
-from numba.core import ir
-from numba.core.compiler import CompilerBase, DefaultPassBuilder
-from numba.core.compiler_machinery import FunctionPass, register_pass
-from numba.core.typed_passes import NopythonRewrites
 from numba.cpython.unsafe import numbers
 
-from whyproof.runtime.cache import KernelCache
-from whyproof.runtime.deadline import CLOCK
+from whyproof.runtime.compiler import Kernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,70 +30,28 @@ IS_COMPILED = not numba.config.DISABLE_JIT
 @overload
 def kernel(function: Function, /) -> Function: ...
 @overload
-def kernel(**options: Any) -> Callable[[Function], Function]: ...
-def kernel(function: Any = None, /, **options: Any) -> Any:
+def kernel(*, shared: bool = False, **options: Any) -> Callable[[Function], Function]: ...
+def kernel(function: Any = None, /, *, shared: bool = False, **options: Any) -> Any:
     """Compile on first call, without the GIL, and keep the machine code on disk.
 
-    `options` go to `numba.njit`. Kernels check neither bounds nor division by zero, so callers
+    `options` are `numba.njit`'s. Kernels check neither bounds nor division by zero, so callers
     validate first. Never allow reordered arithmetic (`fastmath`) where a proof rests on it.
     """
 
     def compile_lazily(function: Function) -> Function:
-        if not IS_COMPILED:
-            return function
-        settings = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
-        dispatcher = numba.njit(pipeline_class=_Pipeline, **settings)(function)
-        dispatcher._cache = KernelCache(function)
-        dispatcher.compile = CLOCK.stopped()(dispatcher.compile)
-        template = dispatcher.get_call_template
-        dispatcher.get_call_template = lambda given, named: template([*map(_widened, given)], named)
-        return cast(Function, dispatcher)
+        # Numba would take what is not stated from whichever caller is compiled first.
+        settings = {"error_model": "numpy", "_nrt": True, "forceinline": False, **options}
+        return cast(Function, Kernel(function, settings, shared)) if IS_COMPILED else function
 
     return compile_lazily if function is None else compile_lazily(function)
 
 
-def _widened(kind: Any) -> Any:
-    kind = types.unliteral(kind)
-    return types.int64 if isinstance(kind, types.Integer) and kind.signed else kind
-
-
-@register_pass(mutates_CFG=False, analysis_only=False)
-class _UnsignedIndices(FunctionPass):
-    """Declare each array index unsigned. Numba tests every signed one for being negative."""
-
-    _name = "whyproof_unsigned_indices"
-
-    def __init__(self) -> None:  # Numba declares it abstract
-        super().__init__()
-
-    def run_pass(self, state: Any) -> bool:
-        for node, signature in list(state.calltypes.items()):
-            is_indexing = isinstance(node, ir.SetItem) or getattr(node, "op", None) == "getitem"
-            if is_indexing and isinstance(signature.args[0], types.Array):
-                array, index, *value = signature.args
-                del state.calltypes[node]  # it takes no second value for a key
-                state.calltypes[node] = signature.replace(args=(array, _unsigned(index), *value))
-        return True
-
-
-def _unsigned(index: Any) -> Any:
-    if isinstance(index, types.BaseTuple) and all(isinstance(i, types.Integer) for i in index):
-        return types.UniTuple(types.uint64, len(index))
-    return types.uint64 if isinstance(index, types.Integer) else index
-
-
-class _Pipeline(CompilerBase):
-    def define_pipelines(self) -> list[Any]:
-        passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
-        passes.add_pass_after(_UnsignedIndices, NopythonRewrites)
-        passes.finalize()
-        return [passes]
-
-
-#: Kernels that allocate nothing run without reference counts. Only other kernels may call a
-#: `subroutine`: an entry from Python, which unpacks dozens of arrays, takes long to compile.
-entry_point = kernel(_nrt=False)
-subroutine = kernel(_nrt=False, no_cpython_wrapper=True)
+#: Kernels that allocate nothing run without reference counts. These two differ only for the reader:
+#: Python calls an `entry_point`, and only other kernels call a `subroutine`.
+entry_point = subroutine = kernel(_nrt=False)
+#: The same for a large kernel with several callers. They call one copy of its machine code, where
+#: they would each compile their own.
+shared_kernel = kernel(_nrt=False, shared=True)
 
 
 class Shortcuts(dict[Any, Any]):

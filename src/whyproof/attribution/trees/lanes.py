@@ -26,7 +26,7 @@ _CACHE_LINE = 64
 _LANE_BITS = 1 << np.arange(LANES, dtype=np.int64)
 
 #: A `subroutine` that also passes no vectors or arguments through memory.
-inlined = kernel(_nrt=False, no_cpython_wrapper=True, forceinline=True)
+inlined = kernel(_nrt=False, forceinline=True)
 
 
 def block_count(count: int) -> int:
