@@ -24,8 +24,8 @@ import awkward
 import pipeline_zoo
 import printed
 import whyproof as wp
+from stopping import stop_after_one_chunk
 from whyproof.batch import Batch
-from whyproof.batch.parts import Parts
 from whyproof.cli.main import run
 
 
@@ -170,16 +170,7 @@ def dask(way):
 
 
 def stop_and_resume(call):
-    save = Parts.__setitem__
-
-    def save_and_stop(parts, start, table):
-        save(parts, start, table)
-        raise KeyboardInterrupt
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Parts, "__setitem__", save_and_stop)
-        with pytest.raises(KeyboardInterrupt):
-            call()
+    stop_after_one_chunk(call)
     assert all(without_secrets(part.read_bytes()) for part in Path().glob("*-parts/*.*"))
     assert call().resumed_rows == 10
 

@@ -453,6 +453,7 @@ class Explainer:
         groups: Groups = None,
         never: Iterable[str] = (),
         only: Any = None,
+        details: Mapping[str, str | Mapping[Any, str]] | None = None,
     ) -> pd.DataFrame:
         """For each row, a few features or groups to cite as the reasons for its prediction.
 
@@ -467,6 +468,9 @@ class Explainer:
             How many codes a row gets, where so many qualify.
         never
             Features or groups that may not be cited.
+        details
+            Your words for a feature's values: a text such as "an income of {:,.0f}", or a dict of
+            texts by value, with `None` for missing and `...` for all other ordinary values.
 
         Returns
         -------
@@ -475,7 +479,7 @@ class Explainer:
             the row's values in words; the codes' `strength`; and `withheld`, the codes in `never`
             that would have been cited.
         """
-        return self._code_chooser.reason_codes(X, attribution, top, groups, never, only)
+        return self._code_chooser.reason_codes(X, attribution, top, groups, never, only, details)
 
     def audit(
         self,

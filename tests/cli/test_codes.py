@@ -11,6 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import whyproof as wp
 from loans import fitted, loans, read_text, with_ids
+from stopping import stop_after_one_chunk
 from whyproof.batch import Batch
 from whyproof.batch.audits import AuditJob
 
@@ -66,6 +67,28 @@ def test_the_summary_counts_short_letters_and_withheld_codes(run, explainer):
     assert f" region 0 {withheld} " in words
     assert "measured on all 120 rows of data" in words
     assert f"Wrote {len(DECLINED)} rows" in words
+
+
+def test_the_lenders_words_reach_the_file_and_a_resumed_run(run, explainer):
+    details = {"region": {"...": "=living in {}", "null": "no address"}}
+    Path("details.json").write_text(json.dumps(details))
+    words = f"codes {NAMED} --groups Place=region --details details.json --top 2 --out c.csv"
+    out = run(words, "--details", "age=aged {}").out
+    written = read_text("c.csv")
+    expected = {
+        "Place": "'=living in " + X["region"].astype(str),
+        "age": "aged " + X["age"].astype(str),
+    }
+    expected["Place"][X["region"].isna()] = "no address"
+    for place, (code, texts) in enumerate(expected.items(), start=1):
+        is_cited = written[f"code_{place}"] == code
+        assert is_cited.any()
+        assert written[f"detail_{place}"][is_cited].tolist() == texts[is_cited].tolist()
+    assert "so cited by a column's name: 'age'" in out
+    batch = Batch(explainer, X, chunk_rows=5, resume=True)
+    stop_after_one_chunk(lambda: batch.reason_codes("r.csv", details={"age": {...: "aged {}"}}))
+    with pytest.raises(wp.WhyproofError, match="details changed"):
+        batch.reason_codes("r.csv", details={"age": {...: "{} years"}})
 
 
 def test_one_letter(run, sent, explainer):

@@ -13,8 +13,9 @@ import pyarrow as pa
 from whyproof.batch.cases import DEFAULT_TOP, CaseJob, computed_unless, groups_of
 from whyproof.batch.chunks import Chunk
 from whyproof.batch.job import as_names, label_array, labelled, plain_of, with_plain
-from whyproof.errors import WhyproofError, counted
+from whyproof.errors import WhyproofError, counted, listing
 from whyproof.explainer import Explainer, Groups
+from whyproof.present.details import Details
 from whyproof.present.text import printable, table_text
 from whyproof.results.answers import plain_data
 
@@ -27,6 +28,7 @@ class CodesJob(CaseJob):
     """The arguments of `Explainer.reason_codes`."""
 
     never: tuple[str, ...] = ()
+    details: Any = None
 
     @classmethod
     def of(
@@ -37,17 +39,20 @@ class CodesJob(CaseJob):
         groups: Groups = None,
         only: Hashable = None,
         never: Iterable[str] = (),
+        details: Any = None,
         **options: Any,
     ) -> Self:
         """The job for the arguments of `Batch.reason_codes`."""
         values = computed_unless(attribution, options)
-        return cls(top, groups_of(explainer, attribution, groups), only, values, as_names(never))
+        groups = groups_of(explainer, attribution, groups)
+        return cls(top, groups, only, values, as_names(never), details)
 
     def check(self, explainer: Explainer) -> None:
-        """Also `never`, and that there are rows to measure strength on."""
+        """Also `never` and `details`, and that there are rows to measure strength on."""
         super().check(explainer)
         settings = explainer._settings
         settings.grouping(self.groups).chosen(self.never, settings.model.layout, "never")
+        Details(self.details, settings.model.layout, settings.domain)
         _ = explainer._measurer.comparison
 
     def letter(self, explainer: Explainer, chunk: Chunk) -> dict[str, Any]:
@@ -116,6 +121,8 @@ class CodesJob(CaseJob):
             "prediction when they are given its values of the cited features.",
             *notes,
         ]
+        if self.groups and (bare := sorted(cited.keys() - self.groups.keys())):
+            sentences.append(f"In no group, and so cited by a column's name: {listing(bare)}.")
         text = "\n".join(textwrap.fill(printable(sentence), 90) for sentence in sentences)
         return f"{text}\n\n{_counts_text(cited, withheld)}" if cited or withheld else text
 
@@ -126,6 +133,7 @@ class CodesJob(CaseJob):
             groups=self.groups,
             never=self.never,
             only=self.only,
+            details=self.details,
         )
 
 

@@ -167,13 +167,16 @@ class Batch:
         groups: Groups = None,
         never: Iterable[str] = (),
         only: Hashable = None,
+        details: Any = None,
         **options: Any,
     ) -> Outcome:
         """Each row's codes, as from `Explainer.reason_codes`.
 
         `attribution` and `options` are as for `audit`.
         """
-        job = CodesJob.of(self._explainer, attribution, top, groups, only, never, **options)
+        job = CodesJob.of(
+            self._explainer, attribution, top, groups, only, never, details, **options
+        )
         return self._run(job, out, attribution)
 
     def audit(

@@ -22,8 +22,11 @@ from whyproof.measures.strength import Mixed, RowStrength
 from whyproof.measures.strongest import strongest
 from whyproof.model.arrays import Bools
 from whyproof.model.privacy import detached
-from whyproof.present.rules import exact
+from whyproof.present.details import Details
 from whyproof.reasons.rules.cell_values import CellValues
+
+#: The largest `top`. Each place has two columns, also where no row fills it.
+MOST_CODES = 1000
 
 
 class _Letter(NamedTuple):
@@ -42,19 +45,27 @@ class CodeChooser:
         self._reasoner, self._measurer = reasoner, measurer
 
     def reason_codes(
-        self, X: Any, attribution: Any, top: int, groups: Any, never: Iterable[str], only: Any
+        self,
+        X: Any,
+        attribution: Any,
+        top: int,
+        groups: Any,
+        never: Iterable[str],
+        only: Any,
+        details: Any,
     ) -> pd.DataFrame:
         """See `Explainer.reason_codes`."""
         model = self.settings.structure("a reason code")
-        check_count("top", top, 1)
+        check_count("top", top, 1, MOST_CODES)
         grouping, comparison = self._reader.grouping(attribution, groups), self._measurer.comparison
         self._reasoner.prepare(grouping)
         is_barred = grouping.chosen(never, model.layout, "never")
+        wording = Details(details, model.layout, self.settings.domain)
         blocks = model.row_blocks(model.layout.rows(X)) if attribution is None else [X]
         frames = []
         for block in blocks:
             cases = self._reader.with_scores(block, attribution, groups, only)
-            frames.append(self._frame(cases, self._letters(cases, top, is_barred), top))
+            frames.append(self._frame(cases, self._letters(cases, top, is_barred), top, wording))
         frame = pd.concat([each for each in frames if len(each)] or frames[:1])
         frame.attrs["comparison"] = comparison.description
         frame.attrs["notes"] = list(cases.scores.notes if cases.scores else ())
@@ -81,14 +92,17 @@ class CodeChooser:
 
         return cases.each(letter_of, self.settings.n_jobs, "Choosing")
 
-    def _frame(self, cases: Cases, letters: list[_Letter], top: int) -> pd.DataFrame:
+    def _frame(
+        self, cases: Cases, letters: list[_Letter], top: int, wording: Details
+    ) -> pd.DataFrame:
         names = cases.grouping.names
         predictions = self.settings.structure("a reason code").predict(cases.rows)
         codes, details = {}, {}
         for place in range(top):
             units = [each.codes[place] if place < len(each.codes) else None for each in letters]
             texts = [
-                None if u is None else self._detail(cases, at, u) for at, u in enumerate(units)
+                None if u is None else self._detail(cases, at, u, wording)
+                for at, u in enumerate(units)
             ]
             codes[f"code_{place + 1}"] = [None if unit is None else names[unit] for unit in units]
             details[f"detail_{place + 1}"] = texts
@@ -101,15 +115,15 @@ class CodeChooser:
         }
         return pd.DataFrame(columns).set_axis(detached(cases.rows.index))
 
-    def _detail(self, cases: Cases, at: int, unit: int) -> str:
+    def _detail(self, cases: Cases, at: int, unit: int, wording: Details) -> str:
         """The row's values of a code, without the features that the model never tests."""
         model, parts = self.settings.structure("a reason code"), []
         for feature in cases.grouping.members(unit):
             if model.is_tested[feature]:
                 own, cell = cases.rows.columns[feature][at], int(cases.cells[at, feature])
                 value = CellValues(self.settings.domain[feature], own, cell).typed_own
-                parts.append(f"{exact(model.feature_names[feature])} is {exact(value)}")
-        return ", ".join(parts)
+                parts.append(wording.of(feature, value))
+        return ", ".join(filter(None, parts))
 
 
 def _ranking(scores: Scores) -> list[int]:

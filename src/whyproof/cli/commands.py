@@ -104,12 +104,16 @@ def codes(
         list[str] | None,
         typer.Option(metavar="NAMES", help="Features or groups that may not be cited."),
     ] = None,
+    details: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SPEC", help="Your words for values: 'age=aged {}', or a JSON file."),
+    ] = None,
     coding: CodeOptions,
     values: AttributionOptions,
     batching: BatchOptions,
 ) -> None:
     """Choose the reason codes for a letter: proved relevant, and strong on --train."""
-    from whyproof.cli import printing
+    from whyproof.cli import printing, specs
     from whyproof.cli.context import CommandContext
 
     where.check(batching)
@@ -118,6 +122,7 @@ def codes(
     )
     options = context.code_options(coding, groups) | context.attribute_options(values)
     options["never"] = context.names(never, options["groups"])
+    options["details"] = specs.details(details or ())
     if where.row is None:
         printing.show_outcome(context.batch().reason_codes(where.out, **options), where.out)
     else:

@@ -70,7 +70,7 @@ def advice_lines(advice: Advice, explainer: Explainer) -> Lines:
     """One row's options."""
     lines = {"Prediction": [outcome_text(explainer._settings.class_name(advice.prediction))]}
     for number, (status, option) in enumerate(advice.lines(), start=1):
-        lines[f"Option {number}"] = (
+        lines[f"Option {number}" if advice.options else "No option"] = (
             [RECOURSE_STATUSES[status]]
             if option is None
             else [str(option), f"at a distance of {option.distance:.3g}"]

@@ -74,6 +74,13 @@ def groups(specs: Sequence[str], features: tuple[str, ...]) -> dict[str, Any]:
     raise WhyproofError(f"--groups{place_of_key(pairs[last - 1][0], specs)}: {problem}")
 
 
+def details(specs: Sequence[str]) -> dict[str, Any]:
+    """`--details`."""
+    return _mapping(
+        "--details", specs, lambda spec: [_pair("--details", spec, "'age=aged {}'", str.partition)]
+    )
+
+
 def class_names(specs: Sequence[str], classes: tuple[Hashable, ...] | None) -> dict[Hashable, Any]:
     """`--class-names`, by the labels that its keys spell."""
 

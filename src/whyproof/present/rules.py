@@ -96,7 +96,8 @@ def _interval(name: str, low: float | None, high: float | None, whole: bool) -> 
     if low == high:
         return f"{name} = {exact(low)}"
     # Beyond 2^53 the whole number before `low` is no float, and could be read as `low` itself.
-    is_strict = whole and isinstance(low, int) and abs(low) < 2**53
+    # A range from zero does not name -1, which is no amount and often a special code.
+    is_strict = whole and isinstance(low, int) and 0 < abs(low) < 2**53
     bound, equal = exact(low - 1 if is_strict else low), "" if is_strict else "="
     if low == _LEAST:
         bound, equal = "0", ""
