@@ -202,12 +202,11 @@ def _add_graphs(graphs: Any, row: Cells, player_of: Ints, block: int, buffers: M
                         top, words = top + 1, ~between(here - leaving, 0, 0)
             for offset in range(graphs.value.shape[1]):
                 leaf, sums = graphs.value[node, offset], buffers.sums[graphs.output[graph] + offset]
-                rest = words if leaf else 0
+                rest = np.uint64(int64(words if leaf else 0))
                 while rest:
                     word = lowest_bit(rest)
-                    before = load(sums, word)
-                    store(sums, word, where(reached[top, word], before + leaf, before))
-                    rest ^= int64(1) << word
+                    store(sums, word, load(sums, word) + where(reached[top, word], leaf, 0))
+                    rest &= rest - np.uint64(1)
             if top == 0:
                 break
             top -= 1
@@ -231,8 +230,8 @@ def _add_to_rows(
                     node, here = (graphs.left[node], left) if left else (graphs.right[node], here)
                 for offset in range(graphs.value.shape[1]):
                     sums = totals[graphs.output[graph] + offset]
-                    before = load(sums, block)
-                    store(sums, block, where(here, before + graphs.value[node, offset], before))
+                    leaf = where(here, graphs.value[node, offset], 0)
+                    store(sums, block, load(sums, block) + leaf)
                 if top == 0:
                     break
                 top -= 1
