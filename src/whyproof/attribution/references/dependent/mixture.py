@@ -10,9 +10,11 @@ With P the inverse covariance of the scores x that a row has, its *pull* on a co
 w = P (x - mean), padded with zeros. Averaged over the rows by responsibility, a step moves the mean
 by C avg(w), and the second moment about the old mean by C avg(w w' - P) C, for the covariance C.
 For d scores and k components, a step costs k d^2 for a row, and as much again for each gap of each
-distinct pattern of gaps.
+distinct pattern of gaps. Where many rows have the same gaps, both the log densities and the totals
+are linear in the products of two scores, and two matrix products do that work.
 """
 
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -30,8 +32,10 @@ HELD_OUT = 5
 MOST_STEPS, LEAST_GAIN = 50, 3e-4
 #: No direction has a smaller variance, so that a duplicated column leaves a covariance invertible.
 LEAST_VARIANCE = 1e-5
-#: The rows of one call to the kernel.
+#: The rows of one call to the kernel, and the fewest with the same gaps that are taken together.
 BLOCK = 256
+#: About the most products of two scores that exist at a time.
+MOST_PRODUCTS = 2**16
 
 
 class Mixture(NamedTuple):
@@ -175,12 +179,63 @@ def _expectations(mixture: Mixture, seen: Observations) -> tuple[Floats, _Totals
     stacked = mixture.covariances.T
     inverses = np.ascontiguousarray(np.linalg.inv(stacked).T, dtype=np.float64)
     whole = _Inverse(inverses, -0.5 * np.linalg.slogdet(stacked)[1])
-    for start in range(0, len(likelihoods), BLOCK):
-        block = slice(start, start + BLOCK)
-        scores, states = seen.scores[block], seen.states[block]
-        _add_rows(mixture, whole, scores, states, likelihoods[block], totals)
-        stop_if_cancelled()
+    gaps, count, done = np.isnan(seen.scores), len(likelihoods), 0
+    ends = np.array([0, *(1 + np.flatnonzero((gaps[1:] != gaps[:-1]).any(axis=1))), count])
+    runs = [ends[at : at + 2].tolist() for at in np.flatnonzero(np.diff(ends) >= BLOCK)]
+    for first, stop in [*runs, (count, count)]:
+        for block in starmap(slice, pairwise([*range(done, first, BLOCK), first])):
+            scores, states = seen.scores[block], seen.states[block]
+            _add_rows(mixture, whole, scores, states, likelihoods[block], totals)
+            stop_if_cancelled()
+        run, done = slice(first, stop), stop
+        if first < stop:
+            _add_run(mixture, seen.scores[run], seen.states[run], likelihoods[run], totals)
     return likelihoods, totals
+
+
+def _add_run(
+    mixture: Mixture, scores: Floats, states: Ints, likelihoods: Floats, totals: _Totals
+) -> None:
+    """`_add_rows` for rows with the same gaps. With z = (x, 1), a row's pull is `to_pull @ z`."""
+    present = np.flatnonzero(~np.isnan(scores[0]))
+    size, pairs = len(present), np.ix_(present, present)
+    covariances, means = mixture.covariances[pairs].T, mixture.means[present].T
+    inverse, (a, b) = np.linalg.inv(covariances), np.tril_indices(size + 1)
+    to_gap = np.eye(size, size + 1) - means[:, :, None] * np.eye(1, size + 1, size)
+    to_pull = inverse @ to_gap
+    weights = (to_gap.mT @ to_pull)[:, a, b].T * np.where(a == b, -0.5, -1.0)[:, None]
+    weights[-1] += mixture.log_weights - 0.5 * np.linalg.slogdet(covariances)[1]
+    z, sums = np.vstack([scores.T[present], np.ones(len(scores))]), np.zeros_like(weights)
+    step = max(16, MOST_PRODUCTS // len(a))
+    for block in (slice(start, start + step) for start in range(0, len(scores), step)):
+        products = z[a, block] * z[b, block]
+        shares = np.ascontiguousarray(products.T @ weights)
+        _share_out(mixture.log_chances, states[block], shares, likelihoods[block], totals)
+        sums += products @ shares
+        stop_if_cancelled()
+    moments = np.empty((len(means), size + 1, size + 1))
+    moments[:, a, b] = moments[:, b, a] = sums.T
+    totals.pull[present] += (to_pull @ moments)[:, :, -1].T
+    spread = to_pull @ moments @ to_pull.mT - moments[:, -1:, -1:] * inverse
+    totals.spread[pairs] += np.tril(spread).transpose(1, 2, 0)
+
+
+@entry_point
+def _share_out(
+    log_chances: Floats, states: Ints, shares: Floats, likelihoods: Floats, totals: _Totals
+) -> None:
+    """Turn the log densities of rows' scores into responsibilities, and count rows and states."""
+    for row in range(len(states)):
+        share = shares[row]
+        for state in states[row]:
+            for k in range(len(share)):
+                share[k] += log_chances[state, k]
+        likelihoods[row] = _normalise(share)
+        for k in range(len(share)):
+            totals.rows[k] += share[k]
+        for state in states[row]:
+            for k in range(len(share)):
+                totals.states[state, k] += share[k]
 
 
 @kernel
@@ -195,8 +250,8 @@ def _add_rows(
     size, components = mixture.means.shape
     inverse, pull = np.empty((size, size, components)), np.empty((size, components))
     gap, present = np.empty((size, components)), np.empty(size, dtype=np.int64)
-    log_scale, share = np.empty(components), np.empty(components)
-    last_count = -1
+    log_scale, shares = np.empty(components), np.empty((1, components))
+    share, last_count = shares[0], -1
     for row in range(len(scores)):
         count, is_same = 0, True
         for at in range(size):
@@ -220,15 +275,7 @@ def _add_rows(
                     pull[a, k] += inverse[a, b, k] * gap[b, k]
             for k in range(components):
                 share[k] -= 0.5 * gap[a, k] * pull[a, k]
-        for state in states[row]:
-            for k in range(components):
-                share[k] += mixture.log_chances[state, k]
-        likelihoods[row] = _normalise(share)
-        for k in range(components):
-            totals.rows[k] += share[k]
-        for state in states[row]:
-            for k in range(components):
-                totals.states[state, k] += share[k]
+        _share_out(mixture.log_chances, states[row : row + 1], shares, likelihoods[row:], totals)
         for a in range(count):
             for k in range(components):
                 totals.pull[present[a], k] += share[k] * pull[a, k]
