@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from whyproof.attribution.games.offset_games import OffsetGames
 from whyproof.attribution.games.outputs import ModelOutput, model_output
 from whyproof.attribution.games.row_games import GameSetup, RowGames
 from whyproof.attribution.orderings.ordering import Ordering, as_ordering
+from whyproof.attribution.orderings.plans import OrderPlan
 from whyproof.attribution.references.reference import Reference
 from whyproof.attribution.references.standard import as_reference
 from whyproof.errors import check_count
@@ -25,6 +26,15 @@ KEPT_GAMES = 4
 NOT_COVERED = "Standard errors cover the sampling, but not the error of that fit."
 
 
+class _Request(NamedTuple):
+    """The checked arguments of `attribute`, and what follows from them for any rows."""
+
+    reference: Reference
+    ordering: Ordering
+    plan: OrderPlan
+    games: RowGames
+
+
 class Attributor:
     """Shapley values of one model under any reference and ordering."""
 
@@ -32,6 +42,7 @@ class Attributor:
         self.settings = settings
         self._outputs: dict[str, ModelOutput] = {}
         self._kept: dict[Hashable, RowGames] = {}
+        self._plain_requests: dict[str, _Request] = {}  # by output, with the default arguments
         self._fits: dict[Hashable, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -53,21 +64,24 @@ class Attributor:
         if samples is not None:
             check_count("samples", samples, 1)
         check_count("seed", seed, 0)
-        ordering, players = as_ordering(ordering), self.settings.grouping(groups)
-        players.refuse_members(ordering.names, type(ordering).__name__)
-        plan = ordering.bind(players.names)
         rows = self.settings.model.layout.rows(X)
-        explained = self._output(output)
-        reference = as_reference(reference, explained)
-        games = self._games(reference, output, players, bool(exact))
+        is_plain = reference is ordering is groups is None and not exact and isinstance(output, str)
+        if not is_plain or (request := self._plain_requests.get(output)) is None:
+            request = self._request(reference, ordering, output, groups, bool(exact))
+            if is_plain:
+                self._plain_requests[output] = request
+        reference, ordering, plan, games = request
+        explained, players = games.setup.output, games.setup.players
         values, base, errors, orders = games.attribute(rows, plan, samples, seed)
+        base_values = np.empty((len(values), values.shape[2]), dtype=base.dtype)
+        base_values[:] = base
         labels = explained.labels(values.shape[2]) if values.shape[2] > 1 else ()
         if values.shape[2] == 1:
-            values, base = values[..., 0], base[..., 0]
+            values, base_values = values[..., 0], base_values[:, 0]
             errors = None if errors is None else errors[..., 0]
         return Attribution(
             values=values,
-            base_values=np.full((len(rows), *values.shape[2:]), base),
+            base_values=base_values,
             standard_errors=errors,
             feature_names=players.names,
             reference=reference,
@@ -82,6 +96,15 @@ class Attributor:
             class_names=self.settings.class_names,
             fit=games.fit and f"{games.fit} {NOT_COVERED}",
         )
+
+    def _request(
+        self, reference: Any, ordering: Any, output: str, groups: Any, exact: bool
+    ) -> _Request:
+        ordering, players = as_ordering(ordering), self.settings.grouping(groups)
+        players.refuse_members(ordering.names, type(ordering).__name__)
+        plan = ordering.bind(players.names)
+        reference = as_reference(reference, self._output(output))
+        return _Request(reference, ordering, plan, self._games(reference, output, players, exact))
 
     def game(
         self,

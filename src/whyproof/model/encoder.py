@@ -84,17 +84,19 @@ class Encoder:
     def _encode_plain(self, rows: Rows, cells: Cells) -> bool:
         """Whether it succeeded. If not, the features themselves say what is wrong."""
         if isinstance(rows.columns, MatrixColumns):
-            values = rows.columns.matrix.T.take(self._table[0], axis=0).ravel()
+            values = rows.columns.matrix.T
+            values = (values.take(self._table[0], axis=0) if self._others else values).ravel()
         else:
             columns = [rows.columns[at] for at in self._plain]
             if any(dtype.kind not in "fiubO" for dtype in {column.dtype for column in columns}):
                 return False
             values = np.concatenate(columns)
-        with suppress(BadValue):
-            return values.dtype.kind in "fiubO" and _locate_all(
-                as_numbers("", values), *self._table, cells
-            )
-        return False
+        if values.dtype.kind not in "fiubO":
+            return False
+        try:
+            return _locate_all(as_numbers("", values), *self._table, cells)
+        except BadValue:
+            return False
 
 
 def _is_plain(feature: Feature) -> TypeGuard[NumericFeature]:

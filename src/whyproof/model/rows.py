@@ -6,11 +6,14 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from pandas.arrays import ArrowExtensionArray
 
 from whyproof.errors import WhyproofError, listing, unknown_name
 from whyproof.model.matrix_columns import Column, MatrixColumns, SparseColumns
@@ -129,12 +132,11 @@ class Layout:
         if self.flat and (isinstance(X, str) or is_flat(X)):
             X = pd.Series(X).to_frame(self.names[0])
         frame = as_frame(X, self.names if self.named and not self.underscores else None)
-        if frame is not None and len(frame) == 1 and _is_one_block(frame):
-            values = frame.to_numpy()[:, self._positions_in(frame.columns, argument)]
-            return Rows(self.names, MatrixColumns(values), frame.index)
         if frame is not None:
-            positions = self.positions(frame.columns.tolist(), argument)
-            return Rows(self.names, [_column_of(frame, at) for at in positions], frame.index)
+            positions, index = self._positions_in(frame.columns, argument), frame.index
+            line = _line_of_numbers(frame, positions) if len(index) == 1 else None
+            chosen = _columns_of(frame, positions) if line is None else MatrixColumns(line)
+            return Rows(self.names, chosen, index)
         if isinstance(X, list | tuple):
             return self._from_lists(X, argument)
         is_sparse = _is_instance(X, "scipy.sparse", "sparray", "spmatrix")
@@ -213,7 +215,12 @@ class Layout:
 
     def _positions_in(self, labels: pd.Index, argument: str) -> Any:
         """`positions`, to index an array with. That labels are just the names is seen at once."""
-        if labels.equals(self._name_index):
+        given, own = labels.values, self._name_index.values
+        if isinstance(own, ArrowExtensionArray) and isinstance(given, ArrowExtensionArray):
+            are_names = given.__arrow_array__().equals(own.__arrow_array__())  # pandas takes longer
+        else:
+            are_names = labels.equals(self._name_index)
+        if are_names:
             return slice(None)
         return self.positions(labels.tolist(), argument)
 
@@ -366,16 +373,40 @@ def _frame(columns: Mapping[str, Column], index: pd.Index) -> pd.DataFrame:
     return pd.DataFrame(kept, index=index)
 
 
-def _is_one_block(frame: pd.DataFrame) -> bool:
-    """Whether pandas is known, by a private name, to keep the frame as one array of numbers."""
-    return getattr(frame, "_can_fast_transpose", False) and frame.to_numpy().dtype.kind in "fiub"
+def _blocks_of(frame: pd.DataFrame) -> tuple[list[Any], Any]:
+    """The arrays in which pandas keeps a frame, and their manager, if it has these private names.
+
+    Reading them is many times faster than making a Series of each column.
+    """
+    try:
+        return [block.values for block in frame._mgr.blocks], frame._mgr
+    except AttributeError:
+        return [], None
 
 
-def _column_of(frame: pd.DataFrame, position: int) -> Column:
-    if hasattr(frame, "_get_column_array"):  # private, and ten times faster than making a Series
-        return frame._get_column_array(position)
-    series = frame.iloc[:, position]
-    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+def _line_of_numbers(frame: pd.DataFrame, positions: Any) -> NDArray[Any] | None:
+    """Some columns of a frame's only row, as a matrix, if all its numbers have one NumPy type."""
+    arrays, manager = _blocks_of(frame)
+    dtype = arrays[0].dtype if arrays else None
+    if not isinstance(dtype, np.dtype) or dtype.kind not in "fiub":
+        return None
+    for each in arrays:
+        if each.dtype is not dtype:
+            return None
+    places = manager.blknos
+    if len(arrays) < len(places):
+        places = np.array([0, *accumulate(map(len, arrays))])[places] + manager.blklocs
+    return np.concatenate(arrays)[places[positions]].T
+
+
+def _columns_of(frame: pd.DataFrame, positions: Any) -> list[Column]:
+    arrays, manager = _blocks_of(frame)
+    if not arrays:
+        chosen = (series for _, series in frame.iloc[:, positions].items())
+        return [s.to_numpy() if isinstance(s.dtype, np.dtype) else s.array for s in chosen]
+    numbers, lines = manager.blknos[positions].tolist(), manager.blklocs[positions].tolist()
+    places = zip(numbers, lines, strict=True)
+    return [arrays[at] if arrays[at].ndim == 1 else arrays[at][line] for at, line in places]
 
 
 def _objects(values: Sequence[Any]) -> Column:

@@ -392,3 +392,16 @@ def test_too_many_columns_are_refused(width, message):
     X = np.random.default_rng(0).normal(size=(40, width))
     with pytest.raises(wp.WhyproofError, match=message):
         values(wp.Explainer(total, X), X[0])
+
+
+def test_rows_with_the_same_gaps_give_the_same_totals_together_as_one_by_one(monkeypatch):
+    rng = np.random.default_rng(0)
+    scores, states = rng.normal(size=(900, 3)) + np.arange(900)[:, None] % 2, np.arange(900) % 4
+    scores[:300, 1] = scores[300:320, 0] = scores[-280:] = np.nan
+    seen = mixture.Observations(scores, states.astype(np.int32)[:, None]).take(np.arange(900))
+    start = mixture._start(seen, np.full(4, 0.25), 3, rng)
+    likelihoods, totals = mixture._expectations(start, seen)
+    monkeypatch.setattr(mixture, "BLOCK", 1000)
+    expected, expected_totals = mixture._expectations(start, seen)
+    for ours, theirs in zip((likelihoods, *totals), (expected, *expected_totals), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-9)

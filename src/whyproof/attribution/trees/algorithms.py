@@ -32,6 +32,7 @@ from whyproof.attribution.trees.traversal import traverse_batch
 from whyproof.attribution.trees.tree_arrays import TreeArrays
 from whyproof.model.arrays import Cells, Floats, Ints, Longs
 from whyproof.model.graphs import LEAF
+from whyproof.runtime.jit import Shortcuts
 
 #: The nodes of a batch.
 BATCH_NODES = 2**14
@@ -94,6 +95,7 @@ class _Traversal(TreeAlgorithm):
         self.batches = split_into_batches(trees, roots, problem.player_of, BATCH_NODES)
         self._roots, self._player_of = roots, problem.player_of
         self._packed: dict[int, PackedTrees] = {}
+        self._direct = Shortcuts().of
 
     def add_values(self, at: int, table: Any, columns: Cells, rows: int, results: Floats) -> None:
         traverse_batch(self.batches[at], table, columns, results)
@@ -101,7 +103,7 @@ class _Traversal(TreeAlgorithm):
     def add_few(self, at: int, table: Any, cells: Cells, values: Floats) -> None:
         if at not in self._packed:
             self._packed[at] = pack_trees(self.batches[at])
-        traverse_rows(self._packed[at], table, cells, values)
+        self._direct(traverse_rows)(self._packed[at], table, cells, values)
 
     def add_scores(self, at: int, row: Cells, known: Longs, scores: Floats) -> None:
         batch = self.batches[at]
@@ -139,7 +141,7 @@ class _Pairing(TreeAlgorithm):
         pieces = cut_into_pieces(trees, roots)
         self.batches = split_into_batches(trees, pieces, problem.player_of, most_nodes)
         self._summaries: dict[int, BackgroundSummary] = {}
-        self._summary_bytes = 0
+        self._summary_bytes, self._direct = 0, Shortcuts().of
 
     def table(self, quadrature: Quadrature) -> tuple[PlayerKinds, PointTable]:
         return sort_into_kinds(quadrature), super().table(quadrature)
@@ -151,7 +153,7 @@ class _Pairing(TreeAlgorithm):
 
     def add_few(self, at: int, table: Any, cells: Cells, values: Floats) -> None:
         _, points = table
-        pair_rows(self.batches[at], self.summary(at), points, cells, values)
+        self._direct(pair_rows)(self.batches[at], self.summary(at), points, cells, values)
 
     def add_scores(self, at: int, row: Cells, known: Longs, scores: Floats) -> None:
         degree = self.batches[at].degree

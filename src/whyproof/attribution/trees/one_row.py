@@ -23,12 +23,14 @@ from whyproof.model.arrays import Cells, Floats, Ints, Longs, Words
 from whyproof.model.graphs import LEAF, NO_SET
 from whyproof.runtime.jit import int64, kernel, lowest_bit, subroutine
 
-#: An inner node. Nodes are named by their place in their tree, so the left child is `here + 1`.
+#: About the most nodes of a grove of several trees, whose buffers fit the first-level cache.
+GROVE_NODES = 192
+#: An inner node. Nodes are named by their place in their grove.
 TEST = np.dtype(
     [
-        ("here", np.uint32),
+        ("left", np.uint32),
         ("right", np.uint32),
-        ("prior", np.uint32),  # the branch taken at the player's last test, or else the root
+        ("prior", np.uint32),  # the branch taken at the player's last test, or else a root
         ("player", np.uint32),  # by its place in the batch
         ("feature", np.uint32),
         ("low", np.int32),  # the cells from `low` to `high` go left, unless a set says which
@@ -42,39 +44,51 @@ TEST = np.dtype(
 
 
 class PackedTrees(NamedTuple):
-    """A batch of whole trees in few arrays, since each takes time to pass to a kernel."""
+    """A batch of whole trees in few arrays, since each takes time to pass to a kernel.
+
+    Small trees of one output form a *grove*, and are traversed together, level by level, so that
+    the processor seldom waits for the result of the test before. A grove's tests have its first
+    places, from the roots on, and its leaves have the rest.
+    """
 
     tests: NDArray[Any]
-    spans: Longs  # per tree: its root, first test, number of tests, and output within the batch
+    groves: Longs  # per grove: its first test and leaf, its tests and trees, and its batch's output
     sets: Words
-    value: Floats
+    leaves: Floats  # per score column of a leaf, and leaf
     players: Ints
     first_output: int
     outputs: int
-    largest: int
+    largest: int  # the nodes of the largest grove
 
 
 def pack_trees(batch: TreeBatch) -> PackedTrees:
     """What `traverse_rows` takes."""
     trees, nodes = batch.trees, nodes_of(batch)
-    inner = nodes[trees.player[nodes] != LEAF]
-    counts = (trees.end[batch.roots] - batch.roots) // 2
-    tree = np.repeat(np.arange(len(counts)), counts)
-    # Level by level, so that the processor seldom waits for the result of the test before.
-    inner = inner[np.lexsort((trees.level[inner], tree))]
-    root, right, prior = batch.roots[tree], trees.right[inner], trees.prior[inner]
-    tests = np.empty(len(inner), dtype=TEST)
-    tests["here"], tests["right"] = inner - root, right - root
-    tests["prior"] = np.where(prior == NONE, 0, prior - root)
+    sizes, output = trees.end[batch.roots] - batch.roots, trees.output[batch.roots]
+    firsts = sizes.cumsum(dtype=np.int64) - sizes
+    is_first = np.append(True, np.diff(firsts // GROVE_NODES) | np.diff(output)) != 0
+    grove_of = is_first.cumsum() - 1
+    grove, roots = grove_of.repeat(sizes), np.bincount(grove_of)
+    nodes = nodes[np.lexsort((trees.level[nodes], trees.player[nodes] == LEAF, grove))]
+    place = np.empty(len(trees.player) + 1, dtype=np.uint32)
+    place[nodes], place[NONE] = np.arange(len(nodes)) - firsts[is_first][grove], 0
+    is_leaf = trees.player[nodes] == LEAF
+    inner = nodes[~is_leaf]
+    tests, right = np.empty(len(inner), dtype=TEST), trees.right[inner]
+    tests["left"], tests["right"] = place[inner + 1], place[right]
+    tests["prior"] = place[trees.prior[inner]]
     tests["player"] = batch.player_place[trees.player[inner]]
     tests["feature"], tests["members"] = trees.feature[inner], trees.members[inner]
     tests["low"], tests["high"] = ~trees.missing_left[inner], trees.cut[inner]
     tests["left_share"], tests["right_share"] = trees.share[inner + 1], trees.share[right]
     tests["before"] = trees.before[inner]
-    output = trees.output[batch.roots] - batch.first_output
-    spans = np.column_stack([batch.roots, counts.cumsum(dtype=np.int64) - counts, counts, output])
-    sizes = batch.first_output, batch.outputs, batch.largest
-    return PackedTrees(tests, spans, trees.sets, trees.value, batch.players, *sizes)
+    counts = np.bincount(grove[~is_leaf])
+    first_test = counts.cumsum() - counts
+    first_leaf, own_output = firsts[is_first] - first_test, output[is_first] - batch.first_output
+    groves = np.column_stack([first_test, first_leaf, counts, roots, own_output])
+    leaves = np.array(trees.value[nodes[is_leaf]].T, order="C")
+    widths = batch.first_output, batch.outputs, int((2 * counts + roots).max())
+    return PackedTrees(tests, groves, trees.sets, leaves, batch.players, *widths)
 
 
 @kernel
@@ -101,35 +115,38 @@ def _traverse_trees(
     buffers: Floats,
     gradient: Floats,
 ) -> None:
-    """Two passes over each tree: down for the reach, and up for the mean and the gradient."""
+    """Two passes over each grove: down for the reach, and up for the mean and the gradient."""
     reach, chances, slopes, mean = buffers[0], buffers[1], buffers[2], buffers[3]
     passing[0] = 1.0
-    store(reach, 0, spread_narrow(1.0))
-    for tree in batch.spans:
-        root, tests = tree[0], batch.tests[tree[1] : tree[1] + tree[2]]
-        for number in range(len(tests)):
-            test = tests[number]
-            here, right = test["here"], test["right"]
+    for grove in batch.groves:
+        count, roots = grove[2], grove[3]
+        tests = batch.tests[grove[0] : grove[0] + count]
+        for root in range(roots):
+            store(reach, root, spread_narrow(1.0))
+        for here in range(count):
+            test = tests[here]
+            left, right = test["left"], test["right"]
+            left_share, right_share = test["left_share"], test["right_share"]
             alive = passing[test["prior"]]
-            passing[here + 1] = passes_left = alive * _goes_left(test, batch.sets, row)
-            passing[right] = passes_right = alive - passes_left
-            tilt = passes_left * test["right_share"] - passes_right * test["left_share"]
+            passes_left = alive * _goes_left(test, batch.sets, row)
+            tilt = passes_left * right_share - (alive - passes_left) * left_share
             posterior, slope = _factors(chosen, test["player"], test["before"])
-            above, chance = load_narrow(reach, here), test["left_share"] + posterior * tilt
-            store(chances, number, chance)
-            store(slopes, number, slope * tilt * above)
-            store(reach, here + 1, above * chance)
-            store(reach, right, above * (test["right_share"] - posterior * tilt))
-        for offset in range(batch.value.shape[1]):
-            leaves, totals = batch.value[root:, offset], gradient[tree[3] + offset]
-            for at in range(2 * len(tests) + 1):
-                store(mean, at, spread_narrow(leaves[at]))
-            for number in range(len(tests) - 1, -1, -1):
-                test = tests[number]
+            above, chance = load_narrow(reach, here), left_share + posterior * tilt
+            passing[left], passing[right] = passes_left, alive - passes_left
+            store(chances, here, chance)
+            store(slopes, here, slope * tilt * above)
+            store(reach, left, above * chance)
+            store(reach, right, above * (right_share - posterior * tilt))
+        for offset in range(len(batch.leaves)):
+            leaves, totals = batch.leaves[offset, grove[1] :], gradient[grove[4] + offset]
+            for at in range(count + roots):
+                store(mean, count + at, spread_narrow(leaves[at]))
+            for here in range(count - 1, -1, -1):
+                test = tests[here]
                 far = load_narrow(mean, test["right"])
-                gap = load_narrow(mean, test["here"] + 1) - far
-                store(mean, test["here"], far + load_narrow(chances, number) * gap)
-                _add_to(totals, test["player"], load_narrow(slopes, number) * gap)
+                gap = load_narrow(mean, test["left"]) - far
+                store(mean, here, far + load_narrow(chances, here) * gap)
+                _add_to(totals, test["player"], load_narrow(slopes, here) * gap)
 
 
 @inlined

@@ -84,7 +84,8 @@ class TreeSolver:
     def attribute(self, cells: Cells, plan: Plan, n_jobs: int | None, trial: TimeTrial) -> Floats:
         """The values of the rows: shape (rows, players, k)."""
         values = np.zeros((len(cells), self._problem.player_count, len(self._constant)))
-        cells = np.require(cells, np.int32, ["C", "W"])
+        if not (cells.flags.carray and cells.dtype == np.int32):
+            cells = np.array(cells, np.int32, order="C")
         for parts in self._waves(plan) if len(cells) else ():
             if self._is_few(len(cells), parts) and self._is_small:
                 for at, table, _ in parts:
@@ -146,7 +147,7 @@ class TreeSolver:
 
     def _is_few(self, rows: int, parts: list[BatchPart]) -> bool:
         """Whether vectors of rows would not pay."""
-        points = sum(part.points for part in parts)
+        points = sum([part.points for part in parts])
         return rows <= FEW_ROWS and points <= FEW_POINTS * len(self._algorithm.batches)
 
     def _plus_leaves(self, scores: Floats, leaves: Any, reach: Floats) -> Floats:

@@ -53,8 +53,11 @@ class _GaplessLayout(Layout):
 
     def rows(self, X: Any, argument: str = "X") -> Rows:
         rows = super().rows(X, argument)
-        for at, column in enumerate(rows.columns if isinstance(X, pd.DataFrame) else ()):
-            if has_integer_gaps(column.dtype) and (gaps := np.asarray(column.isna())).any():
+        is_frame = isinstance(rows.columns, list) and isinstance(X, pd.DataFrame)
+        for at, column in enumerate(rows.columns if is_frame else ()):
+            if isinstance(column, np.ndarray) or not has_integer_gaps(column.dtype):
+                continue
+            if (gaps := np.asarray(column.isna())).any():
                 problem = integer_gap_problem(column.dtype)
                 raise BadValue(self.names[at], int(gaps.argmax()), problem)
         return rows
