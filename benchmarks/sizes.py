@@ -2,12 +2,14 @@
 
 Run `python benchmarks/sizes.py [NAME ...]`. No other benchmark uses these models, and nothing is
 tuned to them. Questions about one row are the median of `ROWS` rows; "open" counts those whose
-answer was not complete within `TIME_LIMIT`.
+answer was not complete within `TIME_LIMIT`. A second table has the time and the peak memory of
+calls on a large sparse matrix.
 """
 
 import argparse
 import statistics
 import tempfile
+import tracemalloc
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -19,10 +21,13 @@ from workloads import MODELS
 # isort: split
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import whyproof as wp
 
 ROWS, TIME_LIMIT = 3, 1.0
+#: The rows and the columns of the sparse matrix, and the words that each row counts.
+SPARSE, WORDS = 20_000, 40
 
 
 class Size(NamedTuple):
@@ -118,8 +123,46 @@ def ask(question: Callable[[Any, Any], Any], explainer: Any, row: Any) -> tuple[
         return TIME_LIMIT, False
 
 
+@MODELS.cache
+def fitted_on_words(size: int) -> tuple[Any, Any]:
+    """A model of made-up word counts, of which a few are common and most are rare."""
+    from lightgbm import LGBMClassifier
+
+    rng, shares = np.random.default_rng(7), 1 / (30 + np.arange(size))
+    words = rng.choice(size, size * WORDS, p=shares / shares.sum())
+    X = sparse.csr_matrix(
+        (np.ones(len(words)), (np.arange(size).repeat(WORDS), words)), (size, size)
+    )
+    signal = X @ rng.normal(size=size)
+    return LGBMClassifier(verbose=-1, n_jobs=1).fit(X, signal > np.median(signal)), X
+
+
+def print_sparse() -> None:
+    """Each call is made twice, because tracing the memory slows it down."""
+    model, X = fitted_on_words(SPARSE)
+    explainer = wp.Explainer(model, X, time_limit=TIME_LIMIT, n_jobs=1)
+    assert (explainer.model.predict(X) == model.predict(X)).all()
+    reasons = [explainer.why(X[:1]) for _ in range(2)]
+    rule = explainer.why(X[:1]).rule
+    calls = {
+        "Explainer": lambda: wp.Explainer(model, X),
+        "predict, all rows": lambda: explainer.model.predict(X),
+        "Rule.matches, all rows": lambda: rule.matches(X),
+        "flips, 1,000 rows": lambda: explainer.flips(X[:1000], ["x0"]),
+        f"why, limit {TIME_LIMIT:g} s": lambda: explainer.why(X[:1]),
+        f".rule, limit {TIME_LIMIT:g} s": lambda: reasons.pop().rule,
+    }
+    print_header(f"Sparse, {SPARSE:,} x {SPARSE:,}", "Time", "Peak memory")
+    for name, call in calls.items():
+        tracemalloc.start()
+        call()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        print_row(name, duration(timed(call)[0]), f"{peak / 2**20:.0f} MB")
+
+
 def main() -> None:
-    """Print one column per size."""
+    """Print one column per size, and then the sparse table."""
     parser = argparse.ArgumentParser(description=__doc__)
     add_selection(parser, SIZES)
     names = selected(parser.parse_args().names, SIZES)
@@ -128,6 +171,8 @@ def main() -> None:
     print_header("Call", *(name if name == "usual" else f"10x {name}" for name in names))
     for call in columns[0]:
         print_row(call, *(column[call] for column in columns))
+    if len(names) == len(SIZES):
+        print_sparse()
 
 
 if __name__ == "__main__":

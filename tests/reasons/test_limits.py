@@ -18,7 +18,7 @@ from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
 import diagrams
 import whyproof as wp
 import zoo
-from whyproof.calls import answering
+from whyproof.calls import answering, reasoning
 from whyproof.discrete.json_reading import read_discrete
 from whyproof.reasons import cheapest
 from whyproof.runtime import deadline
@@ -40,7 +40,8 @@ def run_out_after(monkeypatch, checks, more_each_time=0):
             self.left -= 1
             return 60.0 if self.left >= 0 else -1.0
 
-    monkeypatch.setattr(answering, "Deadline", Counted)
+    for module in answering, reasoning:
+        monkeypatch.setattr(module, "Deadline", Counted)
 
 
 @pytest.mark.parametrize("kind", ["xgboost", "tree"])

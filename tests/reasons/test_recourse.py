@@ -262,7 +262,7 @@ def test_a_time_out_gives_valid_options_or_raises_and_never_an_empty_list(kind, 
     explainer, row, seen = wp.Explainer(source, X), X.iloc[[3]], set()
     allowed = Changes(space.points, row.iloc[0], X).orders_in_data()
     nearest = explainer.recourse(row, count=3)
-    for checks in (0, 1, 2, 3, 4, 6, 9, 14, 20, 30, 10**6):
+    for checks in (*range(40), 10**6):
         left = iter(range(checks, -(10**6), -1))
         monkeypatch.setattr(Deadline, "remaining", property(lambda _, left=left: next(left)))
         try:

@@ -24,7 +24,7 @@ from whyproof.reasons.diagram_search import start_search
 from whyproof.reasons.row_query import RowQuery, Scope
 from whyproof.reasons.row_search import Flip, Relevances, RowSearch, Sufficient
 from whyproof.reasons.rules.cell_values import CellValues
-from whyproof.reasons.rules.conditions import condition, only
+from whyproof.reasons.rules.conditions import Condition, condition, only
 from whyproof.reasons.rules.nearest_example import nearest_witness
 from whyproof.reasons.rules.widening import needing_provisos, widen
 from whyproof.results.answers import (
@@ -43,6 +43,8 @@ from whyproof.settings import Settings
 
 #: Seconds that an example may still take to come nearer to the row when time is up.
 GRACE = 0.1
+#: Putting so many conditions into numbers takes a few milliseconds.
+FEW_CONDITIONS = 100
 
 NO_SURE_EXAMPLE = (
     "the change that was found leads to within rounding error of the decision boundary, where the "
@@ -83,10 +85,16 @@ class Subject:
         self.rows, self.cells, self._domain = rows, cells, settings.domain
         self._own = self.cells[scope.features]
         self._decision_value: float | None = None  # the row's, once a search has computed it
+        self._known_conditions: dict[tuple[int, bytes], Condition] = {}
+
+    @cached_property
+    def deadline(self) -> Deadline:
+        """That of the call, which may set an earlier one. Rules and witnesses get their own."""
+        return self._new_deadline()
 
     def start_search(self, target: int | None = None) -> RowSearch:
-        """A search about the row, with the full time limit."""
-        search = start_search(self.scope, self.cells, Deadline(self._settings.time_limit), target)
+        """A search about the row, which ends by the `deadline`."""
+        search = start_search(self.scope, self.cells, self.deadline, target)
         self._decision_value = search.query.decision_value
         return search
 
@@ -105,8 +113,8 @@ class Subject:
 
     def contrast(self, query: RowQuery, found: Flip, sought_optimal: bool = False) -> Contrast:
         """The result for a witness, brought as near to the row as will do."""
-        point = self._nearest(query, found.point)
-        example, names = self._example(point), self._names(query.changed(point))
+        example = self._nearest_example(query, found.point)
+        names = self._names(query.changed(example.point))
         flags, fields = (found.minimal, found.optimal, sought_optimal), self.change_fields(example)
         return Contrast(self._settings.statement, names, example.prediction, *flags, **fields)
 
@@ -130,7 +138,7 @@ class Subject:
 
     def example(self, query: RowQuery, point: Cells) -> pd.DataFrame:
         """A witness as a frame, brought as near to the row as will do."""
-        return self._frame(self._example(self._nearest(query, point)).values)
+        return self._frame(self._nearest_example(query, point).values)
 
     def relevance(self, found: Relevances, smallest: bool) -> Relevance:
         """The result for the decisions on all units."""
@@ -159,29 +167,48 @@ class Subject:
     def _witness(self, proof: Cells | Sufficient) -> Reason | Contrast:
         if isinstance(proof, Sufficient):
             return self.reason(proof)
-        search = self.start_search()
+        search = start_search(self.scope, self.cells, self._new_deadline())
         return self.contrast(search.query, search.contrast_among(proof))
 
+    def _new_deadline(self) -> Deadline:
+        return Deadline(self._settings.time_limit)
+
     def _rule(self, fixed: Bools) -> Rule:
+        deadline = self._new_deadline()
         if self.scope.groups is not None:  # a member that need not be fixed gets no condition
-            query = self._search_of_features().query
+            query = self._search_of_features(deadline).query
             fixed, order = self.scope.per_feature(fixed), query.support_order
             fixed = ~query.free_in_order(~fixed, order[fixed[order]]).free
-        return self._rule_of_features(fixed)
+        return self._rule_of_features(fixed, deadline)
 
-    def _rule_of_features(self, fixed: Bools) -> Rule:
-        query, box, widest = self._widened(fixed)
+    def _rule_of_features(self, fixed: Bools, deadline: Deadline) -> Rule:
+        query, box, widest = self._widened(fixed, deadline)
         return self._stated(query, box, fixed, widest)
 
-    def _widened(self, fixed: Bools) -> tuple[RowQuery, Box, bool]:
+    def _widened(self, fixed: Bools, deadline: Deadline) -> tuple[RowQuery, Box, bool]:
         """The query that widened a reason, the box that it reached, and whether time sufficed."""
-        query = self._search_of_features().query
-        return query, *widen(query, query.box(~fixed), self._values_of(fixed))
+        query, tested = self._search_of_features(deadline).query, self._tested_values
+        box, values = query.box(~fixed), {at: tested[at] for at in fixed.nonzero()[0].tolist()}
+        if len(values) > FEW_CONDITIONS:  # so that little is left to do when time is up
+            self._conditions(box, fixed)
+        return query, *widen(query, box, values)
+
+    @cached_property
+    def _tested_values(self) -> dict[int, CellValues]:
+        return self._values_of(np.ones(len(self._own), dtype=np.bool_))
+
+    def _conditions(self, box: Box, fixed: Bools) -> dict[str, Condition]:
+        names, known, conditions = self.scope.prover.model.feature_names, self._known_conditions, {}
+        for at in fixed.nonzero()[0].tolist():
+            cells = box.cells(at)
+            if (key := (at, cells.tobytes())) not in known:
+                known[key] = condition(self._tested_values[at], cells)
+            conditions[names[at]] = known[key]
+        return conditions
 
     def _stated(self, query: RowQuery, box: Box, fixed: Bools, widest: bool) -> Rule:
         model = self.scope.prover.model
-        tested, names = self._values_of(model.is_tested | fixed), model.feature_names
-        values = {at: tested[at] for at in fixed.nonzero()[0].tolist()}
+        tested = self._tested_values if model.is_tested.any() else {}
         provisos = [
             tested[at].values.feature
             for at in needing_provisos(query, box, tested)
@@ -189,22 +216,25 @@ class Subject:
         ]
         tolerance = self.scope.tolerance if model.classes is None else None
         outcome = rule_outcome(self._settings.class_name(self.prediction), tolerance)
-        conditions = {names[at]: condition(each, box.cells(at)) for at, each in values.items()}
+        conditions = self._conditions(box, fixed)
         conditions |= {name: only(value) for name, value in held_offset(self._model).items()}
         return Rule(conditions, outcome, self._settings.model.layout, widest, provisos)
 
-    def _nearest(self, query: RowQuery, point: Cells) -> Cells:
+    def _nearest_example(self, query: RowQuery, point: Cells) -> Example:
         deadline = query.deadline
         if deadline.remaining < GRACE:
             query.deadline = Deadline(GRACE)
         try:
-            if self._model.decision.has_margin:
-                return self._nearest_beyond_margin(query, point)
-            if self.scope.groups is not None:
-                return self._nearest_of_members(query, point)
-            return nearest_witness(query, self._values_of(point != self._own), point)
+            return self._example(self._nearest(query, point), query.deadline)
         finally:
             query.deadline = deadline
+
+    def _nearest(self, query: RowQuery, point: Cells) -> Cells:
+        if self._model.decision.has_margin:
+            return self._nearest_beyond_margin(query, point)
+        if self.scope.groups is not None:
+            return self._nearest_of_members(query, point)
+        return nearest_witness(query, self._values_of(point != self._own), point)
 
     def _nearest_beyond_margin(self, query: RowQuery, point: Cells) -> Cells:
         """As `_nearest`, among the points that have one prediction in any order of summation."""
@@ -220,27 +250,26 @@ class Subject:
 
     def _nearest_of_members(self, query: RowQuery, point: Cells) -> Cells:
         """As `_nearest`, once the members that need not change have gone back."""
-        search = self._search_of_features(query.target)
+        search = self._search_of_features(query.deadline, query.target)
         if self._model.decision.has_margin:
             scope = search.query.scope
             search = RowSearch(RowQuery(scope, self._own, query.deadline, query.target, True))
-        search.query.deadline = query.deadline
         with suppress(TimeLimit):
             fewer = search.contrast(Wanted(keep=point == self._own))
             point = point if fewer is None else fewer.point
         return nearest_witness(search.query, self._values_of(point != self._own), point)
 
-    def _search_of_features(self, target: int | None = None) -> RowSearch:
+    def _search_of_features(self, deadline: Deadline, target: int | None = None) -> RowSearch:
         """As `start_search`, without the groups."""
         scope = replace(self.scope, tested=self.scope.features, count=len(self.cells), groups=None)
-        return start_search(scope, self.cells, Deadline(self._settings.time_limit), target)
+        return start_search(scope, self.cells, deadline, target)
 
     def _values_of(self, chosen: Bools) -> dict[int, CellValues]:
         features = chosen.nonzero()[0]
         positions = self.scope.features[features].tolist()
         return dict(zip(features.tolist(), map(self.cell_values, positions), strict=True))
 
-    def _example(self, point: Cells) -> Example:
+    def _example(self, point: Cells, deadline: Deadline) -> Example:
         values = {
             int(self.scope.features[feature]): options.value_in(int(point[feature]))
             for feature, options in self._values_of(point != self._own).items()

@@ -1,13 +1,14 @@
 """The answers about one row of a linear model with sloped features, which come from its grid."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from whyproof.calls.answering import NO_SURE_EXAMPLE, Example, Subject
-from whyproof.errors import Undecided
+from whyproof.errors import TimeLimit, Undecided
 from whyproof.model.arrays import Bools, Cells, Floats
 from whyproof.model.decision.rule import Goal
 from whyproof.model.domain import Range, plain
@@ -15,6 +16,7 @@ from whyproof.model.features import MISSING
 from whyproof.model.grouping import Grouping
 from whyproof.model.linear.grid import Grid, Grids, require_bounded
 from whyproof.model.rows import Rows
+from whyproof.prover.box import Box
 from whyproof.reasons.contrasts import Wanted
 from whyproof.reasons.diagram_search import start_search
 from whyproof.reasons.row_query import RowQuery, Scope
@@ -42,9 +44,9 @@ class GridSubject(Subject):
 
         What is minimal and cheapest where the target is favoured is so too, if it really flips.
         """
-        grids, deadline = self._grid.grids, Deadline(self._settings.time_limit)
+        grids, deadline = self._grid.grids, self.deadline
         require_bounded(grids.model, grids.domain, "a target among several classes")
-        for parts in PARTS:
+        for parts in deadline.over(PARTS):
             finer = Grids(grids.model, grids.domain, grids.tolerance, parts)
             favouring, real = (
                 GridSubject(self._settings, Grid(finer, self.rows, favours=each), self.grouping)
@@ -63,30 +65,38 @@ class GridSubject(Subject):
             "cannot be settled; narrow or widen the domain a little."
         )
 
-    def _rule_of_features(self, fixed: Bools) -> Rule:
+    def _rule_of_features(self, fixed: Bools, deadline: Deadline) -> Rule:
         grids = self._grid.grids
         if grids.listed:
-            return super()._rule_of_features(fixed)
+            return super()._rule_of_features(fixed, deadline)
         starts = {
             slope: [number_like_missing(self._grid, slope)]
             for slope, at in enumerate(grids.sloped)
             if self.cells[at] == MISSING and isinstance(self._domain[at], Range)
         }
         coarse = self._with_points(starts) if starts else self
-        query, box, widest = coarse._widened(fixed)
-        if not widest:  # time is up
-            return coarse._stated(query, box, fixed, widest)
-        chosen = {at: box.cells(feature) for feature, at in enumerate(grids.tested.tolist())}
-        bounds = wider_bounds(coarse._grid, self._goal, chosen)
+        query, box, widest = coarse._widened(fixed, deadline)
+        with suppress(TimeLimit):
+            if widest and (rule := coarse._finer_rule(fixed, box, starts, deadline)) is not None:
+                return rule
+        return coarse._stated(query, box, fixed, widest=False)
+
+    def _finer_rule(
+        self, fixed: Bools, box: Box, starts: dict[int, list[float]], deadline: Deadline
+    ) -> Rule | None:
+        """The widest rule on a grid with bounds between this one's points, if time suffices."""
+        tested = self._grid.grids.tested.tolist()
+        chosen = {at: box.cells(feature) for feature, at in enumerate(tested)}
+        bounds = wider_bounds(self._grid, self._goal, chosen, deadline)
         further = {
             slope: [*starts.get(slope, ()), *bounds.get(slope, ())] for slope in starts | bounds
         }
         fine = self._with_points(further)
-        query, box, widest = fine._widened(fixed)
-        return fine._stated(query, box, fixed, widest)
+        query, box, widest = fine._widened(fixed, deadline)
+        return fine._stated(query, box, fixed, widest) if widest else None
 
-    def _example(self, point: Cells) -> Example:
-        grids, example = self._grid.grids, super()._example(point)
+    def _example(self, point: Cells, deadline: Deadline) -> Example:
+        grids, example = self._grid.grids, super()._example(point, deadline)
         if grids.listed:
             return example
         witness = self.cells.copy()
@@ -96,7 +106,8 @@ class GridSubject(Subject):
             goal = rule.class_goal(rule.class_at(self.scope.prover.decision_value(point)), True)
         nearer = NearerExample(self._grid, goal, witness)
         options = {slope: self.cell_values(grids.sloped[slope]) for slope in nearer.numbers}
-        nearer.approach({slope: each.is_single for slope, each in options.items()})
+        with suppress(TimeLimit):
+            nearer.approach({slope: each.is_single for slope, each in options.items()}, deadline)
         if not nearer.is_sure:
             raise Undecided(NO_SURE_EXAMPLE)
         for slope, number in nearer.numbers.items():

@@ -167,7 +167,14 @@ class Reasoner:
         """One row, read and ready for questions.
 
         `listed_for` names a question that needs every value of the domain, and not only its ends.
+        The time limit runs from here.
         """
+        deadline = Deadline(self.settings.time_limit)
+        subject = self._prepared(row, groups, listed_for)
+        subject.deadline = deadline
+        return subject
+
+    def _prepared(self, row: Any, groups: Any, listed_for: str | None) -> Subject:
         model, grouping = self.model, self.settings.grouping(groups)
         # Rules and examples are made later, and the user may edit the row before that.
         rows = model.layout.row(row).copy()

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +52,7 @@ class DataRows:
     @cached_property
     def positions(self) -> Longs:
         """Where those rows are in `data`."""
-        return np.flatnonzero(_inside(self._domain, self.data).all(axis=0))
+        return np.flatnonzero(reduce(np.logical_and, _inside(self._domain, self.data)))
 
     def glance(self, claim: Claim, deadline: Deadline) -> Example | None:
         """A counterexample among the first few rows of `data`, at a small fixed cost."""
@@ -96,13 +96,13 @@ class DataRows:
 
 def nearest_row(claim: Claim, points: Cells, data: Rows, domain: Domain) -> int:
     """The row of `data` that shares most cells with a counterexample, within the `domain`."""
-    is_inside = _inside(domain, data)
     shared = np.zeros(len(data))
     for at in np.flatnonzero(claim.view.model.is_tested).tolist():
-        feature, (rows,) = claim.view.model.features[at], np.nonzero(is_inside[at])
-        apart = abs(feature.encode(data.columns[at][rows]) - points[0, at])
+        column = data.columns[at]
+        feature, (rows,) = claim.view.model.features[at], np.nonzero(contains(domain[at], column))
+        apart = abs(feature.encode(column[rows]) - points[0, at])
         shared[rows] += (apart == 0) - apart / feature.cell_count
-    return int((shared + is_inside.sum(axis=0) * len(is_inside)).argmax())
+    return int((shared + sum(_inside(domain, data)) * len(domain)).argmax())
 
 
 def ordinary(claim: Claim, points: Cells, data: Rows | None, row: int | None) -> Example:
@@ -112,7 +112,7 @@ def ordinary(claim: Claim, points: Cells, data: Rows | None, row: int | None) ->
     is_own = np.zeros(len(options), np.bool_)
     if data is not None and row is not None:
         own = data.take(slice(row, row + 1))
-        is_own = _inside(view.domain, own)[:, 0]
+        is_own = np.concatenate([*_inside(view.domain, own)])
         for at, value in enumerate(own.values(0)[: len(options)]):
             cell = _cell_of(view.domain[at], own.columns[at], bool(is_own[at]))
             options[at] = (view.options if is_own[at] else view.options_near)(at, value, cell)
@@ -145,6 +145,6 @@ def _cell_of(values: Values, column: Column, is_inside: bool) -> int:
     return int(values.feature.encode(column)[0]) if is_inside else int(not pd.isna(column[0]))
 
 
-def _inside(domain: Domain, rows: Rows) -> Bools:
-    """Shape (features, rows): whether each value is in the domain."""
-    return np.array([contains(values, rows.columns[at]) for at, values in enumerate(domain)])
+def _inside(domain: Domain, rows: Rows) -> Iterator[Bools]:
+    """For one feature at a time: whether each row's value is in the domain."""
+    return (contains(values, rows.columns[at]) for at, values in enumerate(domain))

@@ -1,6 +1,7 @@
 """The rows of `data` that a model can predict. It may hold others, which proofs do not mind."""
 
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 
@@ -17,9 +18,9 @@ def accepted_rows(model: Model | BlackBox, data: Rows) -> Rows:
     if isinstance(model, BlackBox):
         return data
     try:
-        model.encode(data)
+        next(model.encode_blocks(data))
     except BadValue as error:
-        is_refused = np.any([*map(refused_values, model.features, data.columns)], axis=0)
+        is_refused = reduce(np.logical_or, map(refused_values, model.features, data.columns))
         if is_refused.all():
             raise WhyproofError(f"the model can predict no row of data, as in {error}") from None
         return data.take(np.flatnonzero(~is_refused))

@@ -23,6 +23,9 @@ from whyproof.prover.prover import Prover
 from whyproof.prover.query import Grown, Minimum
 from whyproof.runtime.deadline import Deadline
 
+#: Trees to replay between two looks at the clock: about a millisecond.
+TREES_PER_SLICE = 50_000
+
 TOO_NEAR = (
     "the row is within rounding error of the decision boundary, where the model's own class "
     "depends on the order in which its library adds; decide this row by other means."
@@ -207,8 +210,20 @@ class RowQuery:
         return Freed(free, order, self.query.grow_groups(*arguments, groups.unit_of))
 
     def pull_back(self, point: Cells, order: Ints | Sequence[int]) -> Cells:
-        """Return features of a witness to the row's cell, in `order`, while it stays a witness."""
-        return self.query.replay.pull_back(point, self.row, self.scope.members(np.asarray(order)))
+        """Return features of a witness to the row's cell, in `order`, while it stays a witness.
+
+        It stops when time is up, unless all of it takes no time to speak of.
+        """
+        features, replay = self.scope.members(np.asarray(order)), self.query.replay
+        size = TREES_PER_SLICE // (len(self.scope.prover.model.graphs.output) + 1) + 1
+        if len(features) <= size:
+            return replay.pull_back(point, self.row, features)
+        features = features[(point != self.row)[features]]
+        for start in range(0, len(features), size):
+            if self.deadline.remaining <= 0:
+                break
+            point = replay.pull_back(point, self.row, features[start : start + size])
+        return point
 
     @cached_property
     def support_order(self) -> Ints:

@@ -18,7 +18,7 @@ from whyproof.model.model import Model
 from whyproof.model.rows import Column, Layout, Rows
 from whyproof.present.notebook import Section, Table, domain_section, notebook_html
 from whyproof.present.rules import change_text, exact, feature_set, rule_parts, rule_text
-from whyproof.reasons.rules.conditions import Condition
+from whyproof.reasons.rules.conditions import Condition, Interval
 
 Value = TypeVar("Value")
 
@@ -62,18 +62,27 @@ class Rule(Mapping[str, Condition]):
 
     def matches(self, X: Any) -> Bools:
         """For each row: whether it meets every condition and proviso."""
-        rows = self._layout.rows(X)
+        return self._matches(self._layout.rows(X), checks_labels=True)
+
+    def _matches(self, rows: Rows, checks_labels: bool) -> Bools:
+        """Labels are slow to read. Unless it checks them, it reads only those of the rows left."""
         matches = np.ones(len(rows), dtype=np.bool_)
+        features = set(self._layout.names)
 
         def column(name: str) -> Column:
-            if name in self._layout.names:
+            if name in features:
                 return rows.columns[self._layout.position_of(name, "the rule")]
             if name not in rows.names:
                 raise WhyproofError(f"X lacks the offset {name!r}, which the rule names; add it.")
             return rows.columns[rows.names.index(name)]
 
         for name, condition in self.items():
-            matches &= condition.matches(name, column(name))
+            if checks_labels or isinstance(condition, Interval):
+                matches &= condition.matches(name, column(name))
+        for name, condition in self.items():
+            if not (checks_labels or isinstance(condition, Interval)):
+                left = np.flatnonzero(matches)
+                matches[left] = condition.matches(name, column(name)[left])
         for feature in self._provisos:
             if isinstance(feature, NumericFeature):
                 matches &= ~np.isinf(feature.numbers(column(feature.name)))
@@ -134,7 +143,7 @@ class CountedRule:
     def __init__(self, rule: Rule, model: Model | BlackBox, data: Rows | None) -> None:
         def count(data: Rows) -> int:
             try:
-                return int(rule.matches(data).sum())
+                return int(rule._matches(data, checks_labels=False).sum())
             except BadValue:  # such as text in a column of numbers
                 return int(rule.matches(accepted_rows(model, data)).sum())
 

@@ -106,6 +106,11 @@ class Budget(Deadline):
         super().__init__(None)
         self._deadline, self._left = deadline, work
 
+    @property
+    def remaining(self) -> float:
+        """The seconds that are left, whatever the work."""
+        return self._deadline.remaining
+
     def check(self) -> None:
         """Raise `TimeLimit` if time is up, or the budget spent."""
         self._deadline.check()

@@ -178,7 +178,8 @@ class RecourseSearch:
     def _witnesses(self, part: Part, reach: float) -> Iterator[tuple[Change, float]]:
         """Ever nearer witnesses, each with the most that rounding can hide."""
         problem, tested = self._problem, self._problem.tested
-        moves = {at: self._moves(at, self._allowed(part, at)) for at in {*tested, *part.allowed}}
+        movable = self._deadline.over({*tested, *part.allowed})
+        moves = {at: self._moves(at, self._allowed(part, at)) for at in movable}
         is_open = {at: each.is_open & (each.distances <= reach) for at, each in moves.items()}
         if not all(cells.any() for cells in is_open.values()):
             return

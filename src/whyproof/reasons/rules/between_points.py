@@ -24,23 +24,28 @@ from whyproof.model.features import MISSING
 from whyproof.model.floats import last_float_where
 from whyproof.model.linear.grid import Grid
 from whyproof.reasons.rules.decimals import short_value
+from whyproof.runtime.deadline import Deadline
 
 #: The share of the largest sum that proposed bounds leave unused, so that the prover's rounding of
 #: the leaves does not have to be settled box by box.
 UNUSED = 2.0**-38
 
 
-def wider_bounds(grid: Grid, goal: Goal, chosen: Mapping[int, Bools]) -> dict[int, list[float]]:
+def wider_bounds(
+    grid: Grid, goal: Goal, chosen: Mapping[int, Bools], deadline: Deadline
+) -> dict[int, list[float]]:
     """Per sloped feature: how far it can go beyond its `chosen` cells, which hold no witness.
 
     `chosen` has the cells of every tested feature. The features share the room that is left
-    equally. A second round hands on what those with whole numbers could not use.
+    equally. A second round hands on what those with whole numbers could not use. Raises
+    `TimeLimit`.
     """
     grids, graphs = grid.grids, grid.model.graphs
     largest = float(abs(graphs.value).max()) * len(graphs.output) + abs(grid.sums).max()
     rule, goal = with_margin(grid.model.decision, goal, surely=False)
     regions = Regions(rule, largest).covering(goal)
-    ways = {slope: _open_ways(grid, slope, chosen[at]) for slope, at in enumerate(grids.sloped)}
+    sloped = deadline.over(enumerate(grids.sloped))
+    ways = {slope: _open_ways(grid, slope, chosen[at]) for slope, at in sloped}
     ways = {slope: each for slope, each in ways.items() if each}
     if not regions:
         return {}
@@ -58,7 +63,7 @@ def wider_bounds(grid: Grid, goal: Goal, chosen: Mapping[int, Bools]) -> dict[in
     turns = [(slope, len(ways) - turn) for turn, slope in enumerate(ways)]
     if any(_range_of(grid, slope).whole for slope in ways):
         turns += [(slope, 1) for slope in ways]
-    for slope, sharers in turns:
+    for slope, sharers in deadline.over(turns):
         at = grids.sloped[slope]
         most = best[at] + np.maximum(room, 0) / sharers
 
@@ -111,8 +116,11 @@ class NearerExample:
         """Whether it has another prediction, and the same one, in any order of summation."""
         return bool(self._reaches({})[0])
 
-    def approach(self, is_single: Mapping[int, bool]) -> None:
-        """First all numbers go back by the same share of their way, and then each on its own."""
+    def approach(self, is_single: Mapping[int, bool], deadline: Deadline) -> None:
+        """First all numbers go back by the same share of their way, and then each on its own.
+
+        At least one does so. After a `TimeLimit`, the numbers so far still hold.
+        """
         grids = self._grid.grids
         origins = {
             slope: self._origin(slope)
@@ -136,6 +144,7 @@ class NearerExample:
             if falls_short(np.array([origin]))[0]:
                 end = math.nextafter(_last_on_way(falls_short, origin, far), far)
             self._settle({slope: end}, origins, is_single)
+            deadline.check()
 
     def _settle(
         self, ends: Mapping[int, float], origins: Mapping[int, float], is_single: Mapping[int, bool]
