@@ -93,8 +93,7 @@ def test_memory_does_not_grow_with_absent_entries(monkeypatch, kind):
         explainer.model.predict(X)
         explainer.why(X[:1]).rule.matches(X)
         explainer.recourse(X[:1])
-        if kind != "linear":
-            explainer.rule_of_thumb(X[:1])
+        explainer.rule_of_thumb(X[:1])
 
     ask(X[:300])  # loads the kernels
     tracemalloc.start()

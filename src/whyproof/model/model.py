@@ -147,6 +147,10 @@ class Model:
         """`encode`, in blocks of rows where a sparse matrix would take too much memory at once."""
         return self._encoder.blocks(rows)
 
+    def encode_columns(self, rows: Rows) -> Iterator[Cells]:
+        """`encode`, one feature at a time."""
+        return self._encoder.columns(rows)
+
     def row_blocks(self, rows: Rows) -> Iterator[Rows]:
         """The rows, for a sparse matrix in blocks whose cells are cheap to hold all at once."""
         is_sparse = isinstance(rows.columns, SparseColumns)
@@ -168,7 +172,7 @@ class Model:
     def term_columns(self, rows: Rows) -> Iterator[Floats]:
         """Of a linear model: each feature's terms for the rows, as (rows, sums)."""
         assert self.terms is not None
-        return self.terms.columns(self.features, rows, self._encoder.columns(rows))
+        return self.terms.columns(self.features, rows, self.encode_columns(rows))
 
     def row_keys(self, rows: Rows) -> NDArray[Any]:
         """Whole numbers, (rows, features), that are equal only for values with the same effect."""

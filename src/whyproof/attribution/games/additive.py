@@ -18,7 +18,7 @@ from whyproof.attribution.games.term_mixer import TermMixer
 from whyproof.attribution.orderings.plans import OrderPlan
 from whyproof.attribution.orderings.quadrature import filled
 from whyproof.attribution.problem import AttributionArrays
-from whyproof.attribution.stand_ins import Marginals, WeightedRows, totals_by_group
+from whyproof.attribution.stand_ins import Marginals, WeightedRows
 from whyproof.model.arrays import Bools, Floats, Ints
 from whyproof.model.rows import Rows
 
@@ -28,16 +28,9 @@ _as_fractions: Any = np.frompyfunc(Fraction, 1, 1)
 class AdditiveGames(RowGames):
     """The games of the score of `mixer.model`."""
 
-    def __init__(
-        self,
-        setup: GameSetup,
-        mixer: TermMixer,
-        stand_ins: WeightedRows | Marginals,
-    ) -> None:
+    def __init__(self, setup: GameSetup, mixer: TermMixer, stand_ins: Marginals) -> None:
         super().__init__(setup)
         self._model, self._unit_of = mixer.model, setup.players.unit_of
-        if isinstance(stand_ins, WeightedRows):
-            stand_ins = Marginals([totals_by_group(c, stand_ins.counts) for c in stand_ins.cells.T])
         self._means = list(map(self._mean, mixer.tables, stand_ins.counts))
 
     @cached_property

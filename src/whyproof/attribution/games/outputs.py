@@ -157,8 +157,8 @@ class _LinearOutput(_TreesOutput):
             sloped = (self.settings.domain[at] for at in terms.sloped.tolist())
             numbers = [np.append(each.numbers(), [np.nan] * each.missing) for each in sloped]
         else:
-            model.encode(stand_ins)  # it names a bad value
-            numbers = list(terms.numbers(model.features, stand_ins))
+            next(model.encode_blocks(stand_ins))  # it names a bad value
+            numbers = list(map(np.unique, terms.numbers(model.features, stand_ins)))
         return TermMixer(model, self._of_sums, self.name == "label", numbers)
 
 

@@ -1,6 +1,6 @@
 """The outputs of a linear model on many mixes of a row and a stand-in."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,12 +52,22 @@ class TermMixer(Mixer):
 
     def encode(self, rows: Rows) -> Cells:
         """The model's cells, and for a sloped feature the number's place among the known ones."""
-        cells, given = self.model.encode(rows), self._terms.numbers(self.model.features, rows)
-        for (at, known), numbers in zip(self._numbers.items(), given, strict=True):
+        cells = np.empty((len(rows), len(self.tables)), dtype=np.int32)
+        for at, column in enumerate(self.encode_columns(rows)):
+            cells[:, at] = column
+        return cells
+
+    def encode_columns(self, rows: Rows) -> Iterator[Cells]:
+        """The same, one feature at a time, which keeps a sparse matrix sparse."""
+        given = self._terms.numbers(self.model.features, rows)
+        for at, cells in enumerate(self.model.encode_columns(rows)):
+            if (known := self._numbers.get(at)) is None:
+                yield cells
+                continue
+            numbers = next(given)
             places = known.searchsorted(numbers).clip(max=len(known) - 1)
             is_known = (known[places] == numbers) | (np.isnan(known[places]) & np.isnan(numbers))
-            cells[:, at] = np.where(is_known, places, len(known))
-        return cells
+            yield np.where(is_known, places, len(known))
 
     def cell_weights(self, domain: Domain) -> list[list[int]]:
         """Each listed number is one value."""

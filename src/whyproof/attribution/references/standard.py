@@ -103,6 +103,10 @@ class _ReferenceFromCells(ReferenceFromRows):
     def games(self, setup: GameSetup) -> RowGames:
         rows = self.read_rows(setup.output.settings)
         mixer = setup.output.mixer(rows)
+        if isinstance(mixer, TermMixer) and setup.output.is_score:  # only each term's mean counts
+            columns, counts = mixer.encode_columns(rows), self.counts(rows, setup.exact)
+            totals = [totals_by_group(column, counts) for column in columns]
+            return _games_under(Marginals(totals), setup, mixer)
         cells, counts = mixer.encode(rows), self.counts(rows, setup.exact)
         if not counts.all():
             cells, counts = cells[counts > 0], counts[counts > 0]
@@ -167,7 +171,7 @@ def as_reference(given: Any, output: ModelOutput) -> Reference:
 
 
 def _games_under(stand_ins: WeightedRows | Marginals, setup: GameSetup, mixer: Mixer) -> RowGames:
-    if isinstance(mixer, TermMixer) and setup.output.is_score:
+    if isinstance(mixer, TermMixer) and setup.output.is_score and isinstance(stand_ins, Marginals):
         return AdditiveGames(setup, mixer, stand_ins)
     if (model := setup.output.sum_of_leaves) is not None and model.has_graphs:
         return StructuralGames(setup, model, stand_ins)
