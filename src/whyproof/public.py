@@ -31,6 +31,7 @@ from whyproof.results.interactions import Interactions
 from whyproof.results.recourse import Option, Options
 from whyproof.results.rule_of_thumb import RuleOfThumb
 from whyproof.results.strength import Strength
+from whyproof.runtime.precompiling import compile_kernels
 
 __all__ = [
     "Attribution",
@@ -73,6 +74,7 @@ __all__ = [
     "UnsupportedModel",
     "WhyproofError",
     "check_axioms",
+    "compile_kernels",
     "conflicting_rows",
     "from_dict",
     "from_function",

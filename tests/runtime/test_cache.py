@@ -12,7 +12,7 @@ import whyproof
 
 INNER = """
 from typing import NamedTuple
-from whyproof.runtime.jit import kernel
+from whyproof.runtime.jit import shared_kernel
 
 class Pair(NamedTuple):
     first: int
@@ -20,15 +20,15 @@ class Pair(NamedTuple):
 
 POINT = Pair(1, 2)
 
-@kernel
+@shared_kernel
 def scale(pair):
     return 10 * pair.first
 """
 OUTER = """
 from whyproof.inner import scale
-from whyproof.runtime.jit import kernel
+from whyproof.runtime.jit import entry_point
 
-@kernel
+@entry_point
 def outer(pair):
     return scale(pair) + 1
 """
@@ -38,6 +38,15 @@ from whyproof.runtime.compiling import announce_compiling
 
 with announce_compiling():
     print(outer.outer(inner.POINT))
+"""
+COMPILE = "from whyproof.runtime.precompiling import *; print(compile_kernels(n_jobs=2))"
+SIGNATURES = "Pair = inner.Pair int64 int64\ninner.scale Pair\nouter.outer Pair\n"
+#: Permissions would not stop a superuser.
+READ_ONLY = """
+import tempfile
+def refuse(**_):
+    raise PermissionError(13, "Permission denied")
+tempfile.TemporaryFile = refuse
 """
 
 
@@ -49,20 +58,26 @@ def package(tmp_path):
     shutil.copy(source / "errors.py", copy)
     for name, text in {"__init__": "", "inner": INNER, "outer": OUTER}.items():
         (copy / f"{name}.py").write_text(text)
+    (copy / "runtime" / "signatures.txt").write_text(SIGNATURES)
     assert run(copy) == (11, "compiled")
     return copy
 
 
-def run(package):
+def python(package, script, **settings):
     environment = {k: v for k, v in os.environ.items() if not k.startswith("NUMBA_")}
-    result = subprocess.run(
-        [sys.executable, "-B", "-c", SCRIPT],
+    return subprocess.run(
+        [sys.executable, "-B", "-c", script],
         cwd=package.parent,
-        env=environment,
+        env=environment | settings,
         capture_output=True,
         text=True,
-        check=True,
+        check=False,
     )
+
+
+def run(package, script=SCRIPT, **settings):
+    result = python(package, script, **settings)
+    assert result.returncode == 0, result.stderr
     return int(result.stdout), "compiled" if result.stderr else "cached"
 
 
@@ -70,7 +85,7 @@ def test_a_change_in_another_file_reaches_the_kernel_that_calls_it(package):
     assert run(package) == (11, "cached")
     (package / "inner.py").write_text(INNER.replace("10 *", "20 *"))
     assert [run(package), run(package)] == [(21, "compiled"), (21, "cached")]
-    assert len(list(package.rglob("kernels/*"))) == 3  # two bodies and an entry
+    assert len(list(package.rglob("kernels/*"))) == 4  # a body and an entry for each
     (package / "inner.py").write_text(INNER.replace("Pair", "Couple"))
     assert run(package) == (11, "compiled")
 
@@ -92,3 +107,16 @@ def test_an_entry_that_cannot_be_written_costs_a_compilation_each_time(package):
         entry.unlink()
         entry.mkdir()
     assert run(package) == (11, "compiled")
+    assert "some kernels were not kept" in python(package, COMPILE).stderr
+
+
+def test_a_cache_compiled_ahead_serves_another_installation_that_cannot_write(package, tmp_path):
+    settings = {"NUMBA_CACHE_DIR": str(tmp_path / "shared"), "NUMBA_CPU_NAME": "generic"}
+    refusal = python(package, READ_ONLY + COMPILE, **settings).stderr
+    assert "Permission denied. Set NUMBA_CACHE_DIR" in refusal
+    folder = Path(python(package, COMPILE, **settings).stdout.strip())
+    assert folder.parent == tmp_path / "shared"
+    assert sorted(each.suffix for each in folder.iterdir()) == [".body"] * 2 + [".entry"] * 2
+    moved = Path(shutil.copytree(package, tmp_path / "elsewhere" / "whyproof"))
+    assert run(moved, READ_ONLY + SCRIPT, **settings) == (11, "cached")
+    assert run(moved, NUMBA_CACHE_DIR=settings["NUMBA_CACHE_DIR"]) == (11, "compiled")

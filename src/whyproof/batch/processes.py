@@ -18,7 +18,6 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO, cast
 
@@ -29,6 +28,7 @@ from whyproof.batch.chunks import Chunk
 from whyproof.batch.job import Job
 from whyproof.explainer import Explainer, explainer_with
 from whyproof.runtime.deadline import CLOCK
+from whyproof.runtime.processes import can_start_python, start_python
 from whyproof.runtime.threads import core_count
 
 #: The seconds of work that must be left for each worker. Starting one takes about half of that.
@@ -44,7 +44,7 @@ Results = Generator[tuple[Chunk, pa.Table], None, None]
 def run_here(explainer: Explainer, job: Job, chunks: Iterable[Chunk], rows: int) -> Results:
     """Each chunk with its table, in the order in which they finish. They hold so many `rows`."""
     chunks, started, done = iter(chunks), CLOCK.now(), 0
-    may_start = job.searches_rows and _can_start_python()
+    may_start = job.searches_rows and can_start_python()
     for chunk in chunks:
         yield chunk, job.run(explainer, chunk)
         done += len(chunk.rows)
@@ -114,13 +114,7 @@ class _Worker(threading.Thread):
 
     def __enter__(self) -> "_Worker":
         with suppress(OSError):
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-            )
+            self._process = start_python(serve, pipes=True)
             self.start()
         return self
 
@@ -146,12 +140,6 @@ class _Worker(threading.Thread):
 def _send(pipe: IO[bytes], message: bytes) -> None:
     pipe.write(message)
     pipe.flush()
-
-
-def _can_start_python() -> bool:
-    """In a program that embeds Python, `sys.executable` would start that program."""
-    name = Path(sys.executable or "").name.lower()
-    return name.startswith("python") and not getattr(sys, "frozen", False)
 
 
 def serve() -> None:

@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs only when it runs, so that --help answers at once."""
 
+import time
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -264,5 +265,33 @@ def reproduce(
     print(reproduce(diagrams, figures))
 
 
+def compile(
+    n_jobs: Annotated[
+        int | None, typer.Option(metavar="N", help="Processes.", show_default="up to 4 cores")
+    ] = None,
+) -> None:
+    """Compile every kernel now, for an image or a cluster, so that no later run has to."""
+    from whyproof.present.text import printable
+    from whyproof.runtime.precompiling import compile_kernels
+
+    start = time.monotonic()
+    folder = printable(compile_kernels(n_jobs=n_jobs))
+    print(f"The kernels are in {folder}. That took {time.monotonic() - start:.0f} s.")
+
+
 #: In the order of --help.
-COMMANDS = (demo, audit, check, flips, codes, attribute, interactions, why, recourse, reproduce)
+COMMANDS = (
+    demo,
+    audit,
+    check,
+    flips,
+    codes,
+    attribute,
+    interactions,
+    why,
+    recourse,
+    reproduce,
+    compile,
+)
+#: Those that start with proofs, and so gain if another process compiles the search meanwhile.
+SEARCHING = (demo, audit, check, flips, codes, why, recourse)

@@ -35,12 +35,12 @@ def _one_line(message: str) -> str:
 
 
 @contextmanager
-def _exit_statuses() -> Iterator[None]:
+def _exit_statuses(will_search: bool) -> Iterator[None]:
     """Turn what a command raises into a status. Left alone it would be 1, a failed audit's."""
     try:
         from whyproof.runtime.compiling import announce_compiling
 
-        with announce_compiling():
+        with announce_compiling(will_search):
             yield
         sys.stdout.flush()
     except typer.Exit:
@@ -61,7 +61,7 @@ def _exit_statuses() -> Iterator[None]:
 
 
 for command in commands.COMMANDS:
-    app.command()(_exit_statuses()(with_option_groups(command)))
+    app.command()(_exit_statuses(command in commands.SEARCHING)(with_option_groups(command)))
 
 
 def _show_version(asked: bool) -> None:

@@ -60,7 +60,7 @@ def check_writable(folder: Path) -> None:
 
 
 @cache
-def _writable_folder() -> Path | None:
+def writable_folder() -> Path | None:
     """The main folder or, if that is read-only, one in the user's cache."""
     with suppress(OSError):
         check_writable(main_folder())
@@ -74,12 +74,19 @@ def _writable_folder() -> Path | None:
 
 def load(name: str) -> bytes | None:
     """The content of an entry, if it is whole and belongs to this source."""
-    for find_folder in main_folder, _writable_folder:
-        with suppress(OSError):
-            if folder := find_folder():
-                entry = (folder / name).read_bytes()
-                if entry[:32] == _checksum(entry[32:]):
-                    return entry[32:]
+    return _read(main_folder(), name) or _read(writable_folder(), name)
+
+
+def holds(name: str) -> bool:
+    """Whether the main folder has such an entry."""
+    return _read(main_folder(), name) is not None
+
+
+def _read(folder: Path | None, name: str) -> bytes | None:
+    with suppress(OSError):
+        entry = (folder / name).read_bytes() if folder else b""
+        if entry[:32] == _checksum(entry[32:]):
+            return entry[32:]
     return None
 
 
@@ -87,7 +94,7 @@ def save(name: str, content: bytes) -> None:
     """Keep an entry if that can be done, and unless the source has changed under this process."""
     with suppress(OSError, WhyproofError):
         is_same_source = all(path.stat().st_mtime_ns == at for path, at in _CHANGED.items())
-        if is_same_source and (folder := _writable_folder()):
+        if is_same_source and (folder := writable_folder()):
             with atomic_write(folder / name, durable=False) as draft:
                 draft.write_bytes(_checksum(content) + content)
 

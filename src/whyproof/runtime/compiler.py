@@ -69,10 +69,16 @@ class Kernel(CPUDispatcher):
         with CLOCK.stopped(), global_compiler_lock:
             if given not in self.overloads:
                 self.targetctx.refresh()
-                is_counting = self.targetoptions["_nrt"]
-                entry = self._entry(given if is_counting else tuple(map(borrowed, given)))
+                entry = self._entry(self._passed(given))
                 self.add_overload(entry._replace(signature=entry.signature.replace(args=given)))
             return self.overloads[given].entry_point
+
+    def entry_name(self, given: Kinds) -> str:
+        """The name in the cache of what `compile` makes."""
+        return f"{self._symbol(self._passed(given))}.entry"
+
+    def _passed(self, given: Kinds) -> Kinds:
+        return given if self.targetoptions["_nrt"] else tuple(map(borrowed, given))
 
     def get_call_template(self, given: Kinds, named: dict[str, Any]) -> tuple[Any, ...]:
         """Numba asks this when it types a call from another kernel."""

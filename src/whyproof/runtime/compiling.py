@@ -1,8 +1,8 @@
-"""Telling the user that a pause is the one-time compilation of kernels."""
+"""Telling the user that a pause is the one-time compilation of kernels, and shortening it."""
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from numba.core import event
 
@@ -10,19 +10,30 @@ MESSAGE = "Compiling kernels for this machine. Later runs reuse them and start q
 
 
 class _Announcer(event.Listener):
-    announced = False
+    def __init__(self, stack: ExitStack, will_search: bool) -> None:
+        self._stack, self._will_search, self._has_announced = stack, will_search, False
 
     def on_start(self, _: event.Event) -> None:
-        if not self.announced:
-            self.announced = True
-            print(MESSAGE, file=sys.stderr, flush=True)
+        if self._has_announced:
+            return
+        self._has_announced = True
+        print(MESSAGE, file=sys.stderr, flush=True)
+        if self._will_search:
+            from whyproof.runtime.precompiling import search_compiled_meanwhile
+
+            self._stack.enter_context(search_compiled_meanwhile())
 
     def on_end(self, _: event.Event) -> None:
         """Numba requires this method."""
 
 
 @contextmanager
-def announce_compiling() -> Iterator[None]:
-    """Say so on standard error, once, if the block compiles a kernel that is not cached."""
-    with event.install_listener("numba:compile", _Announcer()):
-        yield
+def announce_compiling(will_search: bool = False) -> Iterator[None]:
+    """Say so on standard error, once, if the block compiles a kernel that is not cached.
+
+    If the block `will_search`, another process then starts to compile the search for it.
+    """
+    with ExitStack() as stack:
+        listener = _Announcer(stack, will_search)
+        with event.install_listener("numba:compile", listener):
+            yield
