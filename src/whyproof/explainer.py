@@ -654,7 +654,7 @@ class Explainer:
             _reasoner=reasoner,
             _adviser=Adviser(settings, reasoner),
             _measurer=measurer,
-            _thumb_rule_finder=ThumbRuleFinder(attributor, reader),
+            _thumb_rule_finder=ThumbRuleFinder(attributor),
             _code_chooser=CodeChooser(reader, reasoner, measurer),
             _auditor=Auditor(reader, reasoner, measurer),
             _checker=Checker(settings),

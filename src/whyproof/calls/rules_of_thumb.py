@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from whyproof.attribution.references.standard import Background
 from whyproof.calls.attributing import Attributor
-from whyproof.calls.cases import CaseReader
+from whyproof.calls.given_scores import OWN_ROUNDING
 from whyproof.errors import BadValue, WhyproofError, check_count
 from whyproof.measures.comparison_rows import shuffled
 from whyproof.measures.strength import is_same
@@ -20,6 +20,7 @@ from whyproof.measures.thumb.candidates import ANY, LabelColumn, NumberColumn
 from whyproof.model.accepted_rows import accepted_rows
 from whyproof.model.arrays import Bools
 from whyproof.model.blackbox import BlackBox
+from whyproof.model.decision.rule import Criterion
 from whyproof.model.domain import Range, plain
 from whyproof.model.features import CategoricalFeature
 from whyproof.model.rows import Rows
@@ -43,8 +44,8 @@ class _Part(NamedTuple):
 class ThumbRuleFinder:
     """Rules of thumb for one model, on the explainer's data."""
 
-    def __init__(self, attributor: Attributor, reader: CaseReader) -> None:
-        self.settings, self._attributor, self._reader = attributor.settings, attributor, reader
+    def __init__(self, attributor: Attributor) -> None:
+        self.settings, self._attributor = attributor.settings, attributor
         self._columns: dict[tuple[int, tuple[float, float]], NumberColumn | LabelColumn] = {}
 
     def rule_of_thumb(self, row: Any, size: int, precision: float) -> RuleOfThumb:
@@ -54,7 +55,8 @@ class ThumbRuleFinder:
             raise WhyproofError(f"precision is {precision!r}; give a share above 0 and at most 1.")
         settings, (searched, measured) = self.settings, self._parts
         tolerance, rows = settings.tolerance_for("a rule of thumb"), settings.model.layout.row(row)
-        own, prediction, favouring = self._read_row(rows)
+        own = self._outcomes(rows)
+        prediction, favouring = self._prediction(rows, own), self._favouring(rows, own)
 
         def agreeing(part: _Part) -> Bools:
             return np.asarray(is_same(part.outcomes, own, tolerance).all(axis=1))
@@ -82,31 +84,32 @@ class ThumbRuleFinder:
             for at, tests in chosen.items()
         }
 
-    def _read_row(self, row: Rows) -> tuple[NDArray[Any], Any, Bools]:
-        """The row's outcome, its prediction, and the features that score in favour of that."""
+    def _prediction(self, row: Rows, outcome: NDArray[Any]) -> Any:
         model = self.settings.model
-        if isinstance(model, BlackBox):
-            found = plain(model.predict(row)[0])
-            prediction = tuple(found.tolist()) if isinstance(found, np.ndarray) else found
-            return self._outcomes(row), prediction, self._favouring(model, row)
-        cases = self._reader.with_scores(row, None, None, None)
-        own = cases.predicted[:, None] if model.classes else self._outcomes(row)
-        prediction = plain(model.labels[own.item()]) if model.classes else own.item()
-        return own, prediction, cases.scores_of(0)[1].cited(len(row.names))[0]
+        if not isinstance(model, BlackBox):
+            return plain(model.labels[outcome.item()]) if model.classes else outcome.item()
+        found = plain(model.predict(row)[0])
+        return tuple(found.tolist()) if isinstance(found, np.ndarray) else found
 
-    def _favouring(self, box: BlackBox, row: Rows) -> Bools:
-        """The same features of a black box, scored against some of the search rows."""
-        background = Background(self._parts[0].rows.take(slice(BLACK_BOX_BACKGROUND)))
-        output = "label" if box.has_only_labels else "score"
-        attribution = self._attributor.attribute(row, background, output=output)
-        values = attribution.values[0].reshape(len(row.names), -1)
-        is_by_class = box.classes is not None and attribution.output_labels == box.classes
-        if is_by_class:
-            return values[:, box.decide(row)[0, 0]] > 0
-        if len(box.classes or ()) == 2:
-            return values[:, 0] * (2 * box.decide(row)[0, 0] - 1) > 0
-        # Any other output is favoured by what moves it the way that it went from its average.
-        return values @ np.sign(values.sum(axis=0)) > 0
+    def _favouring(self, row: Rows, outcome: NDArray[Any]) -> Bools:
+        """The features that score in favour of the row's outcome, by more than rounding."""
+        model, classes = self.settings.model, self.settings.model.classes or ()
+        if isinstance(model, BlackBox):
+            background = Background(self._parts[0].rows.take(slice(BLACK_BOX_BACKGROUND)))
+            output = "label" if model.has_only_labels else "score"
+            attribution = self._attributor.attribute(row, background, output=output)
+        else:
+            attribution = self._attributor.attribute(row)
+            if model.decision.criterion is Criterion.NUMERIC_CLASS:  # its score is a number
+                classes = ()
+        values = attribution.values[0].reshape(len(attribution.feature_names), -1)
+        if classes and attribution.output_labels == classes:
+            favour = values[:, outcome.item(0)]
+        elif len(classes) == 2:
+            favour = values[:, 0] * (2 * outcome.item(0) - 1)
+        else:  # any other output is favoured by what moves it the way that it went from its average
+            favour = values @ np.sign(values.sum(axis=0))
+        return np.asarray(favour > OWN_ROUNDING * np.abs(favour).sum())
 
     def _column(self, at: int, row: Rows) -> NumberColumn | LabelColumn:
         key = at, self._amounts(at, row)
