@@ -51,6 +51,8 @@ def test_claims_as_options_need_no_rows(run):
     words = "check model.json --decreasing age --agrees model.json --class-names 0=ok,1=bad --json"
     found = json.loads(run(words, "--rule", "age=..30; region=NA,01 => bad").out)
     assert [(c["status"], c["in_data"]) for c in found["checks"]] == [("proved", None)] * 3
+    named = run("check model.json --agrees model.json --class-names 0=ok,1=bad --threshold 0.3")
+    assert "threshold 0.3 for class bad" in named.out
     assert "UNDECIDED" in run("check model.json --ignores age --time-limit 1e-9", status=1).out
     run("check model.json --ignores age,income --gap 0.99")
     run("check regression.json --tolerance 99 --rule age=1..=>2.5")

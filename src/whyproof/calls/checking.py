@@ -141,7 +141,10 @@ class Checker:
             theirs = checked_settings(other, data, None, None, None, None, None)
             takes_ours = threshold is not None and not theirs.structure("a check").has_threshold
             if takes_ours and theirs.model.classes == own.model.classes:
-                theirs = checked_settings(theirs.model, None, None, threshold, None, None, None)
+                names = own.class_names.names
+                theirs = checked_settings(
+                    theirs.model, None, None, threshold, None, None, None, names
+                )
                 notes = ["The other model was given the same threshold."]
         except WhyproofError as error:
             raise type(error)(*_about_other(error)) from None
