@@ -66,6 +66,7 @@ def compare(data: str, count: int) -> None:
     for at in range(count):
         seconds, thumb = harness.timed(partial(explainer.rule_of_thumb, test.iloc[at]))
         ours.append((seconds, thumb.rule.matches(test)))
+    for at in range(count):  # apart, so that neither side finds its caches emptied by the other
         row = test.iloc[at].to_numpy() - shift
         find = partial(anchor_rows, anchors, row, lambda X: model.predict(X + shift), test - shift)
         theirs.append(harness.timed(find))
