@@ -11,7 +11,7 @@ import numpy as np
 
 from whyproof.attribution.trees.lanes import LANES, aligned, block_count, inlined
 from whyproof.attribution.trees.tree_arrays import NONE, TreeArrays
-from whyproof.model.arrays import Bools, Cells, Floats, Ints
+from whyproof.model.arrays import Bools, Cells, Floats, Ints, Longs
 from whyproof.model.graphs import LEAF
 from whyproof.runtime.jit import entry_point
 
@@ -19,8 +19,8 @@ from whyproof.runtime.jit import entry_point
 MOST_PLAYERS = 1024
 #: The part by which nodes times points may grow, for the sake of fewer batches.
 SPARE_WORK = 0.05
-#: The players that are transposed together, so that they stay in the first-level cache.
-_TILE = 32
+#: The rows that are transposed together, so that they stay in the first-level cache.
+_TILE = 16
 
 
 class TreeBatch(NamedTuple):
@@ -151,16 +151,17 @@ def result_line(batch: TreeBatch, player: int, node: int) -> int:
     return batch.player_place[player] * batch.outputs + output
 
 
-@entry_point
-def add_results(players: Ints, first_output: int, results: Floats, values: Floats) -> None:
+def add_results(batch: TreeBatch, results: Floats, values: Floats) -> None:
     """Add a batch's results, (players * outputs, rows), to values, (rows, players, columns)."""
-    outputs = len(results) // len(players)
-    for start in range(0, len(values), LANES):
-        rows = values[start : start + LANES]
-        for first in range(0, len(players), _TILE):
-            tile, lines = players[first : first + _TILE], results[first * outputs :]
-            for offset in range(outputs):
-                output = first_output + offset
-                for lane in range(len(rows)):
-                    for at in range(len(tile)):
-                        rows[lane, tile[at], output] += lines[at * outputs + offset, start + lane]
+    firsts = batch.players.astype(np.int64) * values.shape[2] + batch.first_output
+    targets = (firsts[:, None] + np.arange(batch.outputs)).ravel()
+    _add_transposed(results, targets, values.reshape(len(values), -1))
+
+
+@entry_point
+def _add_transposed(results: Floats, targets: Longs, values: Floats) -> None:
+    for start in range(0, len(values), _TILE):
+        rows = values[start : start + _TILE]
+        for line, target in enumerate(targets):
+            for row in range(len(rows)):
+                rows[row, target] += results[line, start + row]

@@ -251,4 +251,4 @@ class TreeSolver:
         results = aligned(len(batch.players) * batch.outputs, columns.shape[1] * LANES)
         results.fill(0)
         self._algorithm.add_values(part.batch, part.table, columns, len(cells), results)
-        return partial(add_results, batch.players, batch.first_output, results)
+        return partial(add_results, batch, results)
