@@ -39,7 +39,7 @@ FUNCTIONS = {
 
 @pytest.fixture(autouse=True)
 def always_sample(monkeypatch):
-    monkeypatch.setattr(mixing.MixingGames, "_affordable_lattice", lambda *arguments: None)
+    monkeypatch.setattr(mixing.MixingGames, "_most_coalitions", lambda *arguments: 0)
     for plan in (plans.ListPlan, precedence.DagPlan):
         monkeypatch.setattr(plan, "has_quadrature", False)
 

@@ -42,12 +42,12 @@ def coverage(results, truth):
 @pytest.fixture
 def always_sample(monkeypatch):
     """WeightedRows whenever `samples` is given, on models small enough to know the truth."""
-    usual = mixing.MixingGames._affordable_lattice
+    usual = mixing.MixingGames._most_coalitions
 
-    def steps(engine, plan, samples):
-        return None if samples else usual(engine, plan, samples)
+    def most(engine, plan, samples):
+        return 0 if samples else usual(engine, plan, samples)
 
-    monkeypatch.setattr(mixing.MixingGames, "_affordable_lattice", steps)
+    monkeypatch.setattr(mixing.MixingGames, "_most_coalitions", most)
 
 
 @pytest.mark.usefixtures("always_sample")

@@ -130,11 +130,19 @@ class MixingGames(RowGames):
         everyone = plan.player_count
         plan, kept = plan.among(self.active)
         player_of = kept.searchsorted(self._player_of).clip(max=len(kept) - 1).astype(np.int32)
-        lattice = self._affordable_lattice(plan, samples)
-        if lattice is None:
-            result = self._sample(rows, self._walks(plan, player_of, samples, seed), len(kept))
+        most, is_shapley = self._most_coalitions(plan, samples), plan == TierPlan((0,) * len(kept))
+        if is_shapley and 2 ** len(kept) <= most and not self._exact:
+            result = self._compute(rows, all_coalitions(len(kept)), None, player_of)
+        elif (lattice := plan.lattice(most, self._exact)) is not None:
+            result = self._compute(rows, lattice.known, lattice, player_of)
+        elif self._exact:
+            raise WhyproofError(
+                f"exact values of this output need every coalition of {plan.player_count} features "
+                "with every reference row, which is too many; drop exact=True to sample, or use "
+                "groups or a Background of fewer rows."
+            )
         else:
-            result = self._compute(rows, plan, lattice, player_of)
+            result = self._sample(rows, self._walks(plan, player_of, samples, seed), len(kept))
 
         def widened(part: NDArray[Any]) -> NDArray[Any]:
             if len(kept) == everyone:
@@ -164,38 +172,30 @@ class MixingGames(RowGames):
 
         return np.sum(run_tasks(table, shares, self._threads, "Evaluating coalitions"), axis=0)
 
-    def _affordable_lattice(self, plan: OrderPlan, samples: int | None) -> Lattice | None:
+    def _most_coalitions(self, plan: OrderPlan, samples: int | None) -> int:
+        """The most that are all evaluated, and not sampled."""
         stand_ins = self._stand_ins
         sampled = walk_count(stand_ins, samples) * plan.player_count
         budget = MOST_EXACT if self._exact else AFFORDABLE if samples is None else CHEAP
         most = max(budget, sampled) // stand_ins.count
         if isinstance(stand_ins, WeightedRows) and (samples is None or self._exact):
             most = max(most, FEW_COALITIONS)
-        lattice = plan.lattice(min(most, MOST_COALITIONS), self._exact)
-        if lattice is None and self._exact:
-            raise WhyproofError(
-                f"exact values of this output need every coalition of {plan.player_count} features "
-                "with every reference row, which is too many; drop exact=True to sample, or use "
-                "groups or a Background of fewer rows."
-            )
-        return lattice
+        return min(most, MOST_COALITIONS)
 
     def _compute(
-        self, rows: Rows, plan: OrderPlan, lattice: Lattice, player_of: Ints
+        self, rows: Rows, known: Bools, lattice: Lattice | None, player_of: Ints
     ) -> AttributionArrays:
-        is_shapley = plan == TierPlan((0,) * plan.player_count) and not self._exact
-        known = all_coalitions(plan.player_count) if is_shapley else lattice.known
+        """From these coalitions. Shapley values need no lattice, which takes long to build."""
         work = AllMixes(self._mixer, self._stand_ins.listed, known, player_of, self._exact)
-        base = self.base
-        values = filled((len(rows), lattice.known.shape[1], len(base)), 0, self._exact)
+        values = filled((len(rows), known.shape[1], len(self.base)), 0, self._exact)
 
         def share(row: EncodedRow, part: slice) -> Any:
-            if is_shapley:
+            if lattice is None:
                 return work.shapley_values(row, part)
             return lattice.values(work.table(row, part))
 
         self._run(rows, work, share, lambda _, parts: sum(parts), values)
-        return AttributionArrays(values, base)
+        return AttributionArrays(values, self.base)
 
     def _walks(
         self, plan: OrderPlan, player_of: Ints, samples: int | None, seed: int
