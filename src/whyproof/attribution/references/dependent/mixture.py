@@ -35,7 +35,7 @@ LEAST_VARIANCE = 1e-5
 #: The rows of one call to the kernel, and the fewest with the same gaps that are taken together.
 BLOCK = 256
 #: About the most products of two scores that exist at a time.
-MOST_PRODUCTS = 2**16
+BLOCK_PRODUCTS = 2**16
 
 
 class Mixture(NamedTuple):
@@ -206,7 +206,7 @@ def _add_run(
     weights = (to_gap.mT @ to_pull)[:, a, b].T * np.where(a == b, -0.5, -1.0)[:, None]
     weights[-1] += mixture.log_weights - 0.5 * np.linalg.slogdet(covariances)[1]
     z, sums = np.vstack([scores.T[present], np.ones(len(scores))]), np.zeros_like(weights)
-    step = max(16, MOST_PRODUCTS // len(a))
+    step = max(16, BLOCK_PRODUCTS // len(a))
     for block in (slice(start, start + step) for start in range(0, len(scores), step)):
         products = z[a, block] * z[b, block]
         shares = np.ascontiguousarray(products.T @ weights)
