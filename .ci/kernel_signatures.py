@@ -16,6 +16,7 @@ from numba import types
 
 import whyproof
 from whyproof.runtime import cache
+from whyproof.runtime.precompiling import LATE_KERNELS
 from whyproof.runtime.signatures import LIST, read_signatures
 
 HEADER = "# Written by `python .ci/kernel_signatures.py --write`. See signatures.py."
@@ -84,6 +85,8 @@ def main() -> None:
             f"`whyproof compile` misses a signature of {', '.join(missing)}. "
             "After the whole suite, run `python .ci/kernel_signatures.py --write`."
         )
+    if gone := set(LATE_KERNELS) - {name for name, _ in listed}:
+        sys.exit(f"LATE_KERNELS names {', '.join(sorted(gone))}, which the list lacks.")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Start-up and every command, each as a new process: seconds and peak memory.
 
-Run `python benchmarks/commands.py`. The first table starts from an empty kernel cache.
+Run `python benchmarks/commands.py`. The first runs and `compile` start from an empty kernel cache.
 """
 
 import os
@@ -23,6 +23,7 @@ FIRST_RUNS = {
     "then `attribute`": ["attribute", *ON_ADULT, "--out", "values.csv"],
     "then `demo`": ["demo"],
 }
+AHEAD = {"`compile`": ["compile"], "then `why --row 0`": FIRST_RUNS["`why --row 0`"]}
 START_UP = {
     "`whyproof --help`": [*WHYPROOF, "--help"],
     "`import pandas`": [sys.executable, "-c", "import pandas"],
@@ -66,7 +67,7 @@ def run(command: list[str]) -> tuple[float, str]:
 
 
 def main() -> None:
-    """Print the three tables."""
+    """Print the tables."""
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["NUMBA_CACHE_DIR"] = str(Path(folder, "kernels"))
@@ -76,6 +77,11 @@ def main() -> None:
             for name, arguments in jobs.items():
                 seconds, memory = run([*WHYPROOF, *arguments])
                 print_row(name, duration(seconds), memory)
+        os.environ["NUMBA_CACHE_DIR"] = str(Path(folder, "all kernels"))
+        print_header("Ahead of time", "Time", "Peak memory")
+        for name, arguments in AHEAD.items():
+            seconds, memory = run([*WHYPROOF, *arguments])
+            print_row(name, duration(seconds), memory)
         print_header("Start-up", "Median of five")
         for name, command in START_UP.items():
             print_row(name, duration(statistics.median(run(command)[0] for _ in range(5))))

@@ -1,5 +1,6 @@
 """Where kernels are compiled otherwise than by Numba, they must still do what Python does."""
 
+import pickle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,7 @@ def test_every_member_of_a_borrowed_tuple_arrives():
     outer = Outer(None, Inner(True, np.arange(6, dtype=np.int16).reshape(3, 2), 0.5), 7, records)
     assert [twice(outer), total(outer)] == [18, 9]
     assert records["count"].tolist() == [21] * 3
+    assert pickle.loads(pickle.dumps(total)) is total
     direct = total.compile((total.typeof_pyval(outer),))
     for wrong in np.zeros(3, np.int8), [0, 0, 0]:
         with pytest.raises(TypeError, match="another type"):

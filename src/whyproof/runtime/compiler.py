@@ -64,11 +64,15 @@ class Kernel(CPUDispatcher):
         self._bodies: dict[Kinds, _Body] = {}
         self._entries: dict[Kinds, Any] = {}
 
+    def __reduce__(self) -> str:
+        """A pickle holds only the name, as that of a plain function does."""
+        return str(self.__name__)
+
     def compile(self, given: Kinds) -> Callable[..., Any]:
         """The function that Python calls with arguments of these types."""
         with CLOCK.stopped(), global_compiler_lock:
             if given not in self.overloads:
-                self.targetctx.refresh()
+                rtsys.initialize(self.targetctx)
                 entry = self._entry(self._passed(given))
                 self.add_overload(entry._replace(signature=entry.signature.replace(args=given)))
             return self.overloads[given].entry_point
@@ -114,6 +118,7 @@ class Kernel(CPUDispatcher):
         if self._is_cached and (content := cache.load(name)):
             return pickle.loads(content)
         with event.trigger_event("numba:compile", {"dispatcher": self, "args": given}):
+            self.targetctx.refresh()  # this imports much of Numba, which loading does without
             result = make(given)
         if self._is_cached:
             cache.save(name, dumps(result))

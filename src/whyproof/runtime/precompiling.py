@@ -23,8 +23,13 @@ from whyproof.runtime.threads import core_count
 
 #: More processes would wait for the one that compiles the search. Each takes about 400 MB.
 MOST_PROCESSES = 4
-#: The largest kernel that a first proof needs, and one that it reaches late.
-SEARCH = "prover.growing.grow"
+#: The large kernels that a first `why` reaches late, in that order: the search, and then those of
+#: a rule of thumb.
+LATE_KERNELS = (
+    "prover.growing.grow",
+    "attribution.trees.one_row.traverse_rows",
+    "measures.thumb.beam_search._extend_all",
+)
 _REMEDY = "Set NUMBA_CACHE_DIR to a folder that is writable and has room, now and in later runs."
 
 
@@ -102,10 +107,11 @@ def search_compiled_meanwhile() -> Iterator[None]:
 
 
 def compile_search() -> None:
-    """Compile the search for a plain sum of trees, whose signature the list has first."""
+    """Compile the late kernels for a plain sum of trees, whose signatures the list has first."""
     gc.disable()  # the process is short
-    signature = next(each for each in read_signatures() if each.name == SEARCH)
-    signature.kernel.compile(signature.kinds)
+    first = {each.name: each for each in reversed(read_signatures())}
+    for name in LATE_KERNELS:
+        first[name].kernel.compile(first[name].kinds)
 
 
 @contextmanager
