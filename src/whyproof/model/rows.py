@@ -133,8 +133,11 @@ class Layout:
             X = pd.Series(X).to_frame(self.names[0])
         frame = as_frame(X, self.names if self.named and not self.underscores else None)
         if frame is not None:
-            positions, index = self._positions_in(frame.columns, argument), frame.index
-            line = _line_of_numbers(frame, positions) if len(index) == 1 else None
+            if len(index := frame.index) == 1:
+                positions = self._positions_in(frame.columns, argument)
+                line = _line_of_numbers(frame, positions)
+            else:
+                positions, line = list(self.positions(frame.columns.tolist(), argument)), None
             chosen = _columns_of(frame, positions) if line is None else MatrixColumns(line)
             return Rows(self.names, chosen, index)
         if isinstance(X, list | tuple):

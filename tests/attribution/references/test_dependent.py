@@ -400,6 +400,7 @@ def test_rows_with_the_same_gaps_give_the_same_totals_together_as_one_by_one(mon
     scores[:300, 1] = scores[300:320, 0] = scores[-280:] = np.nan
     seen = mixture.Observations(scores, states.astype(np.int32)[:, None]).take(np.arange(900))
     start = mixture._start(seen, np.full(4, 0.25), 3, rng)
+    monkeypatch.setattr(mixture, "LEAST_RUN", 0)
     likelihoods, totals = mixture._expectations(start, seen)
     monkeypatch.setattr(mixture, "BLOCK", 1000)
     expected, expected_totals = mixture._expectations(start, seen)

@@ -34,8 +34,8 @@ MOST_STEPS, LEAST_GAIN = 50, 3e-4
 LEAST_VARIANCE = 1e-5
 #: The rows of one call to the kernel, and the fewest with the same gaps that are taken together.
 BLOCK = 256
-#: About the most products of two scores that exist at a time.
-BLOCK_PRODUCTS = 2**16
+#: Products of two scores: the fewest of such rows, and about the most that exist at a time.
+LEAST_RUN, BLOCK_PRODUCTS = 2**15, 2**16
 
 
 class Mixture(NamedTuple):
@@ -181,7 +181,9 @@ def _expectations(mixture: Mixture, seen: Observations) -> tuple[Floats, _Totals
     whole = _Inverse(inverses, -0.5 * np.linalg.slogdet(stacked)[1])
     gaps, count, done = np.isnan(seen.scores), len(likelihoods), 0
     ends = np.array([0, *(1 + np.flatnonzero((gaps[1:] != gaps[:-1]).any(axis=1))), count])
-    runs = [ends[at : at + 2].tolist() for at in np.flatnonzero(np.diff(ends) >= BLOCK)]
+    rows, sizes = np.diff(ends), (~gaps[ends[:-1]]).sum(axis=1)
+    is_long = (rows >= BLOCK) & (rows * sizes**2 >= LEAST_RUN)
+    runs = [ends[at : at + 2].tolist() for at in np.flatnonzero(is_long)]
     for first, stop in [*runs, (count, count)]:
         for block in starmap(slice, pairwise([*range(done, first, BLOCK), first])):
             scores, states = seen.scores[block], seen.states[block]
