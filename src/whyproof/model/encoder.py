@@ -13,8 +13,10 @@ from whyproof.model.matrix_columns import MatrixColumns, SparseColumns
 from whyproof.model.rows import Rows
 from whyproof.runtime.jit import kernel
 
-#: Up to this many rows, a call per column would cost more than the work.
-FEW_ROWS = 128
+#: Up to this many rows, a call for each column would add much to the work.
+FEW_ROWS = 4096
+#: The values that one call then takes, at most, so that they stay in the processor's cache.
+VALUES_A_CALL = 1 << 16
 #: The cells of a sparse matrix that are made dense at a time, at most.
 BLOCK_CELLS = 4_000_000
 
@@ -27,10 +29,11 @@ class Encoder:
         plain = {at: each for at, each in enumerate(features) if _is_plain(each)}
         self._plain = list(plain)
         self._others = [at for at in range(len(features)) if at not in plain]
+        cuts = [np.empty(0), *(each.cuts for each in plain.values())]
         self._table = (
             np.array(self._plain, dtype=np.int64),
-            np.concatenate([np.empty(0), *(each.cuts for each in plain.values())]),
-            np.cumsum([0, *(len(each.cuts) for each in plain.values())], dtype=np.int64),
+            np.concatenate(cuts),
+            np.cumsum([*map(len, cuts)], dtype=np.int64),
             np.array([each.lowest for each in plain.values()], dtype=np.float64),
             np.array([each.highest for each in plain.values()], dtype=np.float64),
             np.array([each.accepts_missing for each in plain.values()], dtype=bool),
@@ -83,31 +86,38 @@ class Encoder:
 
     def _encode_plain(self, rows: Rows, cells: Cells) -> bool:
         """Whether it succeeded. If not, the features themselves say what is wrong."""
-        if isinstance(rows.columns, MatrixColumns):
-            values = rows.columns.matrix.T
-            values = (values.take(self._table[0], axis=0) if self._others else values).ravel()
-        else:
-            columns = [rows.columns[at] for at in self._plain]
-            if any(dtype.kind not in "fiubO" for dtype in {column.dtype for column in columns}):
+        step = VALUES_A_CALL // len(cells)
+        for first in range(0, len(self._plain), step):
+            numbers = self._numbers(rows, slice(first, first + step))
+            if numbers is None or not _locate_all(numbers, first, *self._table, cells):
                 return False
+        return True
+
+    def _numbers(self, rows: Rows, part: slice) -> Floats | None:
+        """The columns of some plain features end to end, unless one holds what is no number."""
+        if isinstance(rows.columns, MatrixColumns):
+            values = rows.columns.matrix.T[self._table[0][part] if self._others else part].ravel()
+        else:
+            columns = [rows.columns[at] for at in self._plain[part]]
+            if any(dtype.kind not in "fiubO" for dtype in {column.dtype for column in columns}):
+                return None
             values = np.concatenate(columns)
-        if values.dtype.kind not in "fiubO":
-            return False
         try:
-            return _locate_all(as_numbers("", values), *self._table, cells)
+            return as_numbers("", values) if values.dtype.kind in "fiubO" else None
         except BadValue:
-            return False
+            return None
 
 
-def _is_plain(feature: Feature) -> TypeGuard[NumericFeature]:
-    kind: Any = type(feature)
+def _is_plain(feature: Any) -> TypeGuard[NumericFeature]:
+    kind = type(feature)
     is_usual = kind.encode is NumericFeature.encode and kind.numbers is NumericFeature.numbers
-    return is_usual and isinstance(feature, NumericFeature) and not feature.minds_rounding_twice
+    return is_usual and not feature.minds_rounding_twice
 
 
 @kernel
 def _locate_all(
     numbers: Floats,
+    first: int,
     positions: Longs,
     cuts: Floats,
     starts: Longs,
@@ -118,8 +128,9 @@ def _locate_all(
 ) -> bool:
     rows = len(cells)
     found = np.empty(rows, dtype=np.int32)
-    for at in range(len(positions)):
-        column, own_cuts = numbers[at * rows : (at + 1) * rows], cuts[starts[at] : starts[at + 1]]
+    for start in range(0, len(numbers), rows):
+        at = first + start // rows
+        column, own_cuts = numbers[start : start + rows], cuts[starts[at] : starts[at + 1]]
         if locate(column, own_cuts, lowest[at], highest[at], missing[at], found) >= 0:
             return False
         for row in range(rows):

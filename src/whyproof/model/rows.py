@@ -54,7 +54,7 @@ class Rows:
         if isinstance(self.columns, SparseColumns):  # a copy already, and too large when dense
             return self
         if isinstance(self.columns, MatrixColumns):
-            return Rows(self.names, MatrixColumns(self.columns.matrix.copy()), self.index)
+            return Rows(self.names, MatrixColumns(self.columns.matrix.copy("K")), self.index)
         return Rows(self.names, [each.copy() for each in self.columns], self.index)
 
     def values(self, position: int) -> list[Any]:
@@ -402,12 +402,15 @@ def _line_of_numbers(frame: pd.DataFrame, positions: Any) -> NDArray[Any] | None
     return np.concatenate(arrays)[places[positions]].T
 
 
-def _columns_of(frame: pd.DataFrame, positions: Any) -> list[Column]:
+def _columns_of(frame: pd.DataFrame, positions: Any) -> Sequence[Column]:
     arrays, manager = _blocks_of(frame)
     if not arrays:
         chosen = (series for _, series in frame.iloc[:, positions].items())
         return [s.to_numpy() if isinstance(s.dtype, np.dtype) else s.array for s in chosen]
     numbers, lines = manager.blknos[positions].tolist(), manager.blklocs[positions].tolist()
+    is_matrix = len(arrays) == 1 and isinstance(arrays[0], np.ndarray)
+    if is_matrix and arrays[0].dtype.kind in "fiub" and lines == [*range(len(arrays[0]))]:
+        return MatrixColumns(arrays[0].T)
     places = zip(numbers, lines, strict=True)
     return [arrays[at] if arrays[at].ndim == 1 else arrays[at][line] for at, line in places]
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import xgboost
 
+from whyproof.readers.node_arrays import Damaged
 from whyproof.readers.xgboost import ubjson
 
 
@@ -35,3 +36,24 @@ def test_trees_that_differ_in_form_are_read_one_by_one(booster):
     before, _, after = bytes(booster.save_raw("ubj")).rpartition(b"loss_changes")
     trees = trees_in(ubjson.loads(before + b"other_member" + after))
     assert ["loss_changes" in tree for tree in trees] == [True] * 139 + [False]
+
+
+def text(word):
+    return b"SL" + len(word.encode()).to_bytes(8) + word.encode()
+
+
+@pytest.mark.parametrize(
+    ("items", "expected"),
+    [
+        ([b"i\x01", b"i\xff", b"ii"], [1, -1, 105]),
+        ([b"i\x01", b"I\x01\x00", b"i\x02"], [1, 256, 2]),
+        ([text("größe"), text(""), text("b")], ["größe", "", "b"]),
+        ([text("a"), b"Si\x01b", b"T", text("c")], ["a", "b", True, "c"]),
+    ],
+)
+def test_lists_are_read_whole_or_refused(items, expected):
+    content = b"[#i%c" % len(items) + b"".join(items)
+    assert ubjson.loads(content) == expected
+    for end in range(len(content)):
+        with pytest.raises(Damaged):
+            ubjson.loads(content[:end])

@@ -28,6 +28,7 @@ _CONSTANTS = {ord("T"): True, ord("F"): False, ord("Z"): None}
 _OBJECT, _OBJECT_END, _ARRAY, _ARRAY_END, _TYPE, _COUNT, _STRING = b"{}[]$#S"
 _TYPED_ARRAYS = {b"[$%c#L" % marker: dtype for marker, dtype in _DTYPES.items()}
 _NUMBER_SIZES = np.array([_NUMBERS[at].size if at in _NUMBERS else 0 for at in range(256)])
+_TEXT_HEAD = struct.Struct(">2sQ")
 _TREE_OPENING = b"{L\0\0\0\0\0\0\0\x0cbase_weights"
 _CUT_OFF, _UNLIKE = "it ends too early", "its objects differ in form"
 
@@ -126,11 +127,29 @@ def _list(content: bytes, at: int, depth: int) -> tuple[Sequence[Any], int]:
     if count and content.startswith(_TREE_OPENING, at):
         with suppress(Damaged, IndexError, KeyError):  # read one by one, they show what is wrong
             return _alike_objects(content, at, count, depth)
-    items: list[Any] = []
+    items, at = _leading_items(content, at, count) if count else ([], at)
     while content[at] != _ARRAY_END if count is None else len(items) < count:
         item, at = _value(content, at, depth)
         items.append(item)
     return items, at + (count is None)
+
+
+def _leading_items(content: bytes, at: int, count: int) -> tuple[list[Any], int]:
+    """The start of a long list, in bulk: numbers that are all of one type, or a run of texts."""
+    if (dtype := _DTYPES.get(content[at])) is not None:
+        size = dtype.itemsize + 1
+        end = at + size * count
+        if end <= len(content) and content[at:end:size] == content[at : at + 1] * count:
+            return np.ndarray(count, dtype, content, at + 1, (size,)).tolist(), end
+    texts = []
+    for _ in range(min(count, (len(content) - at) // _TEXT_HEAD.size)):
+        markers, length = _TEXT_HEAD.unpack_from(content, at)
+        end = at + _TEXT_HEAD.size + length
+        if markers != b"SL" or end + _TEXT_HEAD.size > len(content):
+            break
+        texts.append(content[end - length : end].decode())
+        at = end
+    return texts, at
 
 
 def _alike_objects(content: bytes, at: int, count: int, depth: int) -> tuple[AlikeObjects, int]:
