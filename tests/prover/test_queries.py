@@ -24,6 +24,7 @@ STAGES = {
     "pruned": {"SHARED_WORDS": -1},
     "climbed": {"SHARED_VISITS": 0},
     "split": {"SHARED_WORDS": -1, "LARGEST_MASKS": 40, "WORDS_PER_NODE": 0},
+    "merged": {"SHARED_WORDS": -1, "VISITS_UNMERGED": 0},
 }
 
 

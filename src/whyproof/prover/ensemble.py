@@ -197,9 +197,11 @@ class EnsembleQuery(Query):
             if outcome == FOUND:
                 return climber.point
             if outcome != REFUTED:
-                box = Box(trees.space, climber.box.copy())
+                # The cells that the feature had before have been refuted already.
+                old = growth.inner * (trees.space.owners == growth.order[cursor[AT]])
+                box = Box(trees.space, climber.box & ~old)
                 found = self._witnesses_of(relaxation, box, climber.point, None, deadline, True)
-                if (point := next(found, None)) is not None:
+                if not box.is_empty and (point := next(found, None)) is not None:
                     return point
                 cursor[AT], cursor[STRIDE] = cursor[AT] + 1, 0
         return None

@@ -60,24 +60,25 @@ class LeafMasks(NamedTuple):
     tables: Any = None
 
 
-def _room(columns: Records, cells: Cells, trees: int, nodes: int, *sizes: int) -> LeafMasks:
-    required, borders, words = sizes
+def make_room(columns: Records, cells: Cells, *sizes: int) -> LeafMasks:
+    """Masks that have yet to be filled."""
+    trees, leaves, pairs, required, borders, words = sizes
     return LeafMasks(
         0,
         columns,
         cells,
         trees=np.empty(trees, dtype=TREE),
-        leaves=np.empty(nodes + 1, dtype=SCORED_LEAF),
+        leaves=np.empty(leaves + 1, dtype=SCORED_LEAF),
         required=np.empty(required, dtype=np.int32),
-        pairs=np.empty(nodes // 2, dtype=PAIR),
-        listed=np.empty(nodes // 2, dtype=np.int32),
+        pairs=np.empty(pairs, dtype=PAIR),
+        listed=np.empty(pairs, dtype=np.int32),
         borders=np.empty(borders, dtype=np.int32),
         bits=np.empty(words, dtype=np.int64),
     )
 
 
 #: For a search that only climbs.
-NO_MASKS = _room(np.empty(0, dtype=COLUMN), np.empty(0, dtype=np.int32), 0, 0, 0, 0, 0)
+NO_MASKS = make_room(np.empty(0, dtype=COLUMN), np.empty(0, dtype=np.int32), 0, 0, 0, 0, 0, 0)
 
 
 def build_masks(pruned: PrunedTrees, whole: Bools) -> LeafMasks:
@@ -85,7 +86,7 @@ def build_masks(pruned: PrunedTrees, whole: Bools) -> LeafMasks:
     traced, count = pruned.box.space.traced, len(pruned.nodes)
     columns, cells = pruned.choose_cells(whole)
     bounds = pruned.required, pruned.borders, pruned.mask_words
-    room = _room(columns, cells, len(pruned.starts), count, *bounds)
+    room = make_room(columns, cells, len(pruned.starts), count, count // 2, *bounds)
     spans, places = np.empty(len(columns), dtype=_SPAN), np.empty(len(cells), dtype=_PLACE)
     marks, keys = np.zeros(len(cells) // 64 + 1, np.int64), np.empty((count, 2), np.int64)
     constant, *sizes = _fill(
@@ -253,20 +254,29 @@ def _add_leaf(
 
 @subroutine
 def _finish_pairs(axes: Records, masks: LeafMasks, pairs: int) -> None:
-    """Turn failures into masks, count the words, and list the pairs by column."""
-    words = 0
+    """Turn failures into masks."""
     for number in range(pairs):
         pair = masks.pairs[number]
-        pair.word, words = words, words + masks.trees[pair.tree].words
-        masks.columns[pair.feature].pair_end += 1
         for word in range(masks.trees[pair.tree].words):
             mask, failing = pair.mask + word * (pair.segments + 1), 0
             for segment in range(pair.segments):
                 is_outright = segment <= 1 or axes[pair.feature].has_sets
                 failing = masks.bits[mask + segment] ^ (0 if is_outright else failing)
                 masks.bits[mask + segment] = ~failing
-    listed = 0
-    for feature in range(len(axes)):
+    list_pairs(masks, pairs)
+
+
+@subroutine
+def list_pairs(masks: LeafMasks, pairs: int) -> None:
+    """Count the words of so many pairs, and list the pairs by column."""
+    words = listed = 0
+    for feature in range(len(masks.columns)):
+        masks.columns[feature].pair_end = 0
+    for number in range(pairs):
+        pair = masks.pairs[number]
+        pair.word, words = words, words + masks.trees[pair.tree].words
+        masks.columns[pair.feature].pair_end += 1
+    for feature in range(len(masks.columns)):
         column = masks.columns[feature]
         column.pair, column.pair_end, listed = listed, listed, listed + column.pair_end
     for number in range(pairs):

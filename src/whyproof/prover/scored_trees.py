@@ -5,6 +5,7 @@
    Most boxes are settled there within a few steps.
 3. The trees are pruned to the box, which gives smaller masks with fewer cells, and those are
    searched to the end.
+4. If a few steps do not settle those, trees on the same features are first merged (`merging`).
 
 Only sizes and counts of steps decide between these, so results never depend on time.
 """
@@ -20,6 +21,7 @@ from whyproof.prover.branch_and_bound import FOUND, REFUTED, BranchAndBound, adv
 from whyproof.prover.cell_costs import CellCosts
 from whyproof.prover.hill_climbing import make_climber, place
 from whyproof.prover.leaf_masks import NO_MASKS, LeafMasks, build_masks
+from whyproof.prover.merging import merged
 from whyproof.prover.pruning import PrunedTrees
 from whyproof.prover.rounding import LeafScores, Objective
 from whyproof.runtime.deadline import Deadline
@@ -29,6 +31,8 @@ from whyproof.runtime.jit import Shortcuts
 SHARED_WORDS = 16_000
 #: The parts to visit in those masks, before the trees are pruned.
 SHARED_VISITS = 16
+#: The parts to visit in the pruned trees, before those are merged.
+VISITS_UNMERGED = 4
 #: A search with costs ends in a close proof. With more free features than this, it prunes at once.
 FEW_FEATURES = 4
 #: A box is split if its masks would have more words than this, and than so many per node.
@@ -99,7 +103,7 @@ class ScoredTrees:
         go_on = _PRICED.of(advance) if is_priced else self.space.direct(advance)
         if is_priced:
             search, visits = search.priced(), 0
-        first_search = search
+        first_search, may_merge = search, objective.tables is None and costs is None
         try:
             while True:
                 prices = self.no_costs if costs is None else costs.arrays
@@ -122,9 +126,15 @@ class ScoredTrees:
                 elif search is first_search:
                     if (masks := self._masks_of(box, objective, prices.costed, deadline)) is None:
                         return
-                    search, visits = BranchAndBound.of(self.space, climber, masks), 0
+                    search = BranchAndBound.of(self.space, climber, masks)
+                    visits = VISITS_UNMERGED if may_merge else 0
                     search = search.priced() if is_priced else search
                     search.restart(objective.threshold, objective.enough)
+                elif may_merge:
+                    may_merge = False
+                    if (masks := merged(search.masks)) is not None:
+                        search, visits = BranchAndBound.of(self.space, climber, masks), 0
+                        search.restart(objective.threshold, objective.enough)
                 else:
                     search = search.with_room()
                     visits += WORDS_PER_SLICE // (words * (PRICED_WORK if is_priced else 1)) + 1
