@@ -15,7 +15,6 @@ So the new model has one feature for each tree and player, whose cell is that nu
 model.
 """
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
@@ -29,6 +28,7 @@ from whyproof.model.features import CategoricalFeature
 from whyproof.model.graphs import LEAF, NO_SET, Graphs, pack_cells
 from whyproof.model.joint_splits import JointTrees, right_children
 from whyproof.model.model import Model
+from whyproof.runtime.garbage import collection_paused
 
 #: The most nodes of all the copies.
 MOST_NODES = 2**23
@@ -54,6 +54,7 @@ class _Part(NamedTuple):
     share: float
 
 
+@collection_paused()
 def gated_model(model: Model, joint: JointTrees, player_of: Ints) -> GatedModel:
     """The plain trees for a model's joint trees, when its features belong to these players."""
     players, pairs = player_of.tolist(), dict[tuple[int, int], int]()
@@ -77,11 +78,11 @@ def gated_model(model: Model, joint: JointTrees, player_of: Ints) -> GatedModel:
 
 def _parts(tree: int, splits: list[set[int]], share: float) -> Iterator[_Part]:
     """The gates and copies of one tree in preorder. `splits` holds what each still waits for."""
-    waited_for = Counter([feature for split in splits if len(split) > 1 for feature in split])
+    waited_for = [feature for split in splits if len(split) > 1 for feature in split]
     if not waited_for:
         yield _Part(tree, tuple(map(min, splits)), False, share)
         return
-    gate = max(waited_for, key=waited_for.__getitem__)
+    gate = max(waited_for, key=waited_for.count)
     yield _Part(tree, (gate,), True, share)
     yield from _parts(tree, [split - {gate} or split for split in splits], 0.0)
     yield from _parts(tree, [{gate} if gate in split else split for split in splits], 1.0)

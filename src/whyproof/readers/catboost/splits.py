@@ -110,10 +110,10 @@ class Splits:
     def known_hashes(self) -> dict[int, set[int]]:
         """Per categorical column: the hashes of the labels that the document tells of."""
         hashes: dict[int, set[int]] = {at: set() for at in self._categorical.values()}
-        found = [(each.column, each.value) for each in self._elements if each.kind == EQUAL]
+        found = [(each.column, [each.value]) for each in self._elements if each.kind == EQUAL]
         found += [each for table in self._tables.values() for each in table.label_hashes()]
-        for column, value in found:
-            hashes[column].add(value)
+        for column, values in found:
+            hashes[column].update(values)
         return hashes
 
     def comparisons(self, features: Sequence[Any], has_data: bool) -> Comparisons:

@@ -73,8 +73,8 @@ class CountTable:
         """Those with which a numeric column is compared, in increasing order."""
         return sorted({each.value for each in self.elements if each.column == column})
 
-    def label_hashes(self) -> Iterator[tuple[int, int]]:
-        """The column and the hash of each label that the keys give away.
+    def label_hashes(self) -> Iterator[tuple[int, list[int]]]:
+        """Its column of labels, with hashes of those that the keys give away.
 
         A key is a weighted sum of its elements. If all but one label are truth values, each choice
         of those can be undone, and the right one leaves a number of 32 bits.
@@ -85,8 +85,8 @@ class CountTable:
             for terms in product(*((0, f) for each, f in pairs if each.kind != LABEL)):
                 rest = np.uint64(sum(terms) % 2**64)
                 values = ((self.keys - rest) * np.uint64(inverse)).view(np.int64)
-                for value in values[values == values.astype(np.int32)].tolist():
-                    yield self.labelled[0], value & 0xFFFFFFFF
+                hashes = values[values == values.astype(np.int32)] & 0xFFFFFFFF
+                yield self.labelled[0], hashes.tolist()
 
     def grid_size(self, hashes: Mapping[int, Longs]) -> int:
         """The number of combinations in `lines`."""
