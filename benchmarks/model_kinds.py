@@ -90,6 +90,11 @@ def logistic(X: pd.DataFrame) -> Any:
     return make_pipeline(columns, LogisticRegression(max_iter=1000))
 
 
+def logistic_folds(X: pd.DataFrame) -> Any:
+    """Its default calibration, in which each of five folds has its own scaler and weights."""
+    return CalibratedClassifierCV(logistic(X))
+
+
 def boosting_machine(X: pd.DataFrame) -> Any:
     """With 4 outer bags for 14. They are averaged into the same terms, of the same size."""
     from interpret.glassbox import ExplainableBoostingClassifier
@@ -129,6 +134,8 @@ KINDS = {
     "scorecard": Kind(scorecard, 3, "text"),
     "logistic": Kind(logistic, 3, "text", domain="data"),
     "logistic-unbounded": Kind(logistic, 3, "text"),
+    "folds-logistic": Kind(logistic_folds, 30, "text", domain="data"),
+    "folds-logistic-unbounded": Kind(logistic_folds, 30, "text"),
     "ebm": Kind(boosting_machine, 3),
     "power-and-encoder-xgboost": Kind(behind_steps, labels="text"),
     "soft-voting": Kind(lambda X: ensemble.VotingClassifier(three_members(), voting="soft")),

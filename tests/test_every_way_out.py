@@ -560,13 +560,11 @@ def test_values_under_a_fitted_reference_add_up(name, way_out, request, tmp_path
 @pytest.mark.parametrize("name", awkward.NAMES)
 def test_every_counterexample_is_true_of_the_source(name):
     case = awkward.case(name)
-    if case.offset:
-        with pytest.raises(wp.UnsupportedModel, match="offset 'margin'"):
-            explainer_of(name).check_ignores(["gap"])
-        assert explainer_of(name).flips(case.rows, ["gap"]).notna().all()
-        return
     model, rows = explainer_of(name).model, case.X[:16]
-    explainer = wp.Explainer(model, rows, domain="data", tolerance=case.tolerance, n_jobs=1)
+    options = {"tolerance": case.tolerance, "offset": case.offset, "n_jobs": 1}
+    explainer = wp.Explainer(
+        case.estimator if case.offset else model, rows, domain="data", **options
+    )
     varied = [each for each in model.feature_names if each not in ("ratio", "income")]
     own = np.ravel(case.source.predict(rows[:1]))[0]
     pair, single = explainer.check_ignores(varied), explainer.check_rule({}, own)
@@ -577,4 +575,4 @@ def test_every_counterexample_is_true_of_the_source(name):
         )
     is_finite = ~rows.isin([np.inf, -np.inf]).any(axis=1)  # infinity is in no domain
     assert pair.in_data == explainer.flips(rows[is_finite], varied).sum()
-    assert model.has_slopes or explainer.check_agrees(explainer)
+    assert explainer.check_agrees(explainer)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
-from typing import Any, cast
+from typing import Any
 
 
 class WhyproofError(ValueError):
@@ -75,7 +75,10 @@ def check_count(name: str, value: Any, least: int, most: int | None = None) -> N
 
 def check_number(name: str, value: Any, low: float, high: float, wanted: str) -> None:
     """Refuse anything but a number from `low` to `high`, which `wanted` describes."""
-    if not (isinstance(value, Real) and low <= cast(float, value) <= high):
+    number: Any = value
+    if isinstance(value, Real) and hasattr(value, "item"):  # a float32 would round the limits
+        number = value.item()
+    if not (isinstance(value, Real) and low <= number <= high):
         raise WhyproofError(f"{name} is {value!r}; give {wanted}.")
 
 

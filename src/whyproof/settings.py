@@ -83,7 +83,7 @@ class Settings:
         """The model and its decision rule in one line."""
         model = self.structure("an audit")
         parts = [model.kind, f"{len(model.features):,} features"]
-        if (trees := model.graph_count) > 1 and model.terms is None:
+        if (trees := model.graph_count) > 1 and model.terms is None and not model.has_slopes:
             parts.append(f"{trees:,} trees")
         if model.classes is None:
             parts.append(f"tolerance {self.tolerance}")

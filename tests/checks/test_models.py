@@ -117,19 +117,17 @@ def test_linear_models_are_checked_against_their_own_predictions(name):
     assert None not in [each.holds for each in ways]
 
 
-def test_a_linear_model_is_proved_only_where_the_grid_shows_it():
+def test_a_linear_model_is_checked_between_the_points_of_its_grid():
     model = LogisticRegression().fit(pd.DataFrame({"x": [0.0, 1], "z": [0.0, 1]}), [0, 1])
     model.coef_, model.intercept_ = np.array([[1.0, 1e-6]]), np.array([-0.123456])
     explainer = wp.Explainer(model, domain={"x": (0, 1), "z": (0, 1)})
     assert explainer.check_monotone("z")
     assert explainer.check_ignores(["z"], gap=0.001)
     narrow = explainer.check_ignores(["z"])  # false at x = 0.1234555, between the steps
-    assert (narrow.holds, bool(narrow)) == (None, False)
-    assert "UNDECIDED" in repr(narrow)
+    assert len(set(model.predict(narrow.example))) == 2
     with pytest.raises(wp.WhyproofError, match="needs bounds"):
         wp.Explainer(model).check_monotone("x")
-    with pytest.raises(wp.UnsupportedModel, match="puts weights on numbers"):
-        explainer.check_agrees(model)
+    assert explainer.check_agrees(model)
 
 
 def test_a_constant_model_disagrees_with_itself_under_another_threshold():

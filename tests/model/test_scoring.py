@@ -18,6 +18,7 @@ from sklearn import (
     svm,
 )
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
 import brute
@@ -165,7 +166,7 @@ class Rule:
 def test_a_bare_label_is_never_called_a_score(kind):
     source = {
         "rule": Rule(),
-        "voting": ensemble.VotingClassifier([("only", LOGISTIC())]).fit(X, LABELS[:, 0]),
+        "voting": ensemble.VotingClassifier([("unread", GaussianNB())]).fit(X, LABELS[:, 0]),
         "clusters": make_pipeline(cluster.KMeans(3, random_state=0)).fit(X),
     }[kind]
     with pytest.raises(wp.WhyproofError, match="only labels.*output='label'"):  # noqa: RUF043

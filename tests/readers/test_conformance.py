@@ -15,6 +15,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
 
 import combined_zoo
 import pipeline_zoo
@@ -483,6 +484,24 @@ def test_combinations_agree_at_the_thresholds_of_every_member(combine, task):
     members = [(name, FrozenEstimator(fitted(name)[0])) for name in names]
     source = combine(members).fit(fitted(names[0])[1], target(task))
     assert_same_outputs(source, pd.concat(map(hard_rows, names)).clip(-3e38, 3e38))
+
+
+@pytest.mark.parametrize(
+    "combine",
+    [
+        lambda members: CalibratedClassifierCV(members[0][1]),
+        lambda members: CalibratedClassifierCV(members[0][1], method="isotonic"),
+        lambda members: ensemble.BaggingClassifier(members[0][1], 3, random_state=0),
+        lambda members: ensemble.VotingClassifier(members, voting="soft"),
+        lambda members: ensemble.StackingClassifier(members, cv=2),
+    ],
+)
+def test_members_that_weigh_numbers_agree_at_thresholds_and_far_away(combine):
+    booster, X = fitted("sklearn boosting exponential")
+    members = [("linear", LogisticRegression()), ("trees", FrozenEstimator(booster))]
+    source, rows = combine(members).fit(X, target("two")), hard_rows("sklearn boosting exponential")
+    assert wp.load(source).has_slopes
+    assert_same_outputs(source, rows)
 
 
 @pytest.mark.parametrize(

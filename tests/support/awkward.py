@@ -18,6 +18,7 @@ from sklearn.ensemble import (
     IsolationForest,
     StackingClassifier,
     VotingClassifier,
+    VotingRegressor,
 )
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
@@ -51,6 +52,7 @@ PIPELINES = [f"{steps}-{kind}" for steps in ("imputed", "nulls") for kind in pip
 LINEAR = ["linear-0", "scorecard-2"]
 NAMES = BARE + PIPELINES + LINEAR + ["nulls-logistic", "libraries-lightgbm"]
 COMBINED = ["calibrated-2", "folds-2", "vote-2", "stack-2", "bag-3", "target-0", "isolation-2"]
+COMBINED += ["slopes-2", "mixed-0"]  # with members that weigh numbers
 NAMES += [*COMBINED, "offset-xgboost"]
 
 
@@ -159,6 +161,12 @@ def _combined(kind, classes):
     elif kind == "folds":
         inner = case("nulls-xgboost")
         source = CalibratedClassifierCV(clone(inner.source), cv=2)
+    elif kind == "slopes":
+        inner = case("nulls-logistic")
+        source = CalibratedClassifierCV(clone(inner.source), cv=2)
+    elif kind == "mixed":
+        inner = case("linear-0")
+        source = VotingRegressor([("ridge", Ridge()), ("trees", clone(case("forest-0").source))])
     elif kind == "vote":
         inner = case("imputed-forest")
         voters = [(name, pipeline_zoo.final(name)) for name in ("xgboost", "forest")]

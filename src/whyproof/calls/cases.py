@@ -163,7 +163,7 @@ class CaseReader:
         wanted = None if only is None else self.settings.class_position(only, "only")
         rows = model.layout.rows(X)
         cells = model.encode(rows)
-        if model.terms is None and not awaits_offset(model):
+        if model.terms is None and not (model.has_slopes or awaits_offset(model)):
             keys, sums = cells, model.sums(cells)
         else:
             keys, sums = model.row_keys(rows), model.sums_of(rows)

@@ -1,23 +1,26 @@
 """The Explainer's checks of the whole model: from arguments to a claim, and from that to words."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from whyproof.calls import claim_arguments as arguments
 from whyproof.calls.movement import movement, told_apart
+from whyproof.checks.between import OffGrid
 from whyproof.checks.claims import Agrees, Always, Claim, Ignores, Monotone
 from whyproof.checks.examples import DataRows, Example, nearest_row, ordinary
+from whyproof.checks.offsets import offset_as_feature, offset_features, offset_range
 from whyproof.checks.relations import probabilities
 from whyproof.checks.two_models import on_shared_cells
-from whyproof.checks.views import View, grid_view, plain_view
-from whyproof.errors import TimeLimit, Undecided, UnsupportedModel, WhyproofError, counted, listing
+from whyproof.checks.views import View, grid_views, plain_view
+from whyproof.errors import TimeLimit, Undecided, WhyproofError, counted, listing
 from whyproof.model.arrays import Floats
 from whyproof.model.decision.combined import CombinedRule
-from whyproof.model.domain import Domain, plain
+from whyproof.model.domain import Domain, Values, plain
+from whyproof.model.linear.slopes import as_sloped
 from whyproof.model.model import Model
 from whyproof.model.offsets import OffsetModel
 from whyproof.model.rows import Rows
@@ -68,12 +71,15 @@ class Checker:
     def rule(self, conditions: Any, prediction: Any) -> Check:
         """See `Explainer.check_rule`."""
         settings, model = self._settings, self._model
-        narrowed = arguments.read_conditions(settings, model, conditions)
+        conditions, offsets = arguments.offset_conditions(offset_features(model), conditions)
+        narrowed = arguments.read_conditions(settings, settings.structure("a check"), conditions)
         goal, outcome = arguments.goal_against(settings, model, prediction)
-        premise = " AND ".join(map(arguments.condition_text, narrowed.values()))
-        text = f"IF {premise} THEN {outcome}" if narrowed else f"ALWAYS {outcome}"
+        premise = " AND ".join(
+            map(arguments.condition_text, [*narrowed.values(), *offsets.values()])
+        )
+        text = f"IF {premise} THEN {outcome}" if premise else f"ALWAYS {outcome}"
         domain = tuple(narrowed.get(at, values) for at, values in enumerate(settings.domain))
-        return self._decided(text, domain, partial(Always, goal=goal))
+        return self._decided(text, domain, partial(Always, goal=goal), offsets=offsets)
 
     def agrees(self, other: Any, gap: float) -> Check:
         """See `Explainer.check_agrees`."""
@@ -81,32 +87,39 @@ class Checker:
         theirs, notes = self._settings_of(other)
         rival = Checker(theirs)._model
         _check_same_classes(settings, theirs)
-        if sloped := [each for each in (model, rival) if each.has_slopes]:
-            raise UnsupportedModel(
-                f"check_agrees cannot compare the {sloped[0].kind}, which puts weights on numbers; "
-                "bin its numeric columns."
-            )
         limit = arguments.gap_of(settings, gap, model, rival)
-        view, second, differences = on_shared_cells(model, settings.domain, rival)
+        whole, about_offset = self._with_offset(settings.domain)
+        models, domain, differences = on_shared_cells(model, whole, rival)
         text = f"The other model ({theirs.model_text()}) never predicts otherwise"
-        claim = Agrees(view, second, limit)
-        decision = _Decision(self, view.domain, lambda _: claim)
-        return decision.check(f"{text}{self._beyond(limit)}.", (*notes, *differences))
+        claim_for = _claims(models, domain, partial(Agrees, gap=limit))
+        decision = _Decision(self, domain, claim_for)
+        return decision.check(
+            f"{text}{self._beyond(limit)}.", (*notes, *about_offset, *differences)
+        )
 
     @cached_property
     def _model(self) -> Model:
         model = self._settings.structure("a check")
-        if isinstance(model, OffsetModel):
-            raise UnsupportedModel(
-                f"a check covers all rows at once, and the offset {listing(model.layout.offset)} "
-                "has a value only in each row; use flips, or an Explainer without offset."
-            )
-        return model
+        return offset_as_feature(model) if isinstance(model, OffsetModel) else model
+
+    def _with_offset(
+        self, domain: Domain, given: Mapping[str, Values] = {}
+    ) -> tuple[Domain, tuple[str, ...]]:
+        """The domain with the values of any offset, which are `given` or those of `data`."""
+        model, data = cast(OffsetModel, self._settings.model), self._settings.data
+        features = offset_features(self._model)
+        values = [given.get(f.name) or offset_range(model, f, data) for f in features]
+        notes = (
+            f"The offset {exact(each.feature.name)} is {each}, as in data."
+            for each in values
+            if each.feature.name not in given
+        )
+        return (*domain, *values), tuple(notes)
 
     @cached_property
     def _subject(self) -> tuple[str, str, str]:
         settings = self._settings
-        return fingerprint(self._model), settings.domain_text(), domain_hash(settings.domain)
+        return fingerprint(settings.model), settings.domain_text(), domain_hash(settings.domain)
 
     def _decided(
         self,
@@ -115,15 +128,11 @@ class Checker:
         claim_in: Callable[[View], Claim],
         score: tuple[str, float] = ("", 1.0),
         notes: tuple[str, ...] = (),
+        offsets: Mapping[str, Values] = {},
     ) -> Check:
-        model = self._model
-        claim = claim_in((grid_view if model.has_slopes else plain_view)(model, domain))
-
-        def claim_for(rows: Rows | None) -> Claim:
-            needs_cells = model.has_slopes and rows is not None
-            return claim_in(grid_view(model, domain, rows)) if needs_cells else claim
-
-        return _Decision(self, domain, claim_for, score).check(text, notes)
+        domain, about_offset = self._with_offset(domain, offsets)
+        claim_for = _claims([self._model], domain, claim_in)
+        return _Decision(self, domain, claim_for, score).check(text, (*notes, *about_offset))
 
     def _beyond(self, limit: float) -> str:
         if self._model.classes is None:
@@ -137,8 +146,9 @@ class Checker:
         own = self._settings
         data = None if own.data is None else self._model.layout.labelled(own.data.to_frame())
         threshold, notes = own.threshold_argument(), []
+        offset = [each.name for each in offset_features(self._model)] or None
         try:
-            theirs = checked_settings(other, data, None, None, None, None, None)
+            theirs = checked_settings(other, data, None, None, None, None, None, None, offset)
             takes_ours = threshold is not None and not theirs.structure("a check").has_threshold
             if takes_ours and theirs.model.classes == own.model.classes:
                 names = own.class_names.names
@@ -153,6 +163,17 @@ class Checker:
         return theirs, notes
 
 
+def _claims(
+    models: Sequence[Model], domain: Domain, claim_in: Callable[..., Claim]
+) -> Callable[[Rows | None], Claim]:
+    """What gives the claim in views of the models that have cells for the values of some rows."""
+    if not any(each.has_slopes for each in models):
+        claim = claim_in(*(plain_view(each, domain) for each in models))
+        return lambda _: claim
+    sources = [*map(as_sloped, models)]
+    return lambda rows: claim_in(*grid_views(sources, domain, rows))
+
+
 class _Decision:
     """One claim on its way to a `Check`. `score` names the score of a claim of monotonicity."""
 
@@ -165,7 +186,7 @@ class _Decision:
     ) -> None:
         self._checker, self._settings, self._model = checker, checker._settings, checker._model
         self._domain, self._claim, self._score = domain, claim_for(None), score
-        data = self._settings.data
+        self._claim_for, data = claim_for, self._settings.data
         self._rows = None if data is None else DataRows(data, domain, claim_for)
 
     def check(self, text: str, notes: tuple[str, ...]) -> Check:
@@ -191,13 +212,22 @@ class _Decision:
         claim, data = self._claim, self._settings.data
         if (points := claim.search(deadline)) is None:
             return None
+        if isinstance(points, OffGrid):
+            rows = self._written(points.values)
+            claim = self._claim_for(rows)
+            if not claim.judge((points := claim.view.model.encode(rows))[None])[0]:
+                raise Undecided(NO_EXACT_EXAMPLE)
         row = None if data is None else nearest_row(claim, points, data, self._domain)
         found = ordinary(claim, points, data, row)._replace(is_from_data=False)
-        frame = self._model.frame(list(zip(*found.values, strict=True)))
-        written = claim.view.model.encode(self._model.layout.rows(frame))
-        if not self._model.has_slopes and not claim.judge(written[None])[0]:
+        rows = self._written(found.values)
+        claim = claim if claim.view.source is None else self._claim_for(rows)
+        if not claim.judge(claim.view.model.encode(rows)[None])[0]:
             raise Undecided(NO_EXACT_EXAMPLE)
         return found
+
+    def _written(self, values: list[list[Any]]) -> Rows:
+        """Points as the source reads them from a frame."""
+        return self._model.layout.rows(self._model.frame(list(zip(*values, strict=True))))
 
     def _from_data(self) -> Example | None:
         if self._rows is not None:

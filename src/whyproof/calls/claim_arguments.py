@@ -1,7 +1,7 @@
 """The arguments of the checks, read or refused. A claim that says nothing is never let through."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -9,13 +9,14 @@ import numpy as np
 from pandas.api.types import is_list_like
 
 from whyproof.checks.conditions import amounts, common, contains, has_several
-from whyproof.errors import WhyproofError, listing
+from whyproof.errors import WhyproofError, check_number, listing
 from whyproof.model.arrays import Floats, Longs
 from whyproof.model.decision.combined import is_general
 from whyproof.model.decision.rule import Goal
 from whyproof.model.domain import Choices, Range, Values, is_limit, plain
 from whyproof.model.domain_limits import build_domain
 from whyproof.model.features import NumericFeature
+from whyproof.model.floats import FLOAT64_MAX
 from whyproof.model.model import Model
 from whyproof.present.rules import exact, feature_set
 from whyproof.reasons.rules.conditions import Condition, Interval
@@ -53,8 +54,7 @@ def rising_values(values: Values) -> Values:
 
 def gap_of(settings: Settings, gap: Any, *models: Model) -> float:
     """How far two probabilities, or else two predictions of a regressor, may be apart."""
-    if isinstance(gap, bool) or not (isinstance(gap, Real) and 0 <= float(gap) < 1):
-        raise WhyproofError(f"gap is {gap!r}; give a probability of at least 0, and below 1.")
+    check_number("gap", gap, 0, math.nextafter(1, 0), "a probability of at least 0, and below 1")
     if gap and not all(m.classes is not None and m.decision.has_probability for m in models):
         raise WhyproofError(
             "gap compares probabilities, and this model gives none; leave it out. A regressor has "
@@ -90,8 +90,8 @@ def goal_against(settings: Settings, model: Model, prediction: Any) -> tuple[Goa
         position = settings.class_position(prediction, "prediction")
         name = exact(settings.class_name(model.classes[position]))
         return rule.class_goal(position, inside=False), name
-    if not isinstance(prediction, Real) or not math.isfinite(value := float(prediction)):
-        raise WhyproofError(f"prediction is {prediction!r}; for a regressor, give a number.")
+    check_number("prediction", prediction, -FLOAT64_MAX, FLOAT64_MAX, "a number for a regressor")
+    value = float(prediction)
     words = rule_outcome(value, tolerance, exact)  # as the user typed them
     if is_general(rule):
         return rule.tolerance_goal(value, tolerance), words
@@ -110,7 +110,7 @@ def read_conditions(settings: Settings, model: Model, conditions: Any) -> dict[i
         raise WhyproofError(
             "conditions must be a Rule, or a dict such as {'defaults': (3, 99), 'sex': ['f']}."
         )
-    is_rule = isinstance(conditions, Rule)
+    is_rule = isinstance(conditions, _RuleConditions)
     given = {name: _as_limit(c) if is_rule else _as_list(c) for name, c in conditions.items()}
     positions = [model.layout.position_of(name, "conditions") for name in given]
     try:
@@ -134,6 +134,35 @@ def read_conditions(settings: Settings, model: Model, conditions: Any) -> dict[i
                 f"{values}, so the claim says nothing; widen the condition or the domain."
             )
     return narrowed
+
+
+def offset_conditions(
+    features: Sequence[NumericFeature], conditions: Any
+) -> tuple[Any, dict[str, Values]]:
+    """The conditions without those on an offset, and the values that each of those gives it."""
+    found: dict[str, Values] = {}
+    if not isinstance(conditions, Mapping):
+        return conditions, found
+    for feature in (each for each in features if each.name in conditions):
+        given = conditions[feature.name]
+        given = (given.low, given.high) if isinstance(given, Interval) else given
+        entries = [*given] if isinstance(given, tuple | list) else []
+        are_finite = all(isinstance(x, Real) and is_limit(float(x)) for x in entries)
+        is_range = isinstance(given, tuple)
+        if not (entries and are_finite) or (is_range and (len(given) != 2 or given[0] > given[1])):
+            raise WhyproofError(
+                f"the condition on the offset {feature.name!r} is {given!r}; give (low, high) or a "
+                "list, of finite numbers."
+            )
+        numbers = tuple(map(float, entries))
+        span = Range(feature, min(numbers), max(numbers), whole=False, missing=False)
+        found[feature.name] = span if is_range else Choices(feature, numbers, missing=False)
+    rest = {name: each for name, each in conditions.items() if name not in found}
+    return (_RuleConditions(rest) if isinstance(conditions, Rule) else rest), found
+
+
+class _RuleConditions(dict[Any, Condition]):
+    """Some of the conditions of a `Rule`."""
 
 
 def _meeting(values: Values, limit: Values, given: Any) -> Values:

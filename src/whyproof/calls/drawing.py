@@ -36,6 +36,8 @@ def plot_model(model: Any, row: Any = None, ax: "Axes | None" = None, *, tree: i
     model = load(model)
     if model.terms is not None:
         raise WhyproofError(f"this {model.kind} is linear, and has no tree; plot its attribution.")
+    if model.has_slopes:
+        raise WhyproofError(f"this {model.kind} has linear members; plot one of its other members.")
     check_count("tree", tree, 0)
     tree_sizes = np.diff(model.graphs.starts)
     if tree >= len(tree_sizes):

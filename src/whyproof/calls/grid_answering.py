@@ -29,7 +29,31 @@ from whyproof.settings import Settings
 PARTS = (16, 128, 1024, 8192)
 
 
-class GridSubject(Subject):
+class SlopedSubject(Subject):
+    """A row of a model that weighs numbers, so that an example's cells do not give its sums."""
+
+    def _sums_around(self, example: Example) -> Floats:
+        return np.vstack([*map(self._model.sums_of, (self.rows, self._row_with(example.values)))])
+
+    def _with_number(self, example: Example, at: int, number: float) -> None:
+        """Put a number in place of the one that its cell gave, unless the domain lists that."""
+        options = self.cell_values(at)
+        if isinstance(options.values, Range) and not np.isnan(number):
+            example.values[at] = int(number) if options.is_whole else number
+
+    def _predicted(self, example: Example) -> Example:
+        prediction = self._model.predict(self._row_with(example.values))[0]
+        return example._replace(prediction=plain(prediction))
+
+    def _row_with(self, values: Mapping[int, Any]) -> Rows:
+        columns = [
+            np.array([values[at]], dtype=object) if at in values else column
+            for at, column in enumerate(self.rows.columns)
+        ]
+        return Rows(self.rows.names, columns, self.rows.index)
+
+
+class GridSubject(SlopedSubject):
     """The searches are those of any model. Only rules and examples go between the grid's points."""
 
     def __init__(self, settings: Settings, grid: Grid, grouping: Grouping) -> None:
@@ -111,25 +135,12 @@ class GridSubject(Subject):
         if not nearer.is_sure:
             raise Undecided(NO_SURE_EXAMPLE)
         for slope, number in nearer.numbers.items():
-            if isinstance(options[slope].values, Range) and not np.isnan(number):
-                is_whole = options[slope].is_whole
-                example.values[grids.sloped[slope]] = int(number) if is_whole else number
-        prediction = self._model.predict(self._row_with(example.values))[0]
-        return example._replace(prediction=plain(prediction))
+            self._with_number(example, grids.sloped[slope], number)
+        return self._predicted(example)
 
     def is_decided(self, point: Cells) -> bool:
         """The leaves of far points are not their terms, so `_example` checks the example itself."""
         return self._grid.grids.cuts_off or super().is_decided(point)
-
-    def _sums_around(self, example: Example) -> Floats:
-        return np.vstack([*map(self._model.sums_of, (self.rows, self._row_with(example.values)))])
-
-    def _row_with(self, values: Mapping[int, Any]) -> Rows:
-        columns = [
-            np.array([values[at]], dtype=object) if at in values else column
-            for at, column in enumerate(self.rows.columns)
-        ]
-        return Rows(self.rows.names, columns, self.rows.index)
 
     def _with_points(self, further: Mapping[int, Iterable[float]]) -> "GridSubject":
         return GridSubject(

@@ -42,7 +42,7 @@ class InteractionRequest:
         assert model is not None
         if not isinstance(self.reference, TreePath):
             _ = model.graphs  # joint trees that are too large to unfold are refused here
-        self._is_linear, scored = output.linear_model is not None, model.decision.score_sums
+        self._is_linear, scored = model.terms is not None, model.decision.score_sums
         self.numbers_per_row = len(self.players.names) ** 2 * (scored.stop - scored.start)
 
     def check_size(self, rows: int) -> None:

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,10 +18,11 @@ from whyproof.measures.comparison_rows import ComparisonRows, shuffled
 from whyproof.measures.routes import Routes
 from whyproof.measures.strength import RowStrength, agreeing_on_black_box
 from whyproof.measures.strongest import strongest
-from whyproof.measures.term_strength import TermStrength
+from whyproof.measures.term_strength import SlopeStrength, TermStrength
 from whyproof.model.arrays import Bools, Floats
 from whyproof.model.blackbox import BlackBox
 from whyproof.model.grouping import Grouping
+from whyproof.model.linear.slopes import SlopedModel
 from whyproof.model.offsets import awaits_offset
 from whyproof.results.strength import Strength
 
@@ -65,6 +66,9 @@ class Measurer:
         if model.terms is not None:
             own = model.terms.of_keys(model.features, keys)
             return TermStrength(model, self._terms, own, grouping.unit_of, tolerance)
+        if isinstance(model, SlopedModel):
+            others = self._products
+            return SlopeStrength(model, self._routes, others, keys, grouping.unit_of, tolerance)
         if awaits_offset(model):
             model, keys = model.at_keys(keys)
         return RowStrength(model, self._routes, keys, grouping.unit_of, tolerance)
@@ -118,6 +122,12 @@ class Measurer:
     def _terms(self) -> Floats:
         columns = self.settings.structure("strength").term_columns(self.comparison.rows)
         return np.stack([terms.T for terms in columns])
+
+    @cached_property
+    def _products(self) -> Floats:
+        model = cast(SlopedModel, self.settings.model)
+        numbers = model.slopes.numbers(model.features, self.comparison.rows)
+        return np.ascontiguousarray(model.slopes.of_points(numbers).values.swapaxes(1, 2))
 
     @cached_property
     def _routes(self) -> Routes:

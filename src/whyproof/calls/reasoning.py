@@ -10,10 +10,12 @@ import pandas as pd
 
 from whyproof.calls.answering import Subject
 from whyproof.calls.grid_answering import GridSubject
+from whyproof.calls.interval_answering import IntervalSubject, SharedIntervals
 from whyproof.errors import Undecided, WhyproofError, check_count, listing
 from whyproof.model.arrays import Bools, Cells, Longs
 from whyproof.model.grouping import Grouping
 from whyproof.model.linear.grid import MOST_LISTED, Grid, Grids, require_finite
+from whyproof.model.linear.slopes import SlopedModel
 from whyproof.model.model import Model
 from whyproof.model.offsets import OffsetModel, awaits_offset
 from whyproof.model.rows import Rows
@@ -183,18 +185,17 @@ class Reasoner:
             return Subject(
                 self._with_data, own.model, own.scope_for(grouping), grouping, rows, cells
             )
-        grids = self._grids
-        if listed_for is not None:
-            require_finite(model, grids.domain, listed_for)
-            grids = Grids(model, grids.domain, grids.tolerance, MOST_LISTED)
-        return GridSubject(self._with_data, Grid(grids, rows), grouping)
+        if listed_for is None:
+            return _sloped_subject(self._with_data, self.between, grouping, rows)
+        require_finite(model, self.settings.domain, listed_for)
+        return _sloped_subject(self._with_data, self._between(listed=True), grouping, rows)
 
     def search_at(self, rows: Rows, cells: Cells, at: int, grouping: Grouping) -> RowSearch | None:
         """A search about one of the rows, or `None` if that is inside the rounding margin."""
         try:
             if self.model.has_slopes:
-                grid = Grid(self._grids, rows.take(slice(at, at + 1)))
-                return GridSubject(self.settings, grid, grouping).start_search()
+                row = rows.take(slice(at, at + 1))
+                return _sloped_subject(self.settings, self.between, grouping, row).start_search()
             scope = self.of_row(rows, at).scope_for(grouping)
             return start_search(scope, cells[at], Deadline(self.settings.time_limit))
         except Undecided:
@@ -202,7 +203,7 @@ class Reasoner:
 
     def prepare(self, grouping: Grouping) -> None:
         """Make what the searches about all rows share, so that any refusal comes before them."""
-        _ = self._grids if self.model.has_slopes else self._of_any_row.scope_for(grouping)
+        _ = self.between if self.model.has_slopes else self._of_any_row.scope_for(grouping)
 
     @property
     def _of_any_row(self) -> "Reasoner":
@@ -214,8 +215,15 @@ class Reasoner:
         return Reasoner(replace(self.settings, model=cast(OffsetModel, self.model).without_offset))
 
     @cached_property
-    def _grids(self) -> Grids:
-        return Grids(self.model, self.settings.domain, self.settings.tolerance)
+    def between(self) -> Grids | SharedIntervals:
+        """What the rows of a model with weights on numbers share."""
+        return self._between(listed=False)
+
+    def _between(self, listed: bool) -> Grids | SharedIntervals:
+        model, domain = self.model, self.settings.domain
+        if isinstance(model, SlopedModel):
+            return SharedIntervals(model, domain, listed)
+        return Grids(model, domain, self.settings.tolerance, MOST_LISTED * listed)
 
     def chosen(self, names: Any, argument: str) -> Bools:
         """The features of the scope that an `argument` names."""
@@ -246,6 +254,14 @@ class Reasoner:
             for name, cost in costs.items()
         }
         return prices_of(given, scope.count)[scope.tested]
+
+
+def _sloped_subject(
+    settings: Settings, shared: Grids | SharedIntervals, grouping: Grouping, row: Rows
+) -> Subject:
+    if isinstance(shared, Grids):
+        return GridSubject(settings, Grid(shared, row), grouping)
+    return IntervalSubject(settings, shared, grouping, row)
 
 
 def _each_in_time(items: Iterator[Item], deadline: Deadline) -> Iterator[Item]:

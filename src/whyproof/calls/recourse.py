@@ -3,23 +3,27 @@
 import math
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from whyproof.calls.answering import NO_SURE_EXAMPLE, Subject
+from whyproof.calls.interval_answering import SharedIntervals, scope_of
 from whyproof.calls.reasoning import Reasoner
 from whyproof.calls.recourse_arguments import Request, read_request
 from whyproof.errors import TimeLimit, Undecided, WhyproofError
 from whyproof.measures.trends import Trends
 from whyproof.model.arrays import Floats
 from whyproof.model.decision.rule import Goal
-from whyproof.model.domain import Choices
+from whyproof.model.domain import Choices, Values
 from whyproof.model.features import MISSING
 from whyproof.model.floats import FLOAT64_MAX, as_fraction
 from whyproof.model.linear.grid import Grid, Grids
+from whyproof.model.linear.intervals import Intervals, OnIntervals
+from whyproof.model.linear.slopes import SlopedModel, sloped_features
 from whyproof.model.rows import Rows
 from whyproof.reasons.recourse.columns import ABSENT, Allowed, Column, Lever, single_spans
 from whyproof.reasons.recourse.relations import Pair, Relations, RowRelations
@@ -32,9 +36,9 @@ from whyproof.runtime.deadline import Deadline
 from whyproof.settings import Settings
 
 NOT_BETWEEN_STEPS = (
-    "no change in round steps of the numbers alters the prediction, but for a linear model under "
-    "order, linked or a target among several classes that proves nothing about the numbers "
-    "between the steps; list their values in the domain, or allow more."
+    "no change in round steps of the numbers alters the prediction, but one between the steps is "
+    "not ruled out, as under order, linked, a target among several classes, or members that "
+    "disagree on a weight; list the numbers' values in the domain, or allow more."
 )
 
 
@@ -85,8 +89,7 @@ class Adviser:
 
     def steps(self, deadline: Deadline) -> dict[int, Floats]:
         """For each feature of a linear model that has a slope: the numbers that it can move to."""
-        model = self.reasoner.model
-        sloped = [] if model.terms is None else model.terms.sloped.tolist()
+        sloped = sloped_features(self.reasoner.model)
         for at in deadline.over(at for at in sloped if at not in self._steps):
             self._steps[at] = steps_of(self.relations.columns[at])
         return self._steps
@@ -101,10 +104,13 @@ class Adviser:
 
 
 class _RowAdviser:
-    """One request about one row."""
+    """One request about one row. `between` steps, it only tells whether any change can do."""
 
-    def __init__(self, adviser: Adviser, rows: Rows, request: Request) -> None:
+    def __init__(
+        self, adviser: Adviser, rows: Rows, request: Request, between: bool = False
+    ) -> None:
         self._adviser, self._request, self._settings = adviser, request, adviser.settings
+        self._rows = rows
         self._deadline = deadline = Deadline(self._settings.time_limit)
         reasoner, self._steps = adviser.reasoner.of_row(rows), adviser.steps(deadline)
         self._model, self._columns = reasoner.model, adviser.relations.columns
@@ -114,7 +120,11 @@ class _RowAdviser:
         for at, column in self._columns.items():
             self._read_value(at, column, rows)
         self._points: dict[int, Floats] = {}
-        scope = self._scope_of_steps(rows) if self._steps else reasoner.scope
+        self._divided: dict[int, Values] = {}
+        if between:
+            scope = self._scope_between(rows)
+        else:
+            scope = self._scope_of_steps(rows) if self._steps else reasoner.scope
         grouping = self._settings.grouping(None)
         self._subject = Subject(self._settings, self._model, scope, grouping, rows, self._cells)
         relations = RowRelations(
@@ -155,7 +165,14 @@ class _RowAdviser:
         beats_several = self._request.target is not None and len(self._model.classes or ()) > 2
         steps = self._steps.items()
         is_listed = all(has_every_value(self._columns[at], each) for at, each in steps)
-        if (search.orders or search.links or beats_several) and not is_listed:
+        shared = self._adviser.reasoner.between if self._steps else None
+        if isinstance(shared, SharedIntervals) and shared.has_conflicts and not is_listed:
+            other = _RowAdviser(self._adviser, self._rows, self._request, between=True)
+            unrelated = other._problem.relations._replace(order=[], linked=[])
+            other._problem = other._problem._replace(relations=unrelated)
+            if next(other._search(deadline, surely=False).changes(), None) is not None:
+                raise Undecided(NOT_BETWEEN_STEPS)
+        elif (search.orders or search.links or beats_several) and not is_listed:
             unrelated = self._problem.relations._replace(order=[], linked=[])
             problem = self._problem._replace(relations=unrelated)
             relaxed = RecourseSearch(problem, self._row_query(deadline).query, deadline)
@@ -206,21 +223,52 @@ class _RowAdviser:
 
     def _scope_of_steps(self, rows: Rows) -> Scope:
         """That of the row's grid, to whose steps the ends of the row's limits are added."""
-        grids, further = self._adviser.grids, {}
-        for slope, at in enumerate(grids.sloped):
-            if at not in self._allowed:
-                continue
-            column, (low, high, _) = self._columns[at], self._allowed[at]
-            ends = np.array([np.ceil(low), np.floor(high)] if column.is_whole else [low, high])
-            ends = ends[np.isfinite(ends)]
-            further[slope] = ends[column.spans.holding(ends)[0]].tolist()
-        grid = Grid(grids, rows, further)
+        if isinstance(self._model, SlopedModel):
+            return self._scope_of_members(self._model, rows)
+        grids = self._adviser.grids
+        limited = ((slope, at) for slope, at in enumerate(grids.sloped) if at in self._allowed)
+        grid = Grid(grids, rows, {slope: self._limits(at).tolist() for slope, at in limited})
         self._cells, self._points = grid.cells, dict(zip(grids.sloped, grid.points, strict=True))
         return Scope.of(grid.model, grid.domain, self._settings.tolerance)
 
+    def _scope_of_members(self, model: SlopedModel, rows: Rows) -> Scope:
+        """The same for a combination, with an interval for each step."""
+        domain, own = list(self._settings.domain), model.slopes.numbers(model.features, rows)[:, 0]
+        for at, steps in self._steps.items():
+            numbers = np.union1d(steps, self._limits(at)).tolist()
+            domain[at] = Choices(domain[at].feature, tuple(numbers), missing=False)
+        intervals = Intervals(tuple(domain), model.slopes.sloped, own=own)
+        self._cells[intervals.sloped] = intervals.cells_at(own)
+        self._points = dict(
+            zip(self._steps, np.split(intervals.least, intervals.firsts[1:]), strict=True)
+        )
+        on_steps = OnIntervals(model, intervals).at_least_ends()
+        return Scope.of(on_steps, intervals.domain, self._settings.tolerance)
+
+    def _scope_between(self, rows: Rows) -> Scope:
+        """That of a combination's intervals, which end where the data and the row's limits do."""
+        shared, cuts = cast(SharedIntervals, self._adviser.reasoner.between), {}
+        for place, (at, steps) in zip(
+            shared.model.slopes.sloped.tolist(), self._steps.items(), strict=True
+        ):
+            ends = np.concatenate([steps[:1], steps[-1:], self._limits(at)])
+            cuts[place] = np.append(ends, np.nextafter(ends, -np.inf))
+        intervals = shared.of_row(rows).with_cuts(cuts)
+        self._cells[list(self._steps)] = intervals.cells_at(cast(Floats, intervals.own))
+        self._divided = dict(zip(self._steps, (intervals.domain[at] for at in cuts), strict=True))
+        return scope_of(shared, intervals, self._settings.tolerance)
+
+    def _limits(self, at: int) -> Floats:
+        """The ends of the row's limits on a number, where a move can lead to them."""
+        column, (low, high, _) = self._columns[at], self._allowed.get(at, Allowed())
+        ends = np.array([np.ceil(low), np.floor(high)] if column.is_whole else [low, high])
+        ends = ends[np.isfinite(ends)]
+        return np.asarray(ends[column.spans.holding(ends)[0]])
+
     def _lever(self, at: int) -> Lever:
         column, own = self._columns[at], float(self._own[at])
-        spans, count = column.spans, self._model.features[at].cell_count
+        column = replace(column, values=self._divided[at]) if at in self._divided else column
+        spans, count = column.spans, column.values.feature.cell_count
         if (points := self._points.get(at)) is not None:
             (held,) = np.nonzero(spans.holding(points[1:])[0] & (points[1:] != own))
             spans, count = single_spans(points[1 + held], 1 + held), len(points)

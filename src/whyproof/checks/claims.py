@@ -8,26 +8,34 @@ import math
 import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cached_property
 from itertools import product
+from typing import TypeVar, cast
 
 import numpy as np
 
+from whyproof.checks.between import OffGrid, differing, reaching
 from whyproof.checks.pairs import BORDERLINE, PairSearch
 from whyproof.checks.relations import Differs, Falls, Relation, reaches
-from whyproof.checks.views import View
-from whyproof.errors import Undecided
+from whyproof.checks.views import Source, View
+from whyproof.errors import TimeLimit, Undecided
 from whyproof.model.arrays import Bools, Cells, Longs
+from whyproof.model.decision.combined import is_general
 from whyproof.model.decision.rule import DecisionRule, Goal
-from whyproof.model.domain import Choices
+from whyproof.model.domain import Choices, Domain
 from whyproof.model.features import MISSING, NumericFeature
 from whyproof.model.graphs import LEAF
+from whyproof.model.linear.slopes import SlopedModel
 from whyproof.model.model import Model
 from whyproof.model.restating import restate
 from whyproof.prover.box import Box
 from whyproof.prover.prover import Prover
-from whyproof.runtime.deadline import Deadline
+from whyproof.runtime.deadline import Budget, Deadline
+from whyproof.runtime.fingerprint import fingerprint
+
+AnyModel = TypeVar("AnyModel", bound=Model)
 
 #: Points that are evaluated between two looks at the clock.
 POINTS_PER_SLICE = 4096
@@ -35,9 +43,13 @@ POINTS_PER_SLICE = 4096
 MOST_VARIANTS = 256
 
 BETWEEN_STEPS = (
-    "no counterexample lies on a grid of round numbers, but for a linear model that proves nothing "
-    "about the numbers between them; list their values in the domain."
+    "no counterexample lies on a grid of round numbers, and the numbers between them could not be "
+    "ruled out; list their values in the domain."
 )
+#: The work, as a `Budget` counts it, for an example in round numbers before any other is sought.
+GRID_WORK = 100_000
+#: Rounding takes a scaled number less than this share of its size, or of that at 0, off its line.
+OFF_LINE = 2.0**-20
 
 
 class Claim(ABC):
@@ -60,7 +72,7 @@ class Claim(ABC):
         """Whether each of some arrays of points surely refutes the claim."""
 
     @abstractmethod
-    def search(self, deadline: Deadline) -> Cells | None:
+    def search(self, deadline: Deadline) -> Cells | OffGrid | None:
         """A counterexample, or `None` as the proof. Raises `TimeLimit` and `Undecided`."""
 
     def is_plainly_true(self, deadline: Deadline) -> bool:
@@ -86,10 +98,17 @@ class Always(Claim):
         sums = model.sums(np.ascontiguousarray(examples[:, 0]))
         return reaches(model.decision, self._goal, sums, surely=True)
 
-    def search(self, deadline: Deadline) -> Cells | None:
-        """One query of the prover. On a grid, a goal's extremes are at its points."""
+    def search(self, deadline: Deadline) -> Cells | OffGrid | None:
+        """One query of the prover. The extremes of a plain rule's goal are on any grid."""
         prover = Prover(self.view.model)
         box = prover.space.box(self.view.tried)
+        if self.view.partial_source is not None and is_general(prover.model.decision):
+            with suppress(TimeLimit):
+                query = prover.query(self._goal, self.view.some_point, surely=True)
+                if (point := query.prove(box, Budget(deadline, GRID_WORK))) is not None:
+                    return point[None]
+            values = reaching(self.view, self._goal, deadline)
+            return None if values is None else OffGrid([values])
         for surely in False, True:
             point = prover.query(self._goal, self.view.some_point, surely).prove(box, deadline)
             if point is None and not surely:
@@ -115,14 +134,41 @@ class _OfPairs(Claim):
     def is_plainly_true(self, deadline: Deadline) -> bool:
         return not self._pairs.open_cases(deadline)
 
-    def search(self, deadline: Deadline) -> Cells | None:
-        if not self.view.is_complete and self._pairs.is_out_of_reach(deadline):
+    def search(self, deadline: Deadline) -> Cells | OffGrid | None:
+        if (source := self.view.partial_source) is None:
+            return self._on_grid(deadline)
+        if self._is_out_of_reach(source, deadline):
             return None
-        if (point := self._pairs.witness(self._joint(self.view.some_point), deadline)) is not None:
-            return self._example(point)
-        if not self.view.is_complete:
+        with suppress(TimeLimit, Undecided):
+            if (example := self._on_grid(Budget(deadline, GRID_WORK))) is not None:
+                return example
+        return self._off_grid(source, deadline)
+
+    def _on_grid(self, deadline: Deadline) -> Cells | None:
+        point = self._pairs.witness(self._joint(self.view.some_point), deadline)
+        return None if point is None else self._example(point)
+
+    @abstractmethod
+    def _is_out_of_reach(self, source: Source, deadline: Deadline) -> bool:
+        """Whether a bound on the grid shows that no number comes near to a counterexample."""
+
+    def _off_grid(self, source: Source, deadline: Deadline) -> Cells | OffGrid | None:
+        """A counterexample with any numbers, or the proof of none. By default only the grid is."""
+        if (example := self._on_grid(deadline)) is None:
             raise Undecided(BETWEEN_STEPS)
-        return None
+        return example
+
+    def _differing(
+        self, models: tuple[SlopedModel, SlopedModel], domain: Domain, deadline: Deadline
+    ) -> Cells | OffGrid | None:
+        """`_off_grid`, for two models whose predictions must not differ."""
+        relation = cast(Differs, self._relation)
+        if (values := differing(models, domain, relation, deadline)) is None:
+            return None
+        if not relation.is_steady:
+            return _OfPairs._off_grid(self, cast(Source, self.view.source), deadline)
+        places = self._example(np.arange(len(values), dtype=np.int32)).tolist()
+        return OffGrid([[values[at] for at in each] for each in places])
 
     def _joint(self, point: Cells) -> Cells:
         """The point of the search that stands for one of the view."""
@@ -132,9 +178,36 @@ class _OfPairs(Claim):
 class Agrees(_OfPairs):
     """Another model on the view's features predicts the same."""
 
-    def __init__(self, view: View, other: Model, gap: float) -> None:
+    def __init__(self, view: View, other: View, gap: float) -> None:
         super().__init__(view)
-        self.other, self._relation = other, Differs(view.model, other, gap, symmetric=False)
+        self.other, self._theirs = other.model, cast(Source, other.source)
+        self._relation: Differs = Differs(view.model, other.model, gap, symmetric=False)
+
+    def is_plainly_true(self, deadline: Deadline) -> bool:
+        """Equal leaves on a grid are equal terms if the curves are straight, or the same."""
+        if (source := self.view.partial_source) is not None and not self._are_straight(source):
+            curves = (fingerprint(each.model.slopes) for each in (source, self._theirs))
+            if len(set(curves)) > 1:
+                return False
+        return super().is_plainly_true(deadline)
+
+    def _are_straight(self, source: Source) -> bool:
+        slopes = source.model.slopes.beside(self._theirs.model.slopes)
+        return all(map(slopes.is_straight, slopes.sloped.tolist()))
+
+    def _is_out_of_reach(self, source: Source, deadline: Deadline) -> bool:
+        """A difference of straight lines has its extremes at the ends."""
+        if not self._are_straight(source):
+            return False
+        first, second = map(_with_room_off_line, (source, self._theirs))
+        relation = replace(self._relation, first=first, second=second)
+        search = PairSearch(
+            (first, second), self.view.tried, relation, False, np.zeros(0, np.bool_)
+        )
+        return search.is_out_of_reach(deadline)
+
+    def _off_grid(self, source: Source, deadline: Deadline) -> Cells | OffGrid | None:
+        return self._differing((source.model, self._theirs.model), source.domain, deadline)
 
     def judge(self, examples: Cells) -> Bools:
         """See `Claim`."""
@@ -248,13 +321,25 @@ class Ignores(_OfCopies):
         return self._copies([values.cells for values in self.view.domain], relation)
 
     def _copies(self, masks: list[Bools], relation: Relation) -> PairSearch:
-        model, varied = self.view.model, self.varied.tolist()
-        first = replace(model, features=(*model.features, *(model.features[at] for at in varied)))
-        tested = model.graphs.feature
+        masks = [*masks, *(self.view.tried[at] for at in self.varied.tolist())]
+        return PairSearch(self._twice(self.view.model), masks, relation, True, self._unchanged())
+
+    def _twice(self, model: AnyModel) -> tuple[AnyModel, AnyModel]:
+        further = (model.features[at] for at in self.varied.tolist())
+        first, tested = replace(model, features=(*model.features, *further)), model.graphs.feature
         moved = np.where(tested == LEAF, LEAF, self._origins[tested]).astype(np.int32)
-        second = replace(first, stored=model.graphs._replace(feature=moved))
-        masks = [*masks, *(self.view.tried[at] for at in varied)]
-        return PairSearch((first, second), masks, relation, True, self._unchanged())
+        return first, replace(first, stored=model.graphs._replace(feature=moved))
+
+    def _is_out_of_reach(self, source: Source, deadline: Deadline) -> bool:
+        """The other features cancel, and a single product has its extremes at the ends."""
+        counts = map(source.model.slopes.product_count, self.varied.tolist())
+        return max(counts, default=0) <= 1 and self._pairs.is_out_of_reach(deadline)
+
+    def _off_grid(self, source: Source, deadline: Deadline) -> Cells | OffGrid | None:
+        first, second = self._twice(source.model)
+        second = replace(second, slopes=second.slopes.moved(self._origins))
+        domain = (*source.domain, *(source.domain[at] for at in self.varied.tolist()))
+        return self._differing((first, second), domain, deadline)
 
     def _joint(self, point: Cells) -> Cells:
         return np.append(point, point[self.varied])
@@ -303,6 +388,12 @@ class Monotone(_OfCopies):
         second = restated(model, model, np.arange(len(model.features)), maps)
         return PairSearch((model, second), self.view.tried, self._relation, True, self._unchanged())
 
+    def _is_out_of_reach(self, source: Source, deadline: Deadline) -> bool:
+        """The other features cancel. One product, or a total of straight ones, goes one way."""
+        slopes, at = source.model.slopes, self._feature
+        is_steady = slopes.product_count(at) <= 1 or slopes.is_straight(at)
+        return is_steady and self._pairs.is_out_of_reach(deadline)
+
     def _example(self, point: Cells) -> Cells:
         example = np.array([point, point])
         example[1, self._feature] = self._next[point[self._feature]]
@@ -316,6 +407,16 @@ def restated(model: Model, onto: Model, origins: Longs, maps: Mapping[int, Cells
     maps = {at: maps.get(at, cells) for at, cells in zip(tested, own, strict=True)}
     graphs = restate(model, onto.features, origins, maps)
     return Model(onto.features, onto.layout, graphs, model.decision, model.classes, "")
+
+
+def _with_room_off_line(source: Source) -> Model:
+    """The model on its grid, with a margin that covers the rounding of straight curves."""
+    on, slopes = source.on_grid, source.model.slopes
+    at_zero = np.zeros((len(on.intervals.sloped), slopes.width))
+    is_own = np.isin(on.intervals.sloped, slopes.sloped)
+    at_zero[is_own] = slopes.of_points(np.zeros((len(slopes.sloped), 1))).values[:, 0]
+    sizes = abs(on.low.values) + abs(at_zero).repeat(on.intervals.counts, axis=0)
+    return on.at_least_ends(OFF_LINE * sizes)
 
 
 def _are_same(one: DecisionRule, other: DecisionRule) -> bool:

@@ -6,7 +6,8 @@ class in the first model, another in the second, and a difference between their 
 **Idea.** Each of the three is a query of its own prover, in its own model's arithmetic, so every
 kind of model and rounding is covered. A box in which one query has no witness is closed. If each
 has one but none is common to all, the points on the way between them are tried, and then the box is
-split between two of them.
+split between two of them. A mean of several probabilities has no query for its difference, so a few
+hill climbs on that come first.
 
 **Why it is sound.** Every counterexample meets all queries of one of the relation's cases, and lies
 in one box on the stack. A box is dropped only on a proof, or once all its points have been
@@ -17,12 +18,14 @@ hard claims are those where the sums can differ by a little, and just never at t
 a subset-sum problem, and time can run out.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from whyproof.checks.differences import Differences
-from whyproof.checks.relations import Case, Relation
+from whyproof.checks.relations import Case, Differs, Relation
 from whyproof.errors import Undecided
 from whyproof.model.arrays import Bools, Cells, Floats, Longs
 from whyproof.model.model import Model
@@ -34,6 +37,10 @@ from whyproof.runtime.deadline import Deadline
 #: The most cells of one feature that are tried beside a point, and the most points of a box that
 #: is tried in full. Both affect only speed.
 NEIGHBOURS, FEW_POINTS = 16, 1024
+#: The climbs before a search, and the most moves of each. They too affect only speed.
+CLIMBS, MOST_MOVES = 8, 32
+#: About what a box costs beside its queries, as a `Budget` counts work.
+WORK_PER_BOX = 1000
 
 BORDERLINE = (
     "the only candidates for a counterexample are within rounding error, where the result depends "
@@ -85,6 +92,9 @@ class PairSearch:
         box, is_borderline = self._provers[0].space.box(self._masks), False
         if fixed is not None:
             box = box.taking(fixed, box.space.around(near))
+        for start in self._starts(box, near, deadline):
+            if (found := self._climb(box, start, deadline)) is not None:
+                return found
         for number in range(len(self.open_cases(deadline))):
             queries, stack = self._queries_of(number, deadline), [(box, near)]
             while stack:
@@ -96,6 +106,7 @@ class PairSearch:
                 if (tried := self._all_points(part, point)) is None:
                     moves = self._moves(part, *points)
                     tried = np.vstack([*points, *_way(*points), moves])
+                deadline.spend(WORK_PER_BOX)
                 first, second = (model.sums(tried) for model in self._models)
                 if (refutes := self._relation.judge(first, second)).any():
                     return np.array(tried[refutes.argmax()])
@@ -106,6 +117,32 @@ class PairSearch:
                     is_borderline |= bool(self._relation.judge(first, second, surely=False).any())
         if is_borderline:
             raise Undecided(BORDERLINE)
+        return None
+
+    def _starts(self, box: Box, near: Cells, deadline: Deadline) -> Iterator[Cells]:
+        """Where climbs begin. They are needed only where no query leads towards the gap."""
+        demands = (case.demand for case in self.open_cases(deadline))
+        is_blind = any(each.floor == -np.inf or each.is_absolute for each in demands)
+        if is_blind and isinstance(self._relation, Differs) and self._relation.gap:
+            random, point = np.random.default_rng(0), box.point_near(near)
+            for _ in range(CLIMBS):
+                yield point.copy()
+                for at in self._tested.tolist():
+                    point[at] = random.choice(np.flatnonzero(box.cells(at)))
+
+    def _climb(self, box: Box, point: Cells, deadline: Deadline) -> Cells | None:
+        """A counterexample on the way of the single moves that widen the gap most."""
+        relation, widest = cast(Differs, self._relation), 0.0
+        for _ in range(MOST_MOVES):
+            deadline.check()
+            deadline.spend(WORK_PER_BOX)
+            tried = np.vstack([point, self._moves(box, point, point)])
+            first, second = (model.sums(tried) for model in self._models)
+            if (refutes := relation.judge(first, second)).any():
+                return np.array(tried[refutes.argmax()])
+            if not (gaps := relation.gaps(first, second)).max() > widest:
+                break
+            point, widest = tried[gaps.argmax()], gaps.max()
         return None
 
     @cached_property

@@ -11,6 +11,7 @@ Where a source's last bits are not fixed, a pair *may* count or *surely* does, a
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import combinations, permutations
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -20,7 +21,7 @@ from whyproof.model.arrays import Bools, Floats
 from whyproof.model.decision.combined import CombinedRule, is_general
 from whyproof.model.decision.links import Link
 from whyproof.model.decision.margin import margin_of, with_margin
-from whyproof.model.decision.quantities import Affine, Mapped, Quantity, Sum, Total
+from whyproof.model.decision.quantities import Affine, Exceeds, Mapped, Quantity, Sum, Total
 from whyproof.model.decision.rule import Criterion, DecisionRule, Goal
 from whyproof.model.floats import roundoff
 from whyproof.model.model import Model
@@ -80,6 +81,9 @@ class Falls(Relation):
         """A sure fall is larger than any order of summation can make up."""
         before, after = self.sign * self.scores(first), self.sign * self.scores(second)
         rule = self.model.decision
+        if surely and is_general(rule) and not (score := cast(CombinedRule, rule).score).is_exact:
+            lower, higher = (second, first)[:: int(self.sign)]
+            return np.asarray(score.bounds(lower, lower)[1] < score.bounds(higher, higher)[0])
         return before - after > 2 * rule.sum_error * rule.scale / rule.divisor * surely
 
     def cases(self) -> list[Case]:
@@ -87,7 +91,7 @@ class Falls(Relation):
         rule, width = self.model.decision, len(self.model.decision.start)
         if not isinstance(rule, CombinedRule):
             weights = -self.sign * np.eye(width)[rule.score_sums][self.column]
-            return [Case(Demand(weights, weights, 0.0, is_ordered=True))]
+            return [Case(Demand(weights, weights, -2 * rule.sum_error, is_ordered=True))]
         signs, line = _signs(rule.score, width), rule.score.affine(_sizes(self.model))
         if line is not None:
             weights = -self.sign * line.weights
@@ -102,39 +106,61 @@ class Differs(Relation):
     """The classes differ, and the probabilities by more than any `gap`.
 
     For regressors, the predictions differ by more than `gap`. If the search is `symmetric`, each
-    pair comes in both orders, and only one need be found.
+    pair comes in both orders, and only one need be found. It may be narrowed to `only` one of its
+    `ways`.
     """
 
     first: Model
     second: Model
     gap: float
     symmetric: bool
+    only: tuple[int, int] | None = None
+
+    @property
+    def ways(self) -> list[tuple[int, int]]:
+        """The classes that the two models can have. Of two regressors, 0 is the lower one."""
+        every = combinations if self.symmetric else permutations
+        return list(every(range(len(self.first.classes or (0, 1))), 2))
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether a pair still counts when both models' sums move further in the way it differs."""
+        if not self.gap or self.first.classes is None:
+            return True
+        one, other = (_probability_at_boundary(each.decision) for each in self._both)
+        return len(self.first.classes) == 2 and bool(abs(one - other) + 4 * WOBBLE < self.gap)
 
     def judge(self, first: Floats, second: Floats, surely: bool = True) -> Bools:
         """See the class."""
         one, other = self.first.decision, self.second.decision
         if self.first.classes is None:
             (low, high), (least, most) = _value_bounds(one, first), _value_bounds(other, second)
-            if surely:
-                return np.maximum(least - high, low - most) > self.gap
-            return np.maximum(most - low, high - least) > self.gap
-        if not (one.has_margin or other.has_margin):
+            rises = (least - high, low - most) if surely else (most - low, high - least)
+            return np.asarray(
+                (np.maximum(*rises) if self.only is None else rises[self.only[0]]) > self.gap
+            )
+        if not (one.has_margin or other.has_margin) and self.only is None:
             differs = one.decide(first) != other.decide(second)
         else:
             differs = np.zeros(len(first), np.bool_)
-            for own, rival in map(self._goals, range(len(self.first.classes))):
+            positions = range(len(self.first.classes)) if self.only is None else self.only[:1]
+            for own, rival in map(self._goals, positions):
                 differs |= reaches(one, own, first, surely) & reaches(other, rival, second, surely)
         if self.gap:
-            changes = probabilities(other, second) - probabilities(one, first)
-            differs &= abs(changes).max(axis=1) > self.gap
+            differs &= self.gaps(first, second) > self.gap
         return differs
+
+    def gaps(self, first: Floats, second: Floats) -> Floats:
+        """How far the probabilities, or a regressor's predictions, are apart."""
+        one, other = self.first.decision, self.second.decision
+        return np.asarray(abs(probabilities(other, second) - probabilities(one, first)).max(axis=1))
 
     def cases(self) -> list[Case]:
         """One for each class of the first model or, for regressors, for each direction."""
-        classes = self.first.classes
-        if classes is None:
-            return [Case(each) for sign in (1, -1)[: 2 - self.symmetric] for each in self._of(sign)]
-        positions = range(len(classes) - self.symmetric)
+        count = len(self.first.classes or (0, 1)) - self.symmetric
+        positions = range(count) if self.only is None else self.only[:1]
+        if self.first.classes is None:
+            return [Case(each) for at in positions for each in self._of(1 - 2 * at)]
         if all(each.decision.criterion is Criterion.THRESHOLD for each in self._both):
             return [Case(d, self._goals(at)) for at in positions for d in self._of(1 - 2 * at)]
         return [Case(each, self._goals(at)) for each in self._of_gap() for at in positions]
@@ -145,7 +171,8 @@ class Differs(Relation):
 
     def _goals(self, position: int) -> tuple[Goal, Goal]:
         one, other = self.first.decision, self.second.decision
-        return one.class_goal(position, inside=True), other.class_goal(position, inside=False)
+        rival = (position, False) if self.only is None else (self.only[1], True)
+        return one.class_goal(position, inside=True), other.class_goal(*rival)
 
     def _of(self, sign: int) -> list[Demand]:
         """For a second prediction that is higher than the first, or with a negative sign lower."""
@@ -183,6 +210,17 @@ class Differs(Relation):
     def _any_change(self) -> Demand:
         first, second = (np.zeros(len(each.decision.start)) for each in self._both)
         return Demand(first, second, -math.inf)
+
+
+def _probability_at_boundary(rule: DecisionRule) -> float:
+    """The second of two probabilities where the class changes, or NaN if that is not one number."""
+    if rule.criterion is Criterion.THRESHOLD and math.isfinite(rule.boundary):
+        return float(probabilities(rule, np.full((1, len(rule.start)), rule.boundary))[0, 0])
+    if not (isinstance(rule, CombinedRule) and isinstance(verdict := rule.verdict, Exceeds)):
+        return math.nan
+    if isinstance(rule.value, Mapped) and rule.value.inner is verdict.value:  # a stack's link
+        return float(rule.value.curve.function(np.array([verdict.level]))[0])
+    return verdict.level if verdict.value is rule.value else math.nan
 
 
 def _sizes(model: Model) -> Floats:

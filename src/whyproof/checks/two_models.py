@@ -6,34 +6,40 @@ from typing import NamedTuple
 import numpy as np
 
 from whyproof.checks.claims import restated
-from whyproof.checks.views import View, plain_view
+from whyproof.checks.offsets import offset_features
 from whyproof.errors import BadValue, UnsupportedModel, WhyproofError, listing
 from whyproof.model.arrays import Cells
 from whyproof.model.domain import Choices, Domain, Range, Values
 from whyproof.model.features import CategoricalFeature, Feature, NumericFeature
 from whyproof.model.floats import FLOAT32_MAX
+from whyproof.model.linear.slopes import SlopedModel, as_sloped
 from whyproof.model.model import Model
 from whyproof.readers.combined.shared_columns import shared_feature
 
 
 class TwoModels(NamedTuple):
-    """The view of the first model, the other on the same features, and what users should know."""
+    """Both models on the same features, the domain on those, and what users should know."""
 
-    view: View
-    other: Model
+    models: tuple[SlopedModel, SlopedModel]
+    domain: Domain
     notes: list[str]
 
 
 def on_shared_cells(model: Model, domain: Domain, other: Model) -> TwoModels:
     """Both models over the first one's domain, all of which the other must accept."""
-    theirs = _matching_columns(model, other)
+    sources, theirs = (as_sloped(model), as_sloped(other)), _matching_columns(model, other)
     notes = [] if other.layout.named else ["The other model's columns are taken by position."]
     features, values, maps = [], [], (dict[int, Cells](), dict[int, Cells]())
     narrowed, wider = [], []
     for at, (own, place) in enumerate(zip(domain, theirs, strict=True)):
+        if place == len(other.features):  # an offset that the other takes no part in
+            features.append(own.feature)
+            values.append(own)
+            continue
         feature = other.features[place]
+        is_sloped = at in sources[0].slopes.sloped or place in sources[1].slopes.sloped
         _check_accepted(own, feature)
-        shared, (maps[0][at], maps[1][place]) = _shared(own, feature)
+        shared, (maps[0][at], maps[1][place]) = _shared(own, feature, is_sloped)
         features.append(shared)
         values.append(_moved(own, shared))
         if isinstance(own, Range) and isinstance(values[-1], Range):
@@ -50,27 +56,40 @@ def on_shared_cells(model: Model, domain: Domain, other: Model) -> TwoModels:
             "one does not know. They are outside the domain."
         )
     onto = Model(tuple(features), model.layout, model.graphs, model.decision, model.classes, "")
-    first = restated(model, onto, np.arange(len(features)), maps[0])
-    second = restated(other, onto, np.argsort(theirs), maps[1])
-    return TwoModels(plain_view(first, tuple(values)), second, notes)
+    origins = np.arange(len(features)), np.argsort(theirs, kind="stable")[: len(other.features)]
+    first, second = (
+        replace(as_sloped(restated(each, onto, places, cells)), slopes=each.slopes.moved(places))
+        for each, places, cells in zip(sources, origins, maps, strict=True)
+    )
+    return TwoModels((first, second), tuple(values), notes)
 
 
 def _matching_columns(model: Model, other: Model) -> list[int]:
-    """For each of the model's features, the position of the other's."""
-    names = model.feature_names
+    """For each of the model's features, the position of the other's.
+
+    Offsets come last. One that the other lacks has the position behind all of its features.
+    """
+    names = model.layout.names
+    offsets = [[feature.name for feature in offset_features(each)] for each in (model, other)]
+    if offsets[1] and offsets[1] != offsets[0]:
+        raise WhyproofError(
+            f"the other model has the offset {listing(offsets[1])}, and this one does not; give "
+            "both the same, or call check_agrees on the other one's explainer."
+        )
     try:
         places = list(other.layout.positions(list(names), "this model"))
     except WhyproofError:
         places = []
     if sorted(places) != list(range(len(names))):
-        sides = ("this one", names, other.feature_names), ("the other", other.feature_names, names)
+        sides = ("this one", names, other.layout.names), ("the other", other.layout.names, names)
         extras = ((side, [n for n in own if n not in rest]) for side, own, rest in sides)
         told = [f"only {side} has {listing(extra)}" for side, extra in extras if extra]
         raise WhyproofError(
             f"the two models take different columns: {', and '.join(told)}. Give both the same, "
             "for example by a Pipeline that drops the rest."
         )
-    return list(np.argsort(places).tolist())
+    further = (len(names) + at * bool(offsets[1]) for at in range(len(offsets[0])))
+    return [*np.argsort(places).tolist(), *further]
 
 
 def _check_accepted(values: Values, theirs: Feature) -> None:
@@ -100,10 +119,10 @@ def _check_accepted(values: Values, theirs: Feature) -> None:
         )
 
 
-def _shared(values: Values, theirs: Feature) -> tuple[Feature, list[Cells]]:
+def _shared(values: Values, theirs: Feature, is_sloped: bool) -> tuple[Feature, list[Cells]]:
     name = values.feature.name
     try:
-        shared, maps = shared_feature(name, [values.feature, theirs])
+        shared, maps = shared_feature(name, [values.feature, theirs], is_sloped)
         if isinstance(values, Choices) or isinstance(shared, NumericFeature):
             return shared, maps
     except UnsupportedModel:

@@ -2,30 +2,42 @@
 
 A model of graphs is that already. A linear model's weights on numbers are seen on a grid, which has
 the ends of every run of numbers over which a term is monotone, and round numbers between them. A
-counterexample on the grid is a real one. The extremes of a sum, and of a difference of sums, are
-on the grid too, so bounds on those hold for all numbers. Nothing else is proved on a grid.
+counterexample on the grid is a real one. The extremes of a term are on the grid too, so some bounds
+hold for all numbers. Everything else is proved on intervals (see `between`).
 """
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from whyproof.checks.conditions import nearest_value
 from whyproof.errors import WhyproofError, listing
 from whyproof.model.arrays import Bools, Cells, Floats
-from whyproof.model.domain import Choices, Domain, Range, Values, is_limit
-from whyproof.model.features import MISSING, NumericFeature
-from whyproof.model.linear.grid import Grid, Grids
-from whyproof.model.linear.terms import Terms
+from whyproof.model.domain import Choices, Domain, Range, is_limit
+from whyproof.model.features import MISSING
+from whyproof.model.linear.intervals import Intervals, OnIntervals, all_slopes
+from whyproof.model.linear.slopes import SlopedModel
+from whyproof.model.linear.terms import cells_of
 from whyproof.model.model import Model
 from whyproof.model.rows import Rows
 from whyproof.reasons.rules.cell_values import CellValues
+from whyproof.reasons.rules.decimals import round_steps
 
-#: A grid divides each range into about so many parts.
+#: A grid divides each range into so many parts, or up to 2.5 times as many.
 PARTS = 64
+
+
+class Source(NamedTuple):
+    """What a grid was made from, and whether it has every point of that domain."""
+
+    model: SlopedModel
+    domain: Domain
+    on_grid: OnIntervals
+    is_complete: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +48,19 @@ class View:
     ----------
     tried
         Per feature: the cells that a search tries. The others hold only values of `data`.
-    is_complete
-        Whether every point of the domain is one of the view's.
+    source
+        Of a grid.
     """
 
     model: Model
     domain: Domain
     tried: list[Bools]
-    is_complete: bool = True
+    source: Source | None = None
+
+    @property
+    def partial_source(self) -> Source | None:
+        """The source of a grid that leaves out some points of its domain."""
+        return None if self.source is None or self.source.is_complete else self.source
 
     @cached_property
     def some_point(self) -> Cells:
@@ -66,41 +83,47 @@ def plain_view(model: Model, domain: Domain) -> View:
     return View(bare, domain, [values.cells for values in domain])
 
 
-def grid_view(model: Model, domain: Domain, rows: Rows | None = None) -> View:
-    """The view of a linear model. It has the numbers of any `rows`, which lie in the domain."""
-    sloped = cast(Terms, model.terms).sloped.tolist()
-    ranges = [each for at in sloped if isinstance(each := domain[at], Range)]
-    if endless := [r.feature.name for r in ranges if not (is_limit(r.low) and is_limit(r.high))]:
+def grid_views(
+    sources: Sequence[SlopedModel], domain: Domain, rows: Rows | None = None
+) -> list[View]:
+    """The views of some models on the same features, of which one at least weighs numbers.
+
+    They also have the numbers of any `rows`, which lie in the domain.
+    """
+    sloped = all_slopes(sources).sloped
+    ranges = {at: each for at in sloped.tolist() if isinstance(each := domain[at], Range)}
+    if endless := [
+        r.feature.name for r in ranges.values() if not (is_limit(r.low) and is_limit(r.high))
+    ]:
         raise WhyproofError(
             "a check needs bounds for each number that a linear model weighs, and "
             f"{listing(endless)} have none; set the domain to 'data', or give limits."
         )
-    grids, base = Grids(model, domain, None, parts=1), plain_view(model, domain)
-    tried = [[*own, *_steps(domain[at])] for at, own in zip(sloped, grids.points, strict=True)]
-    further = dict(enumerate(tried))
-    for slope, at in enumerate(sloped if rows is not None else ()):
-        numbers = cast(NumericFeature, model.features[at]).numbers(cast(Rows, rows).columns[at])
-        further[slope] = [*tried[slope], *np.unique(numbers[~np.isnan(numbers)]).tolist()]
-    values = [base.options(at).value_in(cell) for at, cell in enumerate(base.some_point.tolist())]
-    grid = Grid(grids, model.layout.rows(model.frame([[each] for each in values])), further)
-    narrowed, masks = list(grid.domain), list(base.tried)
-    for slope, at in enumerate(sloped):
-        points, own = grid.points[slope], grid.domain[at]
-        if isinstance(own, Range):
-            numbers = points[np.isin(points, further[slope])].tolist()
-            listed = tuple(map(int, numbers) if own.whole else numbers)
-            narrowed[at] = Choices(own.feature, listed, own.missing, own.codes)
-        masks[at] = np.append(own.missing, np.isin(points[1:], tried[slope]))
-    is_complete = all(each.is_within(PARTS) for each in ranges)
-    return View(replace(grid.model, kind=""), tuple(narrowed), masks, is_complete)
+    listed, tried = list(domain), {}
+    for at, values in ranges.items():
+        numbers = tried[at] = np.unique(np.concatenate([*values.spans()[:2], _steps(values)]))
+        if rows is not None:
+            own = values.feature.numbers(rows.columns[at])
+            numbers = np.union1d(numbers, own[~np.isnan(own)])
+        chosen = tuple(map(int, numbers) if values.whole else numbers.tolist())
+        listed[at] = Choices(values.feature, chosen, values.missing, values.codes)
+    intervals = Intervals(tuple(listed), sloped)
+    masks = [values.cells for values in intervals.domain]
+    for at, numbers in tried.items():
+        masks[at] = np.arange(len(masks[at])) == (MISSING if ranges[at].missing else -1)
+        masks[at][cells_of(intervals.features[at], numbers)] = True
+    is_complete = all(each.is_within(PARTS) for each in ranges.values())
+    return [
+        View(on.at_least_ends(), intervals.domain, masks, Source(each, domain, on, is_complete))
+        for each, on in ((each, OnIntervals(each, intervals)) for each in sources)
+    ]
 
 
-def _steps(values: Values) -> Floats:
+def _steps(values: Range) -> Floats:
     """Round numbers throughout a range, or all its numbers if they are few."""
-    if not isinstance(values, Range) or values.is_within(PARTS):
+    if values.is_within(PARTS):
         return values.numbers()
-    digits = 2 - math.floor(math.log10(values.high - values.low))
-    digits = min(digits, 0) if values.whole or values.looks_whole else digits
-    steps = [np.linspace(low, high, PARTS).round(digits) for low, high in values.ranges]
-    numbers = np.concatenate(steps)
+    whole = values.whole or values.looks_whole
+    steps = [round_steps(low, high, PARTS, whole) for low, high in values.ranges if low < high]
+    numbers = np.concatenate([np.empty(0), *steps])
     return np.asarray(numbers[values.holds(numbers)])

@@ -12,17 +12,23 @@ and some sources never subtract. Each way of computing the column is therefore r
 | A combination | its own rule has that column |
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from whyproof.errors import WhyproofError
 from whyproof.model.arrays import Bools, Floats
-from whyproof.model.decision.combined import CombinedRule
+from whyproof.model.decision.combined import CombinedRule, above
+from whyproof.model.decision.curves import NEGATION
 from whyproof.model.decision.links import Link
+from whyproof.model.decision.quantities import Exceeds, Mapped, Quantity
 from whyproof.model.decision.rule import Criterion, DecisionRule
 from whyproof.model.model import Model
+
+#: Whether each of the first class's probabilities is enough for that class.
+_IsFirst = Callable[[Floats], Bools]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,30 +42,42 @@ class _FirstClassRule(DecisionRule):
         )
 
 
-def with_first_threshold(model: Model, threshold: Any) -> Model:
-    """The model that predicts its first class where `predict_proba(X)[:, 0] > threshold`."""
-    decision = model.decision
+def with_first_threshold(model: Model, threshold: Any, inclusive: bool = False) -> Model:
+    """The model with its first class where `predict_proba(X)[:, 0] > threshold`, or `>=`."""
+    decision, compare = model.decision, np.greater_equal if inclusive else np.greater
+
+    def is_first(probabilities: Floats) -> Bools:
+        return np.asarray(compare(probabilities, threshold))
+
     if not decision.has_probability:
         raise WhyproofError("threshold needs a model that gives probabilities; leave it out.")
     if isinstance(decision, CombinedRule):
-        return replace(model, decision=decision.with_first_threshold(threshold))
+        verdict = verdict_of(
+            cast(Quantity, decision.first), threshold, inclusive, len(decision.start)
+        )
+        return replace(model, decision=decision.deciding_by(verdict))
     is_plain, has_one_sum = type(decision) is DecisionRule, len(decision.start) == 1
     if isinstance(decision, _FirstClassRule):
-        return replace(model, decision=_with_share(decision, threshold, inclusive=False))
+        return replace(model, decision=_with_share(decision, is_first))
     if is_plain and has_one_sum:
-        return replace(model, decision=_on_one_sum(decision, threshold))
+        return replace(model, decision=_on_one_sum(decision, is_first))
     if is_plain and decision.is_linear:
-        return on_first_votes(model, threshold, inclusive=False)
+        return _on_first_votes(model, is_first)
     is_softmax = decision.criterion in (Criterion.LINKED_MAXIMUM, Criterion.GAP)
     if is_plain and is_softmax and decision.link == Link.SOFTMAX:
-        return replace(model, decision=_on_gap(decision, threshold))
+        return replace(model, decision=_on_gap(decision, is_first))
     raise WhyproofError(
         f"a threshold on the first class of this {model.kind} cannot be represented exactly; put "
         "it on the second class."
     )
 
 
-def on_first_votes(model: Model, threshold: Any, inclusive: bool) -> Model:
+def verdict_of(first: Quantity, threshold: Any, inclusive: bool, width: int) -> Exceeds:
+    """The class of a combination, which is its first where `first > threshold`, or `>=`."""
+    return above(Mapped(first, NEGATION), -threshold, not inclusive, width)
+
+
+def _on_first_votes(model: Model, is_first: _IsFirst) -> Model:
     """A forest's two shares of votes are rounded apart, so the rule must read the first one.
 
     The score, one minus that share, is the second class's up to rounding.
@@ -67,25 +85,24 @@ def on_first_votes(model: Model, threshold: Any, inclusive: bool) -> Model:
     divisor = model.decision.divisor
     decision = _FirstClassRule(Criterion.THRESHOLD, np.zeros(1), divisor=divisor, bias=1.0)
     graphs = model.graphs._replace(value=np.ascontiguousarray(-model.graphs.value[:, :1]))
-    return replace(model, stored=graphs, decision=_with_share(decision, threshold, inclusive))
+    return replace(model, stored=graphs, decision=_with_share(decision, is_first))
 
 
-def _with_share(rule: _FirstClassRule, threshold: Any, inclusive: bool) -> _FirstClassRule:
-    above = np.greater_equal if inclusive else np.greater
-    boundary = rule.last_sum_where(lambda sums: above(-sums[:, 0] / rule.divisor, threshold))
+def _with_share(rule: _FirstClassRule, is_first: _IsFirst) -> _FirstClassRule:
+    boundary = rule.last_sum_where(lambda sums: is_first(-sums[:, 0] / rule.divisor))
     return replace(rule, boundary=boundary)
 
 
-def _on_one_sum(rule: DecisionRule, threshold: Any) -> DecisionRule:
+def _on_one_sum(rule: DecisionRule, is_first: _IsFirst) -> DecisionRule:
     is_softmax = rule.by_numpy and rule.link == Link.SIGMOID and not rule.calibrators
 
-    def is_first(sums: Floats) -> Bools:
-        return (rule.linked(-sums) if is_softmax else 1 - rule.linked(sums))[:, 0] > threshold
+    def holds(sums: Floats) -> Bools:
+        return is_first((rule.linked(-sums) if is_softmax else 1 - rule.linked(sums))[:, 0])
 
-    return replace(rule, criterion=Criterion.THRESHOLD, boundary=rule.crossing(is_first))
+    return replace(rule, criterion=Criterion.THRESHOLD, boundary=rule.crossing(holds))
 
 
-def _on_gap(rule: DecisionRule, threshold: Any) -> DecisionRule:
+def _on_gap(rule: DecisionRule, is_first: _IsFirst) -> DecisionRule:
     of_gaps = replace(rule, divisor=1.0, scale=1.0, bias=0.0)
-    gap = of_gaps.crossing(lambda sums: of_gaps.linked(sums * [0, 1])[:, 0] > threshold)
+    gap = of_gaps.crossing(lambda sums: is_first(of_gaps.linked(sums * [0, 1])[:, 0]))
     return replace(rule, criterion=Criterion.GAP, boundary=gap)

@@ -1,5 +1,6 @@
 """Decision graphs over cells, as flat arrays that kernels take whole."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,6 +64,25 @@ def pack_cells(chosen: Bools) -> Words:
     padded = np.zeros((*packed.shape[:-1], -(-packed.shape[-1] // 8) * 8), dtype=np.uint8)
     padded[..., : packed.shape[-1]] = packed
     return padded.view(np.uint64)
+
+
+def end_to_end(parts: Sequence[Graphs]) -> Graphs:
+    """All graphs of the parts in turn. Narrower leaves are padded with zeros."""
+    nodes = np.cumsum([0, *(len(each.feature) for each in parts)])
+    words = np.cumsum([0, *(len(each.sets) for each in parts)])
+    width = max(each.value.shape[1] for each in parts)
+    moved = [
+        part._replace(
+            starts=part.starts[int(number > 0) :] + node,
+            left=np.where(part.feature == LEAF, LEAF, part.left + node),
+            right=np.where(part.feature == LEAF, LEAF, part.right + node),
+            members=np.where(part.members == NO_SET, NO_SET, part.members + word),
+            value=np.hstack([part.value, np.zeros((len(part.value), width - part.value.shape[1]))]),
+        )
+        for number, (part, node, word) in enumerate(zip(parts, nodes, words, strict=False))
+    ]
+    fields: Any = zip(parts[0], zip(*moved, strict=True), strict=True)
+    return Graphs(*(np.concatenate(arrays).astype(like.dtype) for like, arrays in fields))
 
 
 @kernel(inline="always")

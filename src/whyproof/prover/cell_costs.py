@@ -62,6 +62,13 @@ class CellCosts:
         """What a point costs."""
         return sum(int(own[point[feature]]) for feature, own in self._by_feature.items())
 
+    def on_finer(self, space: Space, places: Mapping[int, Cells]) -> "CellCosts":
+        """A copy for a space in which some features have other cells, at these `places` in ours."""
+        own = self._by_feature.items()
+        costs = CellCosts(space, {at: each[places.get(at, slice(None))] for at, each in own})
+        costs.limit, costs.most_changes = self.limit, self.most_changes
+        return costs
+
     def forbid(self, feature: int, cells: Longs) -> None:
         """Rule out some cells of a feature that has costs."""
         self._by_feature[feature][cells] = UNAFFORDABLE

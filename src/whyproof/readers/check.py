@@ -31,7 +31,7 @@ from whyproof.model.decision.rule import Criterion
 from whyproof.model.features import MISSING, CategoricalFeature, Feature, NumericFeature
 from whyproof.model.floats import FLOAT32_MAX
 from whyproof.model.graphs import LEAF, NO_SET, Graphs, goes_left
-from whyproof.model.linear.terms import Terms
+from whyproof.model.linear.slopes import as_sloped, sloped_features
 from whyproof.model.model import Model
 from whyproof.model.rows import WHOLE_FLOATS
 from whyproof.readers.library import Library, copy_with, without_warnings
@@ -112,7 +112,8 @@ def _probed(model: Model) -> tuple[Any, Floats, Floats]:
         return _as_input(model, probes), sums, np.full(len(sums), model.decision.sum_error)
     X = _as_input(model, _moved_off_cuts(model, probes))
     rows = model.layout.rows(X)
-    return X, model.sums_of(rows), cast(Terms, model.terms).errors(model.features, rows)
+    errors = as_sloped(model).products_of(rows).errors.max(axis=1)
+    return X, model.sums_of(rows), errors + model.decision.sum_error
 
 
 @contextmanager
@@ -146,7 +147,7 @@ def _refusal(model: Model, finding: str) -> UnsupportedModel:
 def _moved_off_cuts(model: Model, probes: Probes) -> Probes:
     """With numbers of many sizes in half of the probes of each sloped feature."""
     random, numbers = np.random.default_rng(0), probes.numbers.copy()
-    for at in cast(Terms, model.terms).sloped.tolist():
+    for at in sloped_features(model):
         feature = cast(NumericFeature, model.features[at])
         drawn = random.normal(size=len(numbers)) * 10.0 ** random.integers(-1, 4, len(numbers))
         drawn = np.where(drawn < feature.lowest, -drawn, drawn).astype(np.float32).astype(float)

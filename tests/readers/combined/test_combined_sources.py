@@ -82,6 +82,10 @@ ON_TEXT = {
     "a calibrated logistic regression": lambda: calibrated(
         make_pipeline(encoded(), LogisticRegression()), "isotonic", ensemble=False
     ),
+    "logistic folds": lambda: calibrated(make_pipeline(encoded(), LogisticRegression())),
+    "weights on numbers and trees": lambda: soft_vote(
+        make_pipeline(encoded(), LogisticRegression()), make_pipeline(encoded(), final("xgboost"))
+    ),
     "a calibrated linear SVM": lambda: make_pipeline(
         encoded(), calibrated(LinearSVC(), ensemble=False)
     ),
@@ -339,11 +343,12 @@ def test_two_members_cuts_between_neighbours_in_float32_make_no_contrast():
         explainer.model.predict(pd.DataFrame({"x": [cut, np.nextafter(cut, 1)]}))
 
 
-def test_a_calibrator_that_falls_is_named_in_the_refusal_of_a_weighted_number():
+def test_a_calibrator_that_falls_turns_a_weighted_number_around():
     X, signal = combined_zoo.training_rows(0)
     inner = FrozenEstimator(LogisticRegression().fit(X, signal > signal.mean()))
-    with pytest.raises(wp.UnsupportedModel, match="a calibrator that falls"):
-        wp.load(CalibratedClassifierCV(inner).fit(X, signal < signal.mean()))
+    source = CalibratedClassifierCV(inner).fit(X, signal < signal.mean())
+    example = wp.Explainer(source, X, domain="data").why_not(X.iloc[0]).example
+    assert source.predict(example) != source.predict(X[:1])
 
 
 def test_a_linear_model_takes_each_of_nested_targets_back():
@@ -359,16 +364,15 @@ def test_a_linear_model_takes_each_of_nested_targets_back():
 
 
 REFUSED = [
-    (
-        TransformedTargetRegressor(Ridge(), transformer=preprocessing.PowerTransformer()),
-        9,
-        "weights on numbers.*PowerTransformer.*regressor_",
-    ),
     (calibrated("forest"), 3, r'3 classes.*one class against the rest.*method="temperature"'),
     (soft_vote(member("forest"), member("tree")), 3, "3 classes.*one member"),
-    (calibrated(LogisticRegression()), 2, "weights on numbers.*ensemble=False"),
-    (soft_vote(LogisticRegression(), member("tree")), 2, "weights on numbers.*KBinsDiscretizer"),
-    (calibrated(soft_vote(LogisticRegression(), member("tree"))), 2, "numbers.*in a vote"),
+    (
+        soft_vote(
+            LogisticRegression(), make_pipeline(preprocessing.OneHotEncoder(), member("tree"))
+        ),
+        2,
+        "a number with a weight.*ignore unknown labels",
+    ),
     (calibrated(KNeighborsClassifier()), 2, "KNeighborsClassifier is not a model"),
     (calibrated(soft_vote(member("xgboost"), member("tree"))), 2, "combined again.*ensemble=False"),
     (ensemble.StackingClassifier(members("tree"), passthrough=True), 2, "without passthrough"),

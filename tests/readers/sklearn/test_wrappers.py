@@ -58,8 +58,8 @@ def test_two_classes_under_a_softmax():
     estimator = final("xgboost", objective="multi:softprob", num_class=2).fit(N, y)
     hit = float(np.median(estimator.predict_proba(N[:99])[:, 1]))
     assert_predicts_alike(FixedThresholdClassifier(estimator, threshold=hit), N)
-    with pytest.raises(wp.UnsupportedModel, match="probability of the second class"):
-        wp.load(FixedThresholdClassifier(estimator, pos_label=0))
+    hit = float(np.median(estimator.predict_proba(N[:99])[:, 0]))
+    assert_predicts_alike(FixedThresholdClassifier(estimator, threshold=hit, pos_label=0), N)
 
 
 def test_a_forest_thresholded_on_its_first_class():

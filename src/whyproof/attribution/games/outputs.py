@@ -16,7 +16,7 @@ import numpy as np
 from whyproof.attribution.games.black_box_mixer import BlackBoxMixer
 from whyproof.attribution.games.graph_mixer import GraphMixer
 from whyproof.attribution.games.joint_mixer import JointMixer
-from whyproof.attribution.games.term_mixer import TermMixer
+from whyproof.attribution.games.term_mixer import SlopeMixer, TermMixer
 from whyproof.attribution.mixers import Mixer
 from whyproof.discrete.classifier import DiscreteModel
 from whyproof.errors import WhyproofError, listing
@@ -25,6 +25,7 @@ from whyproof.model.blackbox import BlackBox
 from whyproof.model.decision.rule import Criterion, DecisionRule
 from whyproof.model.graphs import LEAF
 from whyproof.model.linear.grid import require_finite
+from whyproof.model.linear.slopes import SlopedModel, sloped_features, sloped_numbers
 from whyproof.model.model import Model
 from whyproof.model.rows import Rows
 from whyproof.settings import Settings
@@ -39,7 +40,7 @@ class ModelOutput(ABC):
     targets: Sequence[Sequence[Hashable]]  # the classes of each of the model's targets
     has_probability: bool  # whether the model has that output
     is_black_box = is_discrete = False
-    linear_model: Model | None = None  # the model, if it is linear
+    linear_model: Model | None = None  # the model, if it is linear or its members weigh numbers
     has_cells = True  # whether the cells of a mixer are the model's, whatever the stand-ins
     is_nominal = False  # whether classes are mere names, even if they are numbers
     is_score = False  # whether it equals the sum of the model's own leaves
@@ -150,15 +151,16 @@ class _LinearOutput(_TreesOutput):
 
     def mixer(self, stand_ins: Rows | None) -> Mixer:
         """Without stand-ins, the numbers of a sloped feature are those of its finite domain."""
-        model, terms = self._model, self._model.terms
-        assert terms is not None
+        model = self._model
         if stand_ins is None:
             require_finite(model, self.settings.domain, "Uniform")
-            sloped = (self.settings.domain[at] for at in terms.sloped.tolist())
+            sloped = (self.settings.domain[at] for at in sloped_features(model))
             numbers = [np.append(each.numbers(), [np.nan] * each.missing) for each in sloped]
         else:
             next(model.encode_blocks(stand_ins))  # it names a bad value
-            numbers = list(map(np.unique, terms.numbers(model.features, stand_ins)))
+            numbers = list(map(np.unique, sloped_numbers(model, stand_ins)))
+        if isinstance(model, SlopedModel):
+            return SlopeMixer(model, self._of_sums, self.name == "label", numbers)
         return TermMixer(model, self._of_sums, self.name == "label", numbers)
 
 
@@ -202,7 +204,7 @@ def model_output(settings: Settings, name: str) -> ModelOutput:
         output = _BlackBoxOutput(settings, name, model)
     elif isinstance(model, DiscreteModel):
         output = _DiscreteOutput(settings, name, model)
-    elif model.terms is not None:
+    elif model.terms is not None or model.has_slopes:
         output = _LinearOutput(settings, name, model)
     else:
         output = _TreesOutput(settings, name, model)

@@ -15,8 +15,9 @@ from whyproof.attribution.games.additive import AdditiveGames
 from whyproof.attribution.games.mixing import MixingGames
 from whyproof.attribution.games.outputs import ModelOutput
 from whyproof.attribution.games.row_games import GameSetup, RowGames
+from whyproof.attribution.games.sloped import SlopedGames
 from whyproof.attribution.games.structural import StructuralGames
-from whyproof.attribution.games.term_mixer import TermMixer
+from whyproof.attribution.games.term_mixer import SlopeMixer, TermMixer
 from whyproof.attribution.mixers import Mixer
 from whyproof.attribution.references.reference import Reference, ReferenceFromRows
 from whyproof.attribution.stand_ins import Covers, Marginals, WeightedRows, totals_by_group
@@ -173,6 +174,8 @@ def as_reference(given: Any, output: ModelOutput) -> Reference:
 def _games_under(stand_ins: WeightedRows | Marginals, setup: GameSetup, mixer: Mixer) -> RowGames:
     if isinstance(mixer, TermMixer) and setup.output.is_score and isinstance(stand_ins, Marginals):
         return AdditiveGames(setup, mixer, stand_ins)
+    if isinstance(mixer, SlopeMixer) and setup.output.is_score:
+        return SlopedGames(setup, mixer, stand_ins)
     if (model := setup.output.sum_of_leaves) is not None and model.has_graphs:
         return StructuralGames(setup, model, stand_ins)
     return MixingGames(setup, mixer, stand_ins)

@@ -12,7 +12,7 @@ the prover needs no case for it:
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -20,7 +20,7 @@ import numpy as np
 
 from whyproof.errors import WhyproofError
 from whyproof.model.arrays import Bools, Floats
-from whyproof.model.decision.curves import NEGATION, Curve, Values
+from whyproof.model.decision.curves import Curve, Values
 from whyproof.model.decision.quantities import Exceeds, Mapped, Quantity, Sum, Vote
 from whyproof.model.decision.rule import Criterion, DecisionRule, Goal
 from whyproof.model.floats import every_float, last_float_where
@@ -116,12 +116,6 @@ class CombinedRule(DecisionRule):
             raise WhyproofError("threshold needs a model that gives probabilities; leave it out.")
         return self.deciding_by(above(self.value, threshold, inclusive, len(self.start)))
 
-    def with_first_threshold(self, threshold: float, inclusive: bool = False) -> Self:
-        """The first class where `predict_proba(X)[:, 0] > threshold`, or `>=`."""
-        if self.first is None:
-            raise WhyproofError("threshold needs a model that gives probabilities; leave it out.")
-        return self.deciding_by(below(self.first, threshold, not inclusive, len(self.start)))
-
     def deciding_by(self, verdict: Vote) -> Self:
         """The rule with this class, as a threshold on the last sum if it is proved to be one."""
         general = replace(self, criterion=Criterion.COMBINED, verdict=verdict, link_error=0.0)
@@ -172,15 +166,30 @@ def is_general(rule: DecisionRule) -> bool:
     return isinstance(rule, CombinedRule) and rule.criterion is not Criterion.THRESHOLD
 
 
+def with_sum_errors(rule: DecisionRule, errors: Floats) -> DecisionRule:
+    """The rule of a source whose sums can each be this much farther from ours."""
+    known: dict[int, Any] = {}  # a quantity that is shared stays so
+
+    def widened(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(widened, value))
+        if isinstance(value, Quantity | CombinedRule) and id(value) not in known:
+            parts = {each.name: widened(getattr(value, each.name)) for each in fields(value)}  # type: ignore[arg-type]
+            if isinstance(value, Sum):
+                parts["error"] += errors.item(value.position)
+            known[id(value)] = type(value)(**parts)
+        return known.get(id(value), value)
+
+    rule = widened(rule)
+    return (
+        rule if is_general(rule) else replace(rule, sum_error=rule.sum_error + errors.max().item())
+    )
+
+
 def above(value: Quantity, threshold: Any, inclusive: bool, width: int) -> Exceeds:
     """`value > threshold`, or `>=`. NumPy rounds a Python float to the value's precision first."""
     level = np.result_type(value(np.zeros((1, width))), threshold).type(threshold)
     return Exceeds(value, math.nextafter(level, -math.inf) if inclusive else float(level))
-
-
-def below(value: Quantity, threshold: Any, inclusive: bool, width: int) -> Exceeds:
-    """`value < threshold`, or `<=`."""
-    return above(Mapped(value, NEGATION), -threshold, inclusive, width)
 
 
 @np.errstate(over="ignore")

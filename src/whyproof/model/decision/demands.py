@@ -24,6 +24,9 @@ from whyproof.model.decision.regions import Region
 from whyproof.model.decision.rule import Goal
 from whyproof.model.floats import last_float_where
 
+#: No linear model's sum is larger.
+_BEYOND = 1e250
+
 
 class Term(NamedTuple):
     """`weight` times a quantity of one member. It rises with `direction @ sums`."""
@@ -55,6 +58,37 @@ def demands(rule: CombinedRule, goal: Goal, sizes: Floats) -> list[Region | Tota
     else:
         sides = [(1.0, goal.high), (-1.0, _before(-goal.low))]
     return [_demand(rule.outcome, sign, floor, sizes) for sign, floor in sides if floor < math.inf]
+
+
+def directions_of(rule: CombinedRule, sign: float) -> Floats:
+    """Per sum: 1 or -1 for the way that moves the class or the prediction by `sign`, or 0."""
+    demand = _any_demand(rule, sign)
+    if isinstance(demand, Region):
+        return np.sign(demand.weights[0])
+    return np.sign(sum((term.direction for term in demand.terms), np.zeros(len(rule.start))))
+
+
+def is_flat_beyond(rule: CombinedRule, sign: float, position: int, totals: Floats) -> Bools:
+    """Whether one sum gains nothing more for that way once it has gone as far as each total."""
+    demand, sizes = _any_demand(rule, sign), np.full(len(rule.start), _BEYOND)
+    for term in [] if isinstance(demand, Region) else demand.terms:
+        if term.direction[position]:
+            with np.errstate(over="ignore", invalid="ignore"):
+                worths = term.most(np.append(totals, _BEYOND), sizes)
+            return np.asarray(worths[:-1] >= worths[-1])
+    return np.zeros(len(totals), np.bool_)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _any_demand(rule: CombinedRule, sign: float) -> Region | TotalOfTerms:
+    """One whose floor means nothing."""
+    quantity = rule.outcome
+    if (direction := quantity.direction(len(rule.start))) is not None:
+        return TotalOfTerms([Term(quantity, sign, sign * direction)], 0.0)
+    while isinstance(quantity, Exceeds | Mapped):
+        sign *= -1 if isinstance(quantity, Mapped) and not quantity.curve.rises else 1
+        quantity = quantity.value if isinstance(quantity, Exceeds) else quantity.inner
+    return _demand(quantity, sign, 0.0, np.ones(len(rule.start)))
 
 
 def can_be_bounded(quantity: Quantity, width: int) -> bool:

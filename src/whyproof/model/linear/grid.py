@@ -36,11 +36,12 @@ import numpy as np
 
 from whyproof.errors import WhyproofError, listing
 from whyproof.model.arrays import Cells, Floats, Longs
-from whyproof.model.decision.combined import is_general
+from whyproof.model.decision.combined import CombinedRule, is_general
 from whyproof.model.decision.rule import Criterion
 from whyproof.model.domain import Choices, Domain, Range, Values
 from whyproof.model.features import MISSING, NumericFeature
 from whyproof.model.floats import FLOAT64_MAX
+from whyproof.model.linear.slopes import SlopedModel, sloped_features
 from whyproof.model.linear.terms import Terms, cells_of
 from whyproof.model.linear.trees import term_trees
 from whyproof.model.model import Model
@@ -231,6 +232,11 @@ class Grid:
 
 def unbounded_features(model: Model, domain: Domain) -> tuple[str, ...]:
     """The features of a linear model that can outweigh all others, in either direction."""
+    if isinstance(model, SlopedModel):
+        sloped = model.slopes.sloped.tolist()
+        return tuple(
+            model.feature_names[at] for at in _deciding(model, [domain[at] for at in sloped])
+        )
     extremes = _extremes(model, domain) if model.has_slopes else ()
     return tuple(name for name, ends in extremes if min(ends) > UNBOUNDED)
 
@@ -246,12 +252,24 @@ def require_bounded(model: Model, domain: Domain, purpose: str) -> None:
 
 def require_finite(model: Model, domain: Domain, purpose: str) -> None:
     """Refuse a `purpose` that needs the domain listed, if a sloped feature has too many numbers."""
-    sloped = (domain[at] for at in cast(Terms, model.terms).sloped.tolist())
+    sloped = (domain[at] for at in sloped_features(model))
     if endless := [each.feature.name for each in sloped if not each.is_within(MOST_LISTED)]:
         raise WhyproofError(
             f"{purpose} needs at most {MOST_LISTED:,} values for each number that a linear model "
             f"weighs, and {listing(endless)} can take more; list their values in domain=."
         )
+
+
+def _deciding(model: SlopedModel, ranges: list[Values]) -> list[int]:
+    """The features at whose two ends a combination's predictions differ, whatever else does."""
+    ends = [(each.low, each.high) if isinstance(each, Range) else (0, 0) for each in ranges]
+    sums = model.slopes.of_points(np.array(ends, np.float64)).values.reshape(-1, model.slopes.width)
+    rule = cast(CombinedRule, model.decision)
+    with np.errstate(over="ignore", invalid="ignore"):
+        low, high = (
+            e.reshape(-1, 2) for e in rule.outcome.bounds(sums - UNBOUNDED, sums + UNBOUNDED)
+        )
+    return list(model.slopes.sloped[low.max(axis=1) > high.min(axis=1)].tolist())
 
 
 def _extremes(model: Model, domain: Domain) -> Iterator[tuple[str, tuple[float, float]]]:

@@ -9,10 +9,10 @@ values, its *size*, where u is the unit roundoff. That holds in any order, and a
 multiplications ("Accuracy and Stability of Numerical Algorithms", on inner products).
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -21,14 +21,21 @@ from whyproof.model.features import MISSING, Feature, NumericFeature
 from whyproof.model.floats import roundoff
 from whyproof.model.rows import Rows
 
-#: From numbers, and for each the position of its feature among the sloped ones, to their curves.
-Curves = Callable[[Floats, Longs], Floats]
-
 #: The numbers that go through the curves at once, unless one column has more.
 _BLOCK = 2**16
 #: Roundings beside those of the additions: of a product, the intercept, a cast of the input, and a
 #: scaler that multiplies a sparse matrix by a reciprocal where it would divide a dense one.
 _FURTHER_ROUNDINGS = 12
+
+
+class Curves(Protocol):
+    """What a Pipeline's steps make of the sloped features, which are counted in their order."""
+
+    def __call__(self, numbers: Floats, slopes: Longs) -> Floats:
+        """The curve at each number. `slopes` gives its feature, and never falls."""
+
+    def is_straight(self, slope: int) -> bool:
+        """Whether a curve is a straight line, apart from rounding."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,8 @@ from whyproof.model.decision.quantities import Mapped, Vote
 from whyproof.model.decision.rule import Criterion, DecisionRule
 from whyproof.model.features import Feature
 from whyproof.model.floats import roundoff
-from whyproof.model.graphs import LEAF, NO_SET, Graphs
+from whyproof.model.graphs import end_to_end
+from whyproof.model.linear.slopes import SlopedModel, Slopes, as_sloped, sloped_features
 from whyproof.model.model import Model
 from whyproof.model.restating import restate
 from whyproof.model.rows import Layout
@@ -78,33 +79,29 @@ def _read(source: Any, read: Callable[[Any, bool], Model]) -> Model:
     members = Members(read)
     outputs, found = read_outputs(members, source), members.found
     notes = dict.fromkeys([*(note for each in found for note in each.model.notes), *members.notes])
-    if len(found) == 1 and found[0].columns is None and outputs.score is found[0].score:
-        model = replace(found[0].model, decision=_rule_of_one(found[0].model, outputs))
+    is_alone = len(found) == 1 and found[0].columns is None and outputs.score is found[0].score
+    if is_alone and (rule := _rule_of_one(found[0].model, outputs)) is not None:
+        model = replace(found[0].model, decision=rule)
     else:
         model = _joined(found, unwrap(source).final, outputs)
     return replace(model, classes=outputs.classes, kind=outputs.kind, notes=tuple(notes))
 
 
-def _rule_of_one(model: Model, outputs: Outputs) -> DecisionRule:
-    """A weight on a number is proved only against limits on its sum, so the rule must be plain."""
+def _rule_of_one(model: Model, outputs: Outputs) -> DecisionRule | None:
+    """`None` for weights on numbers whose prediction is no steady function of their sum."""
     own = model.decision
     rule = _rule(outputs, own.start, [own.single] * len(own.start))
     if not model.has_slopes or not is_general(rule):
         return replace(rule, sum_error=own.sum_error)
     if outputs.classes is not None:
-        where = "with a threshold at the very end of its probabilities"
-        raise _sloped(outputs, where, "move the threshold towards their middle")
+        return None
     value = outputs.prediction
     inverses: list[Curve] = []
     while isinstance(value, Mapped) and isinstance(value.inner, Mapped):  # the last is its link
         inverses.insert(0, value.curve)
         value = value.inner
     if any(each.wobble for each in inverses):
-        raise _sloped(
-            outputs,
-            "under a PowerTransformer or a QuantileTransformer of its target",
-            "pass its regressor_, with a tolerance in the units of the transformed target",
-        )
+        return None
     error = own.link_error + EXP_WOBBLE * roundoff(False)
     functions = tuple(_OnColumn(each.function) for each in inverses)
     return replace(own, calibrators=functions, link_error=error)
@@ -145,13 +142,6 @@ def _rule(outputs: Outputs, start: Any, singles: Sequence[bool]) -> CombinedRule
 
 def _joined(members: Sequence[Member], source: Any, outputs: Outputs) -> Model:
     models = [each.model for each in members]
-    if any(each.has_slopes for each in models):
-        if len(getattr(source, "calibrated_classifiers_", ())) != len(members):
-            raise _sloped(outputs, "in a vote, a bag or a stack", "explain each member on its own")
-        if len(members) > 1:
-            raise _sloped(outputs, "in a mean of folds", "calibrate with ensemble=False")
-        where = "under a calibrator that falls as its margin rises"
-        raise _sloped(outputs, where, "calibrate it on rows for which it predicts well")
     if sum(len(each.graphs.feature) for each in models) > MOST_NODES:
         raise UnsupportedModel(f"the members have more than {MOST_NODES:,} nodes; use fewer.")
     folds = (each.layout.fold for each in models if isinstance(each, FoldedModel))
@@ -167,17 +157,24 @@ def _joined(members: Sequence[Member], source: Any, outputs: Outputs) -> Model:
         for own, column in enumerate(columns.tolist()):
             readers[column].append((number, own))
     features: list[Feature] = []
+    sloped = [set(sloped_features(each)) for each in models]
     maps: list[dict[int, Any]] = [{} for _ in members]
     for name, places in zip(layout.names, readers, strict=True):
-        feature, cells = shared_feature(name, [models[k].features[own] for k, own in places])
+        is_sloped = any(own in sloped[k] for k, own in places)
+        feature, cells = shared_feature(
+            name, [models[k].features[own] for k, own in places], is_sloped
+        )
         features.append(feature)
         for (number, own), own_cells in zip(places, cells, strict=True):
             if models[number].is_tested[own]:
                 maps[number][own] = own_cells
-    parts = [restate(each, features, origins[k], maps[k]) for k, each in enumerate(models)]
+    parts, weights = [], []
     for number, model in enumerate(models):
-        if not model.has_tree_paths:
-            parts[number] = parts[number]._replace(cover=np.full(len(model.graphs.cover), np.nan))
+        member, first = as_sloped(model), SUMS_PER_MEMBER * number
+        part = restate(member, features, origins[number], maps[number])
+        cover = part.cover if model.has_tree_paths else np.full(len(part.cover), np.nan)
+        parts.append(part._replace(output=part.output + first, cover=cover))
+        weights += [w._replace(first=first) for w in member.slopes.moved(origins[number]).members]
 
     start = np.zeros((len(models), SUMS_PER_MEMBER))
     for number, model in enumerate(models):
@@ -185,8 +182,11 @@ def _joined(members: Sequence[Member], source: Any, outputs: Outputs) -> Model:
     singles = [each.decision.single for each in models for _ in range(SUMS_PER_MEMBER)]
     rule = _rule(outputs, start.ravel(), singles)
     is_dropped = [bool(at) and all(models[k].is_dropped[own] for k, own in at) for at in readers]
-    graphs, dropped = _end_to_end(parts), np.array(is_dropped)
-    return CombinedModel(tuple(features), layout, graphs, rule, None, "", dropped=dropped)
+    fields = tuple(features), layout, end_to_end(parts), rule, None, ""
+    dropped = np.array(is_dropped)
+    if weights:
+        return SlopedModel(*fields, slopes=Slopes(tuple(weights), start.size), dropped=dropped)
+    return CombinedModel(*fields, dropped=dropped)
 
 
 def _layout(members: Sequence[Member], source: Any) -> Layout:
@@ -199,30 +199,3 @@ def _layout(members: Sequence[Member], source: Any) -> Layout:
         layout.names, layout.named, bagged.absent, rounds_whole_tables=bagged.single_integers
     )
     return shared_layout([*own, layout]) if own else layout
-
-
-def _end_to_end(parts: Sequence[Graphs]) -> Graphs:
-    """The graphs of all members, each of which adds to its own sums."""
-    nodes = np.cumsum([0, *(len(each.feature) for each in parts)])
-    words = np.cumsum([0, *(len(each.sets) for each in parts)])
-    width = max(each.value.shape[1] for each in parts)
-    moved = [
-        part._replace(
-            starts=part.starts[int(number > 0) :] + node,
-            output=part.output + SUMS_PER_MEMBER * number,
-            left=np.where(part.feature == LEAF, LEAF, part.left + node),
-            right=np.where(part.feature == LEAF, LEAF, part.right + node),
-            members=np.where(part.members == NO_SET, NO_SET, part.members + word),
-            value=np.pad(part.value, [(0, 0), (0, width - part.value.shape[1])]),
-        )
-        for number, (part, node, word) in enumerate(zip(parts, nodes, words, strict=False))
-    ]
-    fields: Any = zip(parts[0], zip(*moved, strict=True), strict=True)
-    return Graphs(*(np.concatenate(arrays).astype(like.dtype) for like, arrays in fields))
-
-
-def _sloped(outputs: Outputs, where: str, remedy: str) -> UnsupportedModel:
-    return UnsupportedModel(
-        f"in this {outputs.kind}, a linear model puts weights on numbers, which is not read "
-        f"{where}; {remedy}, or bin that model's numeric columns, as KBinsDiscretizer does."
-    )

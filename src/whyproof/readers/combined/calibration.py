@@ -37,8 +37,7 @@ def calibrated(members: Members, pair: Any, model: Outputs) -> Outputs:
             f"this {model.kind} gives no probabilities to calibrate; train it with a logistic loss."
         )
     [calibrator], single = pair.calibrators, members.dtype(response) == np.float32
-    # A linear model with float32 weights computes in the type of the rows, and we in float64.
-    may_be_single = any(each.model.terms and each.model.terms.single for each in members.found)
+    may_be_single = members.may_be_single  # while we compute in float64
     if may_be_single and is_new and response is probability and pair.method != "isotonic":
         # The logit's input is kept that far from 0 and 1.
         response = probability = Mapped(response, curves.blurred(2 * roundoff(True)))

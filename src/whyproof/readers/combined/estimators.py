@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from whyproof.errors import UnsupportedModel, WhyproofError
-from whyproof.model.decision.combined import above, below
-from whyproof.model.decision.curves import COMPLEMENT, NEGATION
+from whyproof.model.decision.combined import above
+from whyproof.model.decision.curves import COMPLEMENT, NEGATION, Curve
 from whyproof.model.decision.quantities import Exceeds, Mapped, Quantity, Total
+from whyproof.model.first_class import verdict_of
 from whyproof.model.floats import roundoff
 from whyproof.readers.combined.calibration import calibrated, calibrates_probabilities
 from whyproof.readers.combined.members import (
@@ -190,7 +191,7 @@ def _thresholded(members: Members, outputs: Outputs, wrapper: Any) -> Outputs:
         return replace(outputs, prediction=above(response, threshold, True, members.width))
     is_margin = method == "decision_function"
     first = Mapped(response, NEGATION) if is_margin else _probabilities(outputs).first
-    return replace(outputs, prediction=below(first, threshold, False, members.width))
+    return replace(outputs, prediction=verdict_of(first, threshold, True, members.width))
 
 
 def _averaged(
@@ -199,7 +200,8 @@ def _averaged(
     """The first maximum of the mean probabilities."""
     firsts, seconds, slacks = zip(*(_probabilities(_classifier(v)) for v in voters), strict=True)
     first, second = (_mean(members, each, weights, dtype) for each in (firsts, seconds))
-    slack = max(slacks) + 4 * (len(voters) + 4) * roundoff(second.dtype == np.float32)
+    is_single = second.dtype == np.float32 or members.may_be_single
+    slack = max(slacks) + 4 * (len(voters) + 4) * roundoff(is_single)
     scores, kinds = tuple(each.score for each in voters), {each.score_kind for each in voters}
     score, score_kind = second, "probability"
     if len(kinds) == 1 and scores != seconds:
@@ -210,6 +212,9 @@ def _averaged(
 
 def _mean(members: Members, parts: Sequence[Quantity], weights: Any, dtype: Any = None) -> Total:
     """As `np.average` computes it, which is also as a loop does that adds and then divides."""
+    if dtype is None and members.may_be_single:  # the source may then add in float32
+        blur = Curve(np.positive, error=(len(parts) + 4) * roundoff(True), line=(1.0, 0.0))
+        parts = [Mapped(each, blur) for each in parts]
     dtype = dtype or members.dtype(*parts)
     if weights is None:
         return Total(tuple(parts), (1.0,) * len(parts), dtype, float(len(parts)))

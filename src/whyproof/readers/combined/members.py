@@ -85,6 +85,11 @@ class Members:
         """The sums so far."""
         return SUMS_PER_MEMBER * len(self.found)
 
+    @property
+    def may_be_single(self) -> bool:
+        """Whether a linear one has float32 weights, and so computes in the type of the rows."""
+        return any(each.model.terms and each.model.terms.single for each in self.found)
+
     def dtype(self, *quantities: Quantity) -> Any:
         """The precision of an array that holds these."""
         return np.result_type(*(each(np.zeros((1, self.width))) for each in quantities)).type

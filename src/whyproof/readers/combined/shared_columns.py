@@ -95,8 +95,13 @@ class SharedLabels(CategoricalFeature):
         return {cells.tobytes(): cell for cell, cells in enumerate(self.table)}
 
 
-def shared_feature(name: str, parts: Sequence[Feature]) -> tuple[Feature, list[Cells]]:
-    """One feature for all `parts`, and for each of them its own cell in every cell of that."""
+def shared_feature(
+    name: str, parts: Sequence[Feature], is_sloped: bool = False
+) -> tuple[Feature, list[Cells]]:
+    """One feature for all `parts`, and for each of them its own cell in every cell of that.
+
+    One that `is_sloped`, because a linear model weighs its numbers, must stay numeric.
+    """
     read = [each for each in parts if not each.is_ignored] or list(parts[:1])
     if not read:  # no member of a bag drew this column
         return NumericFeature(name, np.empty(0)), []
@@ -105,8 +110,15 @@ def shared_feature(name: str, parts: Sequence[Feature]) -> tuple[Feature, list[C
     is_open = all(getattr(each, "accepts_other", True) for each in read)
     if all(_are_alike(feature, each) for each in read[1:]):
         maps = [np.arange(feature.cell_count, dtype=np.int32)] * len(read)
-    elif len(numeric) == len(read) or (is_open and any(len(each.cuts) for each in numeric)):
+    elif len(numeric) == len(read) or (
+        is_open and (is_sloped or any(len(f.cuts) for f in numeric))
+    ):
         feature, maps = _shared_numbers(name, read)
+    elif is_sloped:
+        raise UnsupportedModel(
+            f"column {name!r} is a number with a weight to one model, and to another a category "
+            "that must be known; let that encoder ignore unknown labels, or encode it for both."
+        )
     else:
         feature, maps = _shared_labels(name, read)
     by_part = dict(zip(read, maps, strict=True))

@@ -27,7 +27,8 @@ from whyproof.readers.pipelines.column_types import FLOAT64, before_rounding, ro
 from whyproof.readers.pipelines.dataflow import Dataflow, Modes
 from whyproof.readers.pipelines.estimator_input import EstimatorInput
 from whyproof.readers.pipelines.formulas.drift import DRIFTS_IN_MARGIN, Drift, drift_of
-from whyproof.readers.pipelines.number_stages import Join, ToFrame, Validate
+from whyproof.readers.pipelines.label_stages import Impute
+from whyproof.readers.pipelines.number_stages import Join, Rescale, ToFrame, Validate
 from whyproof.readers.pipelines.stages import FlatValues, Mode, Stage, numbers_or_nan
 
 #: Weights and values that are whole multiples of this, like a scorecard's points, can add exactly.
@@ -74,6 +75,18 @@ class StagedCurves:
             drift_of((stage, mode, at[slope]) for stage, mode, at in self.stages if at[slope] >= 0)
             for slope in range(len(self.dtypes))
         ]
+
+    def is_straight(self, slope: int) -> bool:
+        """Whether a curve only scales and shifts its numbers, in float32 or better."""
+        return all(
+            mode.dtype != np.float16
+            and (
+                isinstance(stage, Validate | Rescale | Join | ToFrame)
+                or (isinstance(stage, Impute) and mode.constant is None)
+            )
+            for stage, mode, at in self.stages
+            if at[slope] >= 0
+        )
 
     @np.errstate(all="ignore")
     def __call__(self, numbers: Floats, slopes: Longs) -> Floats:

@@ -9,13 +9,12 @@ them. So whatever is out of reach with the steps is out of reach with any number
 goal is one inequality at a time and no relation to another column comes in.
 """
 
-import math
-
 import numpy as np
 
 from whyproof.model.arrays import Floats
 from whyproof.reasons.recourse.columns import Column
 from whyproof.reasons.recourse.relations import MOST_LINKED_VALUES
+from whyproof.reasons.rules.decimals import round_steps
 
 #: The data's range has at least so many round steps, and at most 2.5 times as many.
 ROUND_STEPS = 200
@@ -34,7 +33,7 @@ def steps_of(column: Column) -> Floats:
         quantiles = held[np.linspace(0, len(held) - 1, QUANTILES).astype(np.int64)]
         steps[-1] = np.array([float(f"{number:.3g}") for number in quantiles.tolist()])
     if high > low:
-        steps.append(_round_steps(low, high, least=1.0 if column.is_whole else 0.0))
+        steps.append(round_steps(low, high, ROUND_STEPS, column.is_whole))
     numbers = np.unique(np.concatenate(steps))
     numbers = numbers[numbers == np.floor(numbers)] if column.is_whole else numbers
     return numbers[spans.holding(numbers)[0]]
@@ -44,13 +43,3 @@ def has_every_value(column: Column, steps: Floats) -> bool:
     """Whether the steps leave out no value that a move could lead to."""
     widths = column.spans.greatest - column.spans.least
     return not widths.any() or (column.is_whole and (widths + 1).sum() == len(steps))
-
-
-def _round_steps(low: float, high: float, least: float) -> Floats:
-    """The multiples of 1, 2 or 5 times a power of ten."""
-    widest = max(high / ROUND_STEPS - low / ROUND_STEPS, least, 1e-300)
-    power = math.floor(math.log10(widest))
-    digit = max(each for each in (1, 2, 5) if each == 1 or each * 10.0**power <= widest)
-    size = digit * 10.0**power
-    multiples = range(math.ceil(low / size), math.floor(high / size) + 1)
-    return np.array([float(f"{digit * multiple}e{power}") for multiple in multiples])

@@ -9,9 +9,10 @@ linear model's own prediction by more than the rounding margin of that very exam
 """
 
 import math
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,10 +20,11 @@ from whyproof.model.arrays import Bools, Cells, Floats
 from whyproof.model.decision.margin import has_one_class, margin_of, with_margin
 from whyproof.model.decision.regions import Regions
 from whyproof.model.decision.rule import Criterion, Goal
-from whyproof.model.domain import Range
+from whyproof.model.domain import Range, Values
 from whyproof.model.features import MISSING
 from whyproof.model.floats import last_float_where
 from whyproof.model.linear.grid import Grid
+from whyproof.prover.between import BetweenProver, BetweenQuery
 from whyproof.reasons.rules.decimals import short_value
 from whyproof.runtime.deadline import Deadline
 
@@ -97,19 +99,17 @@ def number_like_missing(grid: Grid, slope: int) -> float:
     return float(np.clip(np.rint(number) if is_whole else number, values.low, values.high))
 
 
-class NearerExample:
-    """Brings the sloped numbers of a witness on the grid as near to the row's as will do."""
+class _Nearer(ABC):
+    """Brings the sloped numbers of a witness as near to the row's as will do.
 
-    def __init__(self, grid: Grid, goal: Goal, witness: Cells) -> None:
-        self._grid, self._goal, terms = grid, goal, grid.grids.terms
-        cells = np.where(terms.slope_of < 0, witness, MISSING)
-        steps = terms.steps[terms.first_cells[:-1] + cells][terms.slope_of < 0]
-        self._fixed = grid.model.decision.start + steps.sum(axis=0)
-        self._terms, self._curves = grid.own_terms[terms.sloped], grid.own_curves.copy()
-        #: For each sloped feature that the witness changes: its number.
-        self.numbers: dict[int, float] = {}
-        for slope in np.flatnonzero((witness != grid.cells)[terms.sloped]).tolist():
-            self._move(slope, float(grid.points[slope][witness[terms.sloped[slope]]]))
+    Attributes
+    ----------
+    numbers
+        For each sloped feature that the witness changes: its number.
+    """
+
+    def __init__(self, values: Sequence[Values]) -> None:
+        self._values, self.numbers = values, dict[int, float]()
 
     @property
     def is_sure(self) -> bool:
@@ -121,11 +121,10 @@ class NearerExample:
 
         At least one does so. After a `TimeLimit`, the numbers so far still hold.
         """
-        grids = self._grid.grids
         origins = {
             slope: self._origin(slope)
             for slope, number in self.numbers.items()
-            if isinstance(grids.domain[grids.sloped[slope]], Range) and not math.isnan(number)
+            if self._can_move(slope) and not math.isnan(number)
         }
 
         def part_way(shares: Floats) -> dict[int, Floats]:
@@ -152,17 +151,86 @@ class NearerExample:
         """Move to short numbers just beyond these ends, if those will do as they are stored."""
         trial = {}
         for slope, end in ends.items():
-            values, far = _range_of(self._grid, slope), self.numbers[slope]
+            values, far = cast(Range, self._values[slope]), self.numbers[slope]
             if values.whole or values.looks_whole:
                 whole = _whole_toward(end, far)
                 end = whole if min(end, far) <= whole <= max(end, far) else end
             moved = replace(values.feature, cuts=np.sort([origins[slope], end]))
             short = short_value(moved, end, far, is_single[slope])
-            with np.errstate(over="ignore"):
-                trial[slope] = np.array([short, np.float32(short) if is_single[slope] else short])
+            trial[slope] = _as_stored(short, is_single[slope])
         if self._reaches(trial).all():
             for slope, numbers in trial.items():
                 self._move(slope, float(numbers[0]))
+
+    def _can_move(self, slope: int) -> bool:
+        return isinstance(self._values[slope], Range)
+
+    def _move(self, slope: int, number: float) -> None:
+        self.numbers[slope] = number
+
+    @abstractmethod
+    def _origin(self, slope: int) -> float:
+        """The number that it would come back to at best."""
+
+    @abstractmethod
+    def _reaches(self, trials: Mapping[int, Floats]) -> Bools:
+        """`is_sure` for each trial of other numbers in some of the features."""
+
+
+class NearerInIntervals(_Nearer):
+    """For a sure witness of a `query`, whose numbers stay in its intervals."""
+
+    def __init__(self, prover: BetweenProver, query: BetweenQuery, witness: Cells) -> None:
+        intervals = prover.intervals
+        super().__init__([intervals.domain[at] for at in intervals.sloped.tolist()])
+        self._aim, self._all = query.numbers_of(witness)
+        self._slopes, self._steps = prover.source.slopes, prover.on.stepped.sums(witness[None])
+        own, ends = cast(Floats, intervals.own), intervals.ends_at(witness)
+        self._origins, self._settled = np.where(np.isnan(own), 0.0, own).clip(*ends), set[int]()
+        for slope in np.flatnonzero((witness != query.near)[intervals.sloped]).tolist():
+            self._move(slope, self._all.item(slope))
+
+    def prefer(self, numbers: Mapping[int, Any], is_single: Mapping[int, bool]) -> None:
+        """Take each of these numbers of the witness's intervals for good, if it will do."""
+        for slope, number in numbers.items():
+            if (
+                self._can_move(slope)
+                and self._reaches({slope: _as_stored(number, is_single[slope])}).all()
+            ):
+                self._move(slope, float(number))
+                self._settled.add(slope)
+
+    def is_sure_as_stored(self, is_single: Mapping[int, bool]) -> bool:
+        """`is_sure`, also once the columns that are float32 have rounded their numbers."""
+        trials = {at: _as_stored(number, is_single[at]) for at, number in self.numbers.items()}
+        return bool(self._reaches(trials).all())
+
+    def _can_move(self, slope: int) -> bool:
+        return slope not in self._settled and super()._can_move(slope)
+
+    def _origin(self, slope: int) -> float:
+        return self._origins.item(slope)  # type: ignore[no-any-return]
+
+    def _reaches(self, trials: Mapping[int, Floats]) -> Bools:
+        numbers = np.tile(self._all[:, None], max(map(len, trials.values()), default=1))
+        for slope, own in (self.numbers | dict(trials)).items():
+            numbers[slope] = own
+        products = self._slopes.totals(numbers).towards(self._aim.errors)
+        return self._aim.is_reached(self._steps + products)
+
+
+class NearerExample(_Nearer):
+    """For a witness on the grid of a linear model."""
+
+    def __init__(self, grid: Grid, goal: Goal, witness: Cells) -> None:
+        super().__init__([grid.grids.domain[at] for at in grid.grids.sloped])
+        self._grid, self._goal, terms = grid, goal, grid.grids.terms
+        cells = np.where(terms.slope_of < 0, witness, MISSING)
+        steps = terms.steps[terms.first_cells[:-1] + cells][terms.slope_of < 0]
+        self._fixed = grid.model.decision.start + steps.sum(axis=0)
+        self._terms, self._curves = grid.own_terms[terms.sloped], grid.own_curves.copy()
+        for slope in np.flatnonzero((witness != grid.cells)[terms.sloped]).tolist():
+            self._move(slope, float(grid.points[slope][witness[terms.sloped[slope]]]))
 
     def _origin(self, slope: int) -> float:
         grid, values = self._grid, _range_of(self._grid, slope)
@@ -177,7 +245,6 @@ class NearerExample:
         self.numbers[slope] = number
 
     def _reaches(self, trials: Mapping[int, Floats]) -> Bools:
-        """`is_sure` for each trial of other numbers in some of the features."""
         grid, grids, weights = self._grid, self._grid.grids, abs(self._grid.grids.terms.weights)
         rule, stays = grids.model.decision, np.ones(len(weights), dtype=np.bool_)
         stays[list(trials)] = False
@@ -193,6 +260,12 @@ class NearerExample:
             return is_other & has_one_class(rule, sums, errors)
         margin = margin_of(rule, errors)
         return (sums[:, 0] > self._goal.high + margin) | (sums[:, 0] <= self._goal.low - margin)
+
+
+@np.errstate(over="ignore")
+def _as_stored(number: float, is_single: bool) -> Floats:
+    """A number, and what its column makes of it."""
+    return np.array([number, np.float32(number) if is_single else number], np.float64)
 
 
 def _range_of(grid: Grid, slope: int) -> Range:

@@ -1,4 +1,4 @@
-"""Short numbers that stand for the end of a range, and lie inside it."""
+"""Short numbers in a range: those that stand for its ends, and round steps through it."""
 
 import math
 from decimal import ROUND_CEILING, Context, Decimal
@@ -67,3 +67,16 @@ def shortest(low: float, high: float) -> float:
         if (number := float(Context(digits, ROUND_CEILING).plus(written))) <= high:
             return number
     return low
+
+
+def round_steps(low: float, high: float, count: int, whole: bool) -> Floats:
+    """The multiples of 1, 2 or 5 times a power of ten that make `count` steps or more.
+
+    If they must be `whole`, a short range has fewer.
+    """
+    widest = max(high / count - low / count, float(whole), 1e-300)
+    power = math.floor(math.log10(widest))
+    digit = max(each for each in (1, 2, 5) if each == 1 or each * 10.0**power <= widest)
+    size = digit * 10.0**power
+    multiples = range(math.ceil(low / size), math.floor(high / size) + 1)
+    return np.array([float(f"{digit * multiple}e{power}") for multiple in multiples])
