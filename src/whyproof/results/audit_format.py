@@ -1,4 +1,4 @@
-"""An audit as JSON data, in the format that `docs/audit.md` describes.
+"""An audit as JSON data, in the format that `docs/stored-audits.md` describes.
 
 Every later release must open what this one writes. To change the format, raise `VERSION` and add a
 step to `_upgraded`.
