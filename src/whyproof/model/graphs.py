@@ -7,12 +7,14 @@ import numpy as np
 
 from whyproof.model.arrays import Bools, Cells, Floats, Ints, Words
 from whyproof.model.features import MISSING
-from whyproof.runtime.jit import entry_point, kernel
+from whyproof.runtime.jit import kernel
 
 #: `Graphs.feature` of a leaf.
 LEAF = -1
 #: `Graphs.members` of a node that tests a cut.
 NO_SET = -1
+#: The rows that descend a graph in step, so that the processor overlaps their waits for memory.
+_IN_STEP = 16
 
 
 class Graphs(NamedTuple):
@@ -95,24 +97,38 @@ def goes_left(graphs: Graphs, node: int, cell: int) -> bool:
     return (cell <= graphs.cut[node]) & ((cell != MISSING) | graphs.missing_left[node])
 
 
-@entry_point
+@kernel
 def add_leaves(graphs: Graphs, single: bool, cells: Cells, sums: Floats) -> None:
     """Add to `sums` the leaves that each row reaches, in the source's order and precision."""
+    nodes = np.empty(_IN_STEP, dtype=np.int32)
     for graph in range(len(graphs.output)):
-        for first in range(0, len(cells), 4):
-            # Four rows descend in step, so that the processor overlaps their waits for memory.
-            a = b = c = d = graphs.starts[graph]
-            tests = graphs.feature
-            while first + 3 < len(cells) and tests[a] & tests[b] & tests[c] & tests[d] != LEAF:
-                a, b = _step(graphs, a, cells, first), _step(graphs, b, cells, first + 1)
-                c, d = _step(graphs, c, cells, first + 2), _step(graphs, d, cells, first + 3)
-            for row in range(first, min(first + 4, len(cells))):
-                node = (a, b, c, d)[row - first]
-                while tests[node] != LEAF:
-                    node = _step(graphs, node, cells, row)
-                for offset in range(graphs.value.shape[1]):
-                    output = graphs.output[graph] + offset
-                    sums[row, output] = add(sums[row, output], graphs.value[node, offset], single)
+        for first in range(0, len(cells), _IN_STEP):
+            count = min(_IN_STEP, len(cells) - first)
+            _descend(graphs, graphs.starts[graph], cells, first, count, nodes)
+            for offset in range(graphs.value.shape[1]):
+                output = graphs.output[graph] + offset
+                for lane in range(count):
+                    leaf = graphs.value[nodes[lane], offset]
+                    sums[first + lane, output] = add(sums[first + lane, output], leaf, single)
+
+
+@kernel(_nrt=False, forceinline=True)
+def _descend(graphs: Graphs, root: int, cells: Cells, first: int, count: int, nodes: Ints) -> None:
+    """Put into `nodes` the leaves that `count` rows reach."""
+    if count == 1:
+        node = root
+        while graphs.feature[node] != LEAF:
+            node = _step(graphs, node, cells, first)
+        nodes[0] = node
+        return
+    for lane in range(count):
+        nodes[lane] = root
+    tests = graphs.feature[root]
+    while tests != LEAF:
+        tests = LEAF  # all its bits are set, so it stays only if every row is at a leaf
+        for lane in range(count):
+            nodes[lane] = node = _step(graphs, nodes[lane], cells, first + lane)
+            tests &= graphs.feature[node]
 
 
 @kernel(_nrt=False, forceinline=True)
