@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from catboost import CatBoostClassifier, Pool
 from lightgbm import LGBMRegressor
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression, Ridge
 from xgboost import XGBClassifier
 
@@ -77,6 +78,19 @@ def test_agreement_is_decided_on_both_sides_of_the_widest_gap(one, other):
         assert abs(one.predict_proba(example) - other.predict_proba(example)).max() > gap
 
 
+def test_a_wide_gap_to_a_mean_of_folds_is_found_far_from_the_data():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.uniform(size=(400, 20))).add_prefix("x")
+    y = X.sum(axis=1) + random.normal(size=len(X)) > 10
+    folds = CalibratedClassifierCV(LogisticRegression(), cv=3).fit(X, y)
+    other = LogisticRegression().fit(X[:200], y[:200])
+    for one, two in (folds, other), (other, folds):
+        check = wp.Explainer(one, X, domain="data").check_agrees(two, gap=0.55)
+        assert (check.holds, check.in_data) == (False, 0)
+        assert one.predict(check.example) != two.predict(check.example)
+        assert abs(one.predict_proba(check.example) - two.predict_proba(check.example)).max() > 0.55
+
+
 @pytest.mark.parametrize("make", [scaled, curved])
 def test_regressors_agree_within_their_widest_difference(make):
     one, other = fitted(make(Ridge()), 0), fitted(make(Ridge(3.0)), 0)
@@ -115,6 +129,12 @@ def test_a_tiny_weight_is_found_to_decide_or_proved_not_to():
     assert (narrow.holds, bool(narrow)) == (None, False)
     assert "UNDECIDED" in repr(narrow)
     assert "within rounding error" in narrow.notes[0]
+
+
+@pytest.mark.parametrize("gap", [np.float32(1), True, np.nan])
+def test_a_gap_that_no_probabilities_can_exceed_is_refused(gap):
+    with pytest.raises(wp.WhyproofError, match="below 1"):
+        wp.Explainer(logistic([1.0, 1.0], -1), domain=UNIT).check_ignores(["z"], gap=gap)
 
 
 def test_whole_numbers_can_skip_the_sliver():
