@@ -17,6 +17,7 @@ MOST_LINES, MOST_ITEMS, MOST_CHARACTERS = 40, 20, 1000
 
 Basis = Literal["proved", "refuted", "undecided", "computed", "estimated", "measured", "given"]
 
+#: Jupyter's own rule, which sets every cell right, would win over a plain `text-align`.
 _STYLE = """
 .whyproof-result { max-width: 60em; line-height: 1.4; overflow-wrap: break-word; }
 .whyproof-result > * { margin: 0.6em 0; padding-left: 0.7em; border-left: 3px solid #8888; }
@@ -31,8 +32,9 @@ _STYLE = """
 .whyproof-result :is(section, details) table { margin: 0.3em 0; border-collapse: collapse;
   table-layout: auto; color: inherit; font-size: 0.95em; }
 .whyproof-result table tr :is(th, td) { padding: 0.2em 0.6em; border-bottom: 1px solid #8884;
-  text-align: left; vertical-align: top; white-space: pre-wrap; }
-.whyproof-result table tr .number { text-align: right; font-variant-numeric: tabular-nums; }
+  text-align: left !important; vertical-align: top; white-space: pre-wrap; }
+.whyproof-result table tr .number { text-align: right !important;
+  font-variant-numeric: tabular-nums; }
 """
 
 
