@@ -22,6 +22,7 @@ import pipeline_zoo
 import whyproof as wp
 from whyproof.model.decision.margin import has_one_class
 from whyproof.model.features import NumericFeature
+from whyproof.readers.combined.calibration import calibrates_probabilities
 from whyproof.readers.registry import read_estimator
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
@@ -461,6 +462,24 @@ def test_calibrated_probabilities_are_the_sources_bit_for_bit(name, method):
     y = np.where(np.arange(ROWS) % 4, target(SPECS[name].task), target(SPECS[name].task)[::-1])
     source = CalibratedClassifierCV(FrozenEstimator(member), method=method, cv=2).fit(X, y)
     assert_same_outputs(source, hard_rows(name))
+
+
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
+@pytest.mark.parametrize("name", [n for n in CLASSIFIERS if "three" in SPECS[n].task])
+def test_a_calibrator_for_each_of_three_classes(name, method):
+    member, X = fitted(name)
+    y = np.where(np.arange(ROWS) % 4, target(SPECS[name].task), target(SPECS[name].task)[::-1])
+    source = CalibratedClassifierCV(FrozenEstimator(member), method=method, cv=2).fit(X, y)
+    takes_margins = hasattr(member, "decision_function") and not calibrates_probabilities()
+    if name == "lightgbm rf" if takes_margins else "one against all" in name:
+        with pytest.raises(wp.UnsupportedModel, match=r"boosting_type|softmax objective"):
+            wp.load(source)
+        return
+    model, rows = wp.load(source, data=X), hard_rows(name)[::3]
+    rule, sums, expected = model.decision, model.sums_of(rows), source.predict_proba(rows)
+    slack = rule.has_margin * (1e-4 if rule.single else 1e-9)
+    np.testing.assert_allclose(rule.linked(sums), expected, rtol=0, atol=slack)
+    assert rule.winners(sums, sums)[np.arange(len(rows)), expected.argmax(axis=1)].all()
 
 
 @pytest.mark.parametrize(

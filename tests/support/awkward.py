@@ -53,6 +53,7 @@ LINEAR = ["linear-0", "scorecard-2"]
 NAMES = BARE + PIPELINES + LINEAR + ["nulls-logistic", "libraries-lightgbm"]
 COMBINED = ["calibrated-2", "folds-2", "vote-2", "stack-2", "bag-3", "target-0", "isolation-2"]
 COMBINED += ["slopes-2", "mixed-0"]  # with members that weigh numbers
+COMBINED += ["calibrated-3"]
 NAMES += [*COMBINED, "offset-xgboost"]
 
 
@@ -156,7 +157,7 @@ def _bare(kind, classes):
 def _combined(kind, classes):
     """Estimators of the other cases as members: with categories, and in or behind a Pipeline."""
     if kind == "calibrated":
-        inner = case("lightgbm-2")
+        inner = case("lightgbm-2" if classes == 2 else "xgboost-3")
         source = CalibratedClassifierCV(FrozenEstimator(inner.source), method="isotonic")
     elif kind == "folds":
         inner = case("nulls-xgboost")

@@ -81,7 +81,8 @@ class Falls(Relation):
         """A sure fall is larger than any order of summation can make up."""
         before, after = self.sign * self.scores(first), self.sign * self.scores(second)
         rule = self.model.decision
-        if surely and is_general(rule) and not (score := cast(CombinedRule, rule).score).is_exact:
+        score = rule.score if isinstance(rule, CombinedRule) and is_general(rule) else None
+        if surely and score is not None and not score.is_exact:
             lower, higher = (second, first)[:: int(self.sign)]
             return np.asarray(score.bounds(lower, lower)[1] < score.bounds(higher, higher)[0])
         return before - after > 2 * rule.sum_error * rule.scale / rule.divisor * surely

@@ -48,7 +48,7 @@ class CombinedReplay(Replay):
 
     def measured_from(self, own: Cells) -> Self:
         """Allow for the error of the prediction at `own`, from which a tolerance is measured."""
-        if self._rule.verdict is None and self._rule.has_margin:
+        if self._model.classes is None and self._rule.has_margin:
             sums = self.sums(own)[None]
             low, high = self._rule.value.bounds(sums, sums)
             growth = float(high[0] - low[0]) * (1 if self.goal.inside != self._surely else -1)

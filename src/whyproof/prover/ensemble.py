@@ -234,6 +234,10 @@ class EnsembleQuery(Query):
                     yield point
                 else:
                     continue
+            if near_miss is not None and (narrower := self._divided(relaxation, near_miss)):
+                stack += [(box, each, 1) for each in narrower]
+                deadline.check()
+                continue
             if near_miss is not None and (reweighted := self._reweighted(relaxation, near_miss)):
                 near, near_miss, relaxation = near_miss, None, reweighted
                 if turn < TURNS:
@@ -243,6 +247,10 @@ class EnsembleQuery(Query):
             parts = split(box, self.replay.goal, relaxation.region, near_miss, deadline)
             stack += [(part, relaxation, 1) for part in parts]
             deadline.check()
+
+    def _divided(self, relaxation: Relaxation, point: Cells) -> list[Relaxation]:
+        """Any relaxations that together hold the same witnesses, and none of them the point."""
+        return []
 
     def _reweighted(self, relaxation: Relaxation, point: Cells) -> Relaxation | None:
         """With more weight on the inequality that the point misses most, if one clearly fails."""

@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from whyproof.model.arrays import Cells
+from whyproof.model.decision.class_calibration import CalibratedClasses
 from whyproof.model.decision.combined import is_general
 from whyproof.model.decision.margin import with_margin
 from whyproof.model.decision.rule import Criterion, DecisionRule, Goal
 from whyproof.model.model import Model
 from whyproof.prover.box import Space
+from whyproof.prover.class_contests import ClassContests
 from whyproof.prover.combination import Combination, CombinedReplay
 from whyproof.prover.ensemble import Ensemble
 from whyproof.prover.query import Query, Strategy
@@ -73,6 +75,8 @@ class Prover:
         return rule, Replay(self.space, rule.arrays, goal)
 
     def _strategy_for(self, model: Model) -> Strategy:
+        if isinstance(model.decision, CalibratedClasses):
+            return ClassContests(model, self.space)
         if is_general(model.decision):
             return Combination(model, self.space)
         kind = SingleGraph if len(model.graphs.output) == 1 else Ensemble

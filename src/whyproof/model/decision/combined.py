@@ -163,7 +163,8 @@ class CombinedRule(DecisionRule):
 
 def is_general(rule: DecisionRule) -> bool:
     """Whether a rule's decision value is a quantity, which only the rule itself can evaluate."""
-    return isinstance(rule, CombinedRule) and rule.criterion is not Criterion.THRESHOLD
+    is_combined = isinstance(rule, CombinedRule) and rule.criterion is not Criterion.THRESHOLD
+    return is_combined or rule.criterion is Criterion.COMBINED
 
 
 def with_sum_errors(rule: DecisionRule, errors: Floats) -> DecisionRule:

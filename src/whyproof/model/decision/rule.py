@@ -44,7 +44,7 @@ class Criterion(IntEnum):
     MAXIMUM = 4
     #: The same of the linked values, where rounding can merge different raw values.
     LINKED_MAXIMUM = 5
-    #: The position of one of two classes, from the members of a `CombinedRule`.
+    #: The position of the class, which only a `CombinedRule` or `CalibratedClasses` itself finds.
     COMBINED = 6
 
 

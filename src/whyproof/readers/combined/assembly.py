@@ -32,7 +32,7 @@ from whyproof.readers.combined.members import (
     Outputs,
     behind,
 )
-from whyproof.readers.combined.several_classes import is_tempered, tempered
+from whyproof.readers.combined.several_classes import calibrated_classes, is_one_of_several_classes
 from whyproof.readers.combined.shared_columns import SharedLayout, shared_feature, shared_layout
 from whyproof.readers.node_arrays import Damaged
 from whyproof.readers.pipelines.folded_model import FoldedModel
@@ -59,7 +59,8 @@ def read_combination(source: Any, read: Callable[[Any, bool], Model]) -> Model:
     """
     parts = unwrap(source)
     try:
-        model = _read_tempered(parts, read) if is_tempered(parts.final) else _read(source, read)
+        is_several = is_one_of_several_classes(parts.final)
+        model = _read_classes(parts, read) if is_several else _read(source, read)
     except (Damaged, AttributeError, LookupError) as error:
         raise UnsupportedModel(
             f"this {type(parts.final).__name__} cannot be read ({error}); fit it again with the "
@@ -68,9 +69,9 @@ def read_combination(source: Any, read: Callable[[Any, bool], Model]) -> Model:
     return replace(model, kind=f"Pipeline with {model.kind}") if parts.steps else model
 
 
-def _read_tempered(parts: Unwrapped, read: Callable[[Any, bool], Model]) -> Model:
+def _read_classes(parts: Unwrapped, read: Callable[[Any, bool], Model]) -> Model:
     [pair] = parts.final.calibrated_classifiers_
-    model = tempered(read(behind(parts.steps, pair.estimator), True), parts.final)
+    model = calibrated_classes(read(behind(parts.steps, pair.estimator), True), parts.final)
     inner = unwrap(pair.estimator).final
     return replace(model, kind=f"{type(parts.final).__name__} of {type(inner).__name__}")
 

@@ -58,7 +58,7 @@ def calibrated(members: Members, pair: Any, model: Outputs) -> Outputs:
             both = Probabilities(Mapped(first, WIDENING), Mapped(second, WIDENING), both.slack)
         return replace(model, prediction=vote, probabilities=both, margin=None)
 
-    curve = _curve(pair.method, calibrator, is_new and response is probability, single)
+    curve = curve_of(pair.method, calibrator, is_new and response is probability, single)
     value: Quantity = Mapped(Mapped(response, curve), WIDENING)
     # An interpolation in float32 can pass 1, and the first probability is taken before that is cut.
     both = with_complement(value, single)._replace(second=Mapped(value, AT_MOST_ONE))
@@ -76,7 +76,8 @@ def calibrated(members: Members, pair: Any, model: Outputs) -> Outputs:
     return replace(outputs, score=Mapped(model.score, turn))
 
 
-def _curve(method: str, calibrator: Any, of_logit: bool, single: bool) -> curves.Curve:
+def curve_of(method: str, calibrator: Any, of_logit: bool, single: bool) -> curves.Curve:
+    """A sigmoid or an isotonic calibrator."""
     if method == "sigmoid":
         require(np.isfinite([calibrator.a_, calibrator.b_]).all(), "its sigmoid is not finite")
         return curves.sigmoid(calibrator.a_, calibrator.b_, of_logit, single)

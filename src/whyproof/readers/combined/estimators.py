@@ -40,7 +40,7 @@ from whyproof.readers.sklearn.wrappers import (
 )
 
 #: From this many numbers on, NumPy adds those of one row in another order than those of many.
-_PAIRWISE = 8
+PAIRWISE = 8
 
 
 def read_outputs(members: Members, source: Any, steps: Steps = ()) -> Outputs:
@@ -62,7 +62,7 @@ def _classes(source: Any) -> tuple[Any, ...] | None:
     is_multilabel = isinstance(getattr(source, "_label_encoder", None), list)
     if is_multilabel or len(source.classes_) != 2:
         is_calibrated = hasattr(source, "calibrated_classifiers_")
-        other = 'it with method="temperature" and ensemble=False' if is_calibrated else "one member"
+        other = "it with ensemble=False on a plain model" if is_calibrated else "one member"
         raise UnsupportedModel(
             f"this {type(source).__name__} has {len(source.classes_)} "
             f"{'targets' if is_multilabel else 'classes'}, and is read for one target of two "
@@ -92,7 +92,7 @@ def _voting(members: Members, source: Any, steps: Steps) -> Outputs:
             )
     if not hasattr(source, "classes_"):
         mean = _mean(members, [each.prediction for each in voters], weights)
-        return _regressor(voters, replace(mean, in_any_order=len(voters) >= _PAIRWISE))
+        return _regressor(voters, replace(mean, in_any_order=len(voters) >= PAIRWISE))
     if source.voting == "soft":
         return _averaged(members, voters, weights)
     votes = tuple(_vote(each) for each in voters)

@@ -1,10 +1,11 @@
-"""`CalibratedClassifierCV` for more than two classes, where it is one model with a temperature.
+"""`CalibratedClassifierCV` for more than two classes, where it holds one model.
 
 A temperature keeps the order of the classes, so the class is the model's own, except where rounding
-merges or swaps the two best. The rule gets a margin for that (`model.decision.margin`).
+merges or swaps the two best. The rule gets a margin for that (`model.decision.margin`). A sigmoid
+or an isotonic calibrator for each class gives a rule of `model.decision.class_calibration`.
 
-A sigmoid or an isotonic calibrator for each class, or a mean of several softmaxes, makes the class
-depend on all sums at once, and no bound that is both sound and quick is known for that.
+In a mean of folds, each fold's probability of one class depends on all its sums, and no bound on
+that mean is known that is both sound and quick.
 """
 
 from dataclasses import replace
@@ -14,32 +15,108 @@ from typing import Any
 import numpy as np
 
 from whyproof.errors import UnsupportedModel
+from whyproof.model.decision.class_calibration import CalibratedClasses
 from whyproof.model.decision.curves import Values, centred_logits
 from whyproof.model.decision.links import Link
-from whyproof.model.decision.rule import Criterion
+from whyproof.model.decision.rule import Criterion, DecisionRule
 from whyproof.model.floats import roundoff
+from whyproof.model.graphs import Graphs, end_to_end
 from whyproof.model.model import Model
-from whyproof.readers.combined.calibration import calibrates_probabilities
+from whyproof.readers.builder import MOST_NODES
+from whyproof.readers.combined.calibration import calibrates_probabilities, curve_of
+from whyproof.readers.combined.estimators import PAIRWISE
+from whyproof.readers.library import Library
 from whyproof.readers.node_arrays import require
+from whyproof.readers.registry import library_of
 from whyproof.readers.sklearn.wrappers import combination_name, unwrap
 
 #: The logits of the two best classes are below 37 in size, and each takes fewer than 6 roundings. A
 #: softmax then separates what differs by 4 unit roundoffs. This many of those cover both.
 MERGES = 512
+#: A softmax with another `exp` is within this share of ours, apart from its roundings.
+OTHER_EXP = 1e-12
 
 
-def is_tempered(source: Any) -> bool:
-    """Whether this is one model of several classes under a temperature."""
+def is_one_of_several_classes(source: Any) -> bool:
+    """Whether this is one calibrated model of more than two classes."""
     if combination_name(source) != "CalibratedClassifierCV":
         return False
     pairs = getattr(source, "calibrated_classifiers_", [])
-    if len(pairs) != 1 or pairs[0].method != "temperature" or len(source.classes_) <= 2:
+    if len(pairs) != 1 or len(source.classes_) <= 2:
         return False
     return combination_name(unwrap(pairs[0].estimator).final) is None
 
 
-def tempered(model: Model, source: Any) -> Model:
+def calibrated_classes(model: Model, source: Any) -> Model:
     """The model inside such a source, with its calibrated probabilities."""
+    [pair] = source.calibrated_classifiers_
+    model = _tempered(model, source) if pair.method == "temperature" else _curved(model, source)
+    layout = replace(model.layout, offset_rule=None)
+    return replace(model, layout=layout, classes=tuple(source.classes_.tolist()))
+
+
+def _curved(model: Model, source: Any) -> Model:
+    [pair], is_new = source.calibrated_classifiers_, calibrates_probabilities()
+    takes_margins = hasattr(pair.estimator, "decision_function")
+    takes_margins &= not (is_new and hasattr(pair.estimator, "predict_proba"))
+    rule, library = model.decision, library_of(unwrap(pair.estimator).final)
+    if (obstacle := _obstacle(model, library, takes_margins)) is not None:
+        raise UnsupportedModel(
+            f"a calibrator for each of several classes is not read on this {model.kind}, which "
+            f"{obstacle}."
+        )
+    if len(model.classes or ()) != len(source.classes_):
+        raise UnsupportedModel(
+            f"this {model.kind} was trained without some of the classes that it is calibrated for; "
+            "train it on rows of every class."
+        )
+    if takes_margins:
+        rule = replace(rule, link=Link.IDENTITY, link_error=0.0)
+    elif rule.link == Link.SOFTMAX:
+        error = rule.link_error + OTHER_EXP * (not _has_our_softmax(rule, library))
+        rule = replace(rule, by_numpy=library.package == "sklearn", link_error=error)
+    of_logit = is_new and not takes_margins
+    curves = tuple(curve_of(pair.method, each, of_logit, rule.single) for each in pair.calibrators)
+    require(len(curves) == len(rule.start), "its calibrators do not match its classes")
+    rule = replace(rule, score_kind=model.score_name, has_probability=True)
+    stored = model.stored if rule.link == Link.SOFTMAX else _one_sum_each(model.graphs)
+    return replace(model, stored=stored, decision=CalibratedClasses.of(rule, curves))
+
+
+def _obstacle(model: Model, library: Library, takes_margins: bool) -> str | None:
+    """What keeps a model's responses from being read, and the remedy."""
+    rule = model.decision
+    if model.has_slopes:
+        return "puts weights on numbers; bin its numeric columns, or fit one class against the rest"
+    if takes_margins:
+        ones = np.ones((1, len(rule.start)))
+        is_raw = (library.raw_scores_from_sums(rule, ones) == rule.raw(ones)).all()
+        return None if is_raw else "does not average its margins; use another boosting_type"
+    if model.terms is not None and model.terms.single:
+        return "has float32 weights; fit it on float64 columns"
+    if rule.link not in (Link.SOFTMAX, Link.IDENTITY) or rule.calibrators:
+        return "has a link of its own for each class; train it with a softmax objective"
+    return None
+
+
+def _has_our_softmax(rule: DecisionRule, library: Library) -> bool:
+    """Whether the source's probabilities are ours to the last bit, in any batch."""
+    if library.package == "sklearn":  # AdaBoost divides where we multiply
+        return rule.slope == 1 and len(rule.start) < PAIRWISE
+    if library.package == "xgboost":  # multi:softmax leaves its probabilities to SciPy
+        return rule.criterion is Criterion.LINKED_MAXIMUM
+    return library.package == "lightgbm"
+
+
+def _one_sum_each(graphs: Graphs) -> Graphs:
+    """A copy of each tree for each of its sums, since the prover scores each class apart."""
+    if graphs.value.size > MOST_NODES:
+        raise UnsupportedModel(f"its classes have more than {MOST_NODES:,} nodes; use fewer trees.")
+    columns = enumerate(graphs.value.T[:, :, None])
+    return end_to_end([graphs._replace(output=graphs.output + k, value=own) for k, own in columns])
+
+
+def _tempered(model: Model, source: Any) -> Model:
     rule, [pair] = model.decision, source.calibrated_classifiers_
     [calibrator], is_new = pair.calibrators, calibrates_probabilities()
     require(0 < calibrator.beta_ < np.inf, "its temperature is no positive number")
@@ -65,9 +142,7 @@ def tempered(model: Model, source: Any) -> Model:
         link_error=error,
         score_kind=model.score_name,
     )
-    classes = tuple(source.classes_.tolist())
-    layout = replace(model.layout, offset_rule=None)
-    return replace(model, layout=layout, decision=decision, classes=classes)
+    return replace(model, decision=decision)
 
 
 def _probabilities(calibrator: Any, takes_logarithms: bool, responses: Values) -> Values:
