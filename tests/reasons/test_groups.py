@@ -106,7 +106,7 @@ def test_contrasts_count_units(setting):
 
 @pytest.mark.parametrize("smallest", [False, True])
 def test_relevance(setting, smallest, monkeypatch):
-    monkeypatch.setattr(deciding, "SETS", 1)  # or listing would leave the other methods no work
+    monkeypatch.setattr(deciding, "LISTING", 1)  # or it would leave the other methods no work
     for number, (at, row, _) in enumerate(setting.rows(12)):
         case = Grouped(setting, at)
         least = min(map(len, case.truth.reasons))
@@ -158,8 +158,8 @@ def count_refuted(setting, has_groups, knows_contrasts, rows):
         rivals = Rivals(evidence)
         for contrast in truth.contrasts if knows_contrasts else ():
             evidence.flip(evidence.mask(np.isin(tested, list(contrast))))
-        for (k, unit), steps in itertools.product(enumerate(evidence.features), (50, 10**6)):
-            if rivals.changes_that_pay(k, evidence.everything, steps) is None:
+        for (k, unit), work in itertools.product(enumerate(evidence.features), (1, 10**4)):
+            if rivals.refute(k, evidence.everything, query.deadline.spent + work, lambda _: False):
                 assert tested[unit] in truth.irrelevant
                 refuted += query.may_matter[unit]
     return refuted
@@ -170,6 +170,24 @@ def count_refuted(setting, has_groups, knows_contrasts, rows):
 def test_dominance_refutes_irrelevant_units_only(has_groups, knows_contrasts):
     ensembles = [build(name) for name in SETTINGS if not name.startswith("tree")]
     assert sum(count_refuted(each, has_groups, knows_contrasts, 12) for each in ensembles) > 20
+
+
+@pytest.mark.parametrize("has_groups", [False, True])
+@pytest.mark.parametrize(
+    "name", ["forest, regression", "xgboost", "xgboost, categories", "forest, 3 classes"]
+)
+def test_listing_the_parts_that_survive_decides_every_unit(name, has_groups, monkeypatch):
+    monkeypatch.setattr(deciding, "LISTING", 0)
+    monkeypatch.setattr(deciding, "GUESSES", 0)
+    setting = build(name)
+    for at, row, truth in setting.rows(20):
+        # Other models have no refutations, and the search would never end.
+        assert search_about(setting.explainer, row, None).query.query.is_linear
+        case = Grouped(setting, at)
+        found = setting.explainer.relevance(row, groups=case.groups if has_groups else None)
+        numbered, truth = (case.numbered, case.truth) if has_groups else (setting.numbered, truth)
+        assert numbered(found.relevant) == truth.relevant
+        assert numbered(found.irrelevant) == truth.irrelevant
 
 
 @pytest.mark.kernels

@@ -89,7 +89,7 @@ def test_enumerations_are_complete_and_each_others_hitting_sets(setting):
 
 @pytest.mark.parametrize("smallest", [False, True])
 def test_relevance_and_necessity(setting, smallest, monkeypatch):
-    monkeypatch.setattr(deciding, "SETS", 1)  # or listing would leave the other methods no work
+    monkeypatch.setattr(deciding, "LISTING", 1)  # or it would leave the other methods no work
     for number, (at, row, truth) in enumerate(setting.rows(20)):
         least = min(map(len, truth.reasons))
         reasons = {each for each in truth.reasons if len(each) == least or not smallest}

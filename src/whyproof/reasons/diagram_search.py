@@ -20,11 +20,14 @@ from whyproof.model.graphs import LEAF
 from whyproof.reasons.contrasts import ContrastSearch
 from whyproof.reasons.evidence import Evidence, Found
 from whyproof.reasons.feature_sets import Mask
-from whyproof.reasons.relevance.deciding import SETS, Decisions, RelevanceSearch
+from whyproof.reasons.relevance.deciding import Decisions, RelevanceSearch
 from whyproof.reasons.row_query import RowQuery, Scope
 from whyproof.reasons.row_search import RowSearch, Sufficient
 from whyproof.reasons.sufficiency import FALSE, TRUE, Formulas, Sufficiency
 from whyproof.runtime.deadline import Deadline
+
+#: The work of listing sets before relevance is read off a diagram: about 50 of them.
+FIRST_LISTING = 10_000
 
 
 def start_search(
@@ -49,7 +52,7 @@ class _DiagramRelevance(RelevanceSearch):
     def _search(self) -> None:
         evidence = self._evidence
         # On few features this is over long before the diagram is built.
-        self._list(2 * SETS)
+        self._list(FIRST_LISTING)
         if not self._wanted:
             return
         for k, reason in _ReachableDiagram(evidence).sufficiency().smallest_holding().items():

@@ -6,6 +6,7 @@ it. What is left is unexplored, and once nothing is, every reason and contrast h
 """
 
 from collections.abc import Iterator
+from itertools import count
 
 from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.feature_sets import Mask, members
@@ -24,6 +25,7 @@ class Unexplored:
         self._solver = Minisat22()
         self._flipping_told = self._sufficient_told = 0
         self._all_free = list(range(1, evidence.count + 1))
+        self._switches = count(evidence.count + 1)
 
     def restrict(self, some_free: Mask, all_fixed: Mask) -> None:
         """From now on propose only sets that meet `some_free` and miss `all_fixed`."""
@@ -31,8 +33,26 @@ class Unexplored:
         for k in members(all_fixed):
             self._solver.add_clause([-k - 1])
 
-    def propose(self, holding: Mask = 0) -> Mask | None:
-        """An unexplored set with all of `holding`, or `None` if none is. Raises `TimeLimit`."""
+    def new_switch(self, replacing: int = 0) -> int:
+        """A variable that turns some exclusions on, for the proposals that name it."""
+        if replacing:
+            self._solver.add_clause([-replacing])
+        return next(self._switches)
+
+    def exclude(self, free: Mask, switch: int) -> None:
+        """Under a switch, propose no subset of `free`."""
+        others = self._evidence.everything & ~free
+        self._solver.add_clause([-switch, *(k + 1 for k in members(others))])
+
+    def exclude_holding(self, free: Mask, candidate: int) -> None:
+        """Propose no subset of `free` that holds this candidate."""
+        self.exclude(free, switch=candidate + 1)
+
+    def propose(self, holding: Mask = 0, lacking: Mask = 0, switch: int = 0) -> Mask | None:
+        """An unexplored set with all of `holding` and none of `lacking`, or `None` if none is.
+
+        Raises `TimeLimit`.
+        """
         evidence, solver = self._evidence, self._solver
         for mask in evidence.flipping.masks[self._flipping_told :]:
             solver.add_clause([-k - 1 for k in members(mask)])
@@ -41,6 +61,7 @@ class Unexplored:
         self._flipping_told = len(evidence.flipping.masks)
         self._sufficient_told = len(evidence.sufficient.masks)
         satisfiable, assumptions = None, [k + 1 for k in members(holding)]
+        assumptions += [-k - 1 for k in members(lacking)] + ([switch] if switch else [])
         while satisfiable is None:
             evidence.query.deadline.check()
             # Proposals are then maximal, and one without a witness leaves a reason as it is.
@@ -51,7 +72,8 @@ class Unexplored:
             satisfiable = solver.solve_limited(assumptions, expect_interrupt=True)
         if not satisfiable:
             return None
-        return sum([1 << literal for literal in solver.get_model() if literal > 0]) >> 1
+        chosen = solver.get_model()[: evidence.count]
+        return sum([1 << literal for literal in chosen if literal > 0]) >> 1
 
 
 class MinimalSets(Iterator[Mask]):

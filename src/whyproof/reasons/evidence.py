@@ -11,6 +11,7 @@ import numpy as np
 
 from whyproof.errors import TimeLimit
 from whyproof.model.arrays import Bools, Cells, Ints, Longs
+from whyproof.prover.box import Box
 from whyproof.reasons.feature_sets import Mask, SetFamily, to_bools, to_mask
 from whyproof.reasons.row_query import RowQuery
 
@@ -89,7 +90,12 @@ class Evidence:
         if point is None:
             self.sufficient.add(self.everything & ~free)
             return None
-        return self._record_pulled_back(point)
+        return self.record_pulled_back(point)
+
+    def flip_in(self, box: Box) -> Mask | None:
+        """A flipping set among the changes of a witness in a box, or `None` if it holds none."""
+        point = self.query.witness_in(box)
+        return None if point is None else self.record_pulled_back(point)
 
     def contrast_within(self, flipping: Mask) -> Found:
         """A contrast inside a known flipping set; when time is up, a flipping set inside it."""
@@ -113,7 +119,7 @@ class Evidence:
             order = self.listed(open_) if order is None else order[self.bools(open_)[order]]
             freed = self.query.free_in_order(self.bools(self.everything & ~sufficient), order)
             for point in freed.witnesses.values():
-                self._record_pulled_back(point)
+                self.record_pulled_back(point)
             sufficient, is_minimal = self.mask(~freed.free), freed.finished
         self.sufficient.add(sufficient)
         if is_minimal:
@@ -128,5 +134,6 @@ class Evidence:
         else:
             self.contrast_within(flipping).proved()
 
-    def _record_pulled_back(self, point: Cells) -> Mask:
+    def record_pulled_back(self, point: Cells) -> Mask:
+        """As `record`, after undoing the changes that the witness can do without."""
         return self.record(self.query.pull_back(point, self.features))

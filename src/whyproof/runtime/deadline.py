@@ -14,7 +14,7 @@ Item = TypeVar("Item")
 
 #: Set in a worker thread by `run_tasks`: the event that tells it to give up.
 cancellation: ContextVar[threading.Event | None] = ContextVar("cancellation", default=None)
-#: What a `Budget` counts for the work between two checks, beside what is spent outright.
+#: What is counted for the work between two checks, beside what is spent outright.
 WORK_PER_CHECK = 100
 
 
@@ -62,7 +62,13 @@ CLOCK = Clock()
 
 
 class Deadline:
-    """The moment, `seconds` from now, by which a question must be answered."""
+    """The moment, `seconds` from now, by which a question must be answered.
+
+    It also counts the work that is `spent`, from steps and sizes, and so the same way on every
+    machine. A unit takes roughly a microsecond.
+    """
+
+    spent = 0
 
     def __init__(self, seconds: float | None) -> None:
         self.seconds = seconds
@@ -80,6 +86,7 @@ class Deadline:
     def check(self) -> None:
         """Raise `TimeLimit` if time is up. Long work calls this every few milliseconds."""
         stop_if_cancelled()
+        self.spent += WORK_PER_CHECK
         if self.remaining <= 0:
             raise TimeLimit(
                 f"no answer within the time limit of {self.seconds:g} s; "
@@ -93,18 +100,16 @@ class Deadline:
             yield item
 
     def spend(self, work: int) -> None:
-        """Count work that is large beside `WORK_PER_CHECK`. Only a `Budget` minds it."""
+        """Count work that is large beside `WORK_PER_CHECK`."""
+        self.spent += work
 
 
 class Budget(Deadline):
-    """A deadline that also ends when so much `work` is spent, the same way on every machine.
-
-    Work is counted from steps and sizes. A unit takes roughly a microsecond.
-    """
+    """A deadline that also ends when so much `work` is spent."""
 
     def __init__(self, deadline: Deadline, work: int) -> None:
         super().__init__(None)
-        self._deadline, self._left = deadline, work
+        self._deadline, self._work = deadline, work
 
     @property
     def remaining(self) -> float:
@@ -114,10 +119,6 @@ class Budget(Deadline):
     def check(self) -> None:
         """Raise `TimeLimit` if time is up, or the budget spent."""
         self._deadline.check()
-        self._left -= WORK_PER_CHECK
-        if self._left < 0:
+        self.spent += WORK_PER_CHECK
+        if self.spent > self._work:
             raise TimeLimit("no answer within the work allowed.")
-
-    def spend(self, work: int) -> None:
-        """Count work, for the next `check` to find."""
-        self._left -= work

@@ -22,7 +22,6 @@ from whyproof.prover.box import NONE, TracedGraphs, bit, has, shared_cell, turns
 from whyproof.prover.rounding import LeafScores, Objective
 from whyproof.runtime.jit import Records, entry_point, int64, record, subroutine
 
-_LEFT, _RIGHT = 1, 2
 #: Whose path a step is on. A leaf's score counts with this sign.
 _BOTH, _CELL, _REFERENCE = 0, 1, -1
 #: A node where a walk forks or ends. Its two `next` steps are the sides of a test of another
@@ -84,12 +83,10 @@ def _mark_tests(graphs: Graphs, below: Longs) -> None:
 
 
 class GainBounds(NamedTuple):
-    """Bounds within the `part` that was last opened.
+    """What the bounds on one objective work with.
 
     Attributes
     ----------
-    sides
-        Per node: which sides the part can take.
     gains
         The result of a comparison, per cell.
     steps_left
@@ -99,8 +96,6 @@ class GainBounds(NamedTuple):
     tests: Tests
     scores: Longs
     margin: int
-    part: Longs
-    sides: Longs
     gains: Longs
     steps: Records
     drops: Records
@@ -110,13 +105,11 @@ class GainBounds(NamedTuple):
     def of(
         cls, traced: TracedGraphs, tests: Tests, scores: LeafScores, margin: int
     ) -> "GainBounds":
-        """Bounds in no part yet."""
+        """With room for any tree and feature."""
         return cls(
             tests,
             scores.best,
             margin,
-            part=np.zeros(traced.axes["word_end"][-1], dtype=np.int64),
-            sides=np.empty(len(scores.best), dtype=np.int64),
             gains=np.empty(traced.axes["cells"].max() + 1, dtype=np.int64),
             steps=np.empty((scores.ends - scores.roots).max(initial=1), dtype=_STEP),
             drops=np.empty(len(traced.axes), dtype=_DROP),
@@ -125,27 +118,10 @@ class GainBounds(NamedTuple):
 
 
 @subroutine
-def open_part(traced: TracedGraphs, bounds: GainBounds, part: Longs) -> None:
-    """Move to another part. Only the features in which it differs take any work."""
-    tests = bounds.tests
-    for feature in range(len(traced.axes)):
-        axis, is_new = traced.axes[feature], False
-        for word in range(axis.word, axis.word_end):
-            is_new |= part[word] != bounds.part[word]
-            bounds.part[word] = part[word]
-        for at in range(tests.starts[feature], tests.starts[feature + 1] if is_new else 0):
-            node = tests.nodes[at]
-            left = shared_cell(traced, 2 * node, part, axis.word) != NONE
-            right = shared_cell(traced, 2 * node + 1, part, axis.word) != NONE
-            bounds.sides[node] = _LEFT * left + _RIGHT * right
-            bounds.steps_left[0] -= 1
-
-
-@subroutine
 def compare_with(
-    traced: TracedGraphs, bounds: GainBounds, cells: Longs, feature: int, reference: int
+    traced: TracedGraphs, bounds: GainBounds, part: Longs, feature: int, reference: int
 ) -> None:
-    """Put into `gains` what each of a feature's `cells`, a box, gains over one reference."""
+    """Put into `gains` what each of a feature's cells in a part gains over one reference."""
     graphs, axis, tests, gains = traced.graphs, traced.axes[feature], bounds.tests, bounds.gains
     for cell in range(axis.cells):
         gains[cell] = 0
@@ -153,7 +129,7 @@ def compare_with(
     while first < tests.starts[feature + 1]:
         stop, cell, before = _end_of_tree(tests, feature, first), 0, 0
         while cell < axis.cells:
-            if not has(cells, axis.word, cell):
+            if not has(part, axis.word, cell):
                 cell += 1
                 continue
             # The tree treats all cells up to `end` alike.
@@ -167,7 +143,7 @@ def compare_with(
                 elif is_left and cell != MISSING:
                     end = min(end, graphs.cut[node] + 1)
             if is_separated:
-                _walk(graphs, bounds, tests.roots[first], feature, cell, reference)
+                _walk(traced, bounds, part, tests.roots[first], feature, cell, reference)
                 gain = bounds.steps[0].gain
             gains[cell] += gain - before
             cell, before = end, gain
@@ -187,9 +163,9 @@ def _end_of_tree(tests: Tests, feature: int, first: int) -> int:
 
 @subroutine
 def compare_with_neighbours(
-    traced: TracedGraphs, bounds: GainBounds, domain: Longs, cells: Longs, feature: int, summit: int
+    traced: TracedGraphs, bounds: GainBounds, domain: Longs, part: Longs, feature: int, summit: int
 ) -> None:
-    """Put into `gains` what each of the `cells` gains over its `neighbour` towards a summit.
+    """Put into `gains` what each cell of a part gains over its `neighbour` towards a summit.
 
     The feature is only tested by cuts, and the summit is a number of the `domain`.
     """
@@ -200,14 +176,14 @@ def compare_with_neighbours(
     for at in range(first, tests.starts[feature + 1]):
         first = first if tests.roots[first] == tests.roots[at] else at
         cell = _beyond(axis, domain, graphs.cut[tests.nodes[at]], summit)
-        if cell == NONE or not has(cells, axis.word, cell):
+        if cell == NONE or not has(part, axis.word, cell):
             continue
         is_new = True
         for earlier in range(first, at):
             is_new &= _beyond(axis, domain, graphs.cut[tests.nodes[earlier]], summit) != cell
         if is_new:
             reference = neighbour(axis, domain, cell, summit)
-            _walk(graphs, bounds, tests.roots[at], feature, cell, reference)
+            _walk(traced, bounds, part, tests.roots[at], feature, cell, reference)
             bounds.gains[cell] += bounds.steps[0].gain
     bounds.steps_left[0] -= tests.starts[feature + 1] - tests.starts[feature]
 
@@ -234,17 +210,23 @@ def _beyond(axis: Records, domain: Longs, cut: int, summit: int) -> int:
 
 @subroutine
 def _walk(
-    graphs: Graphs, bounds: GainBounds, root: int, feature: int, cell: int, reference: int
+    traced: TracedGraphs,
+    bounds: GainBounds,
+    part: Longs,
+    root: int,
+    feature: int,
+    cell: int,
+    reference: int,
 ) -> int:
     """Bound one tree's gain, in the first of the `steps`. Return their number."""
-    steps, sides, at, count = bounds.steps, bounds.sides, 0, 1
+    graphs, steps, at, count = traced.graphs, bounds.steps, 0, 1
     steps[0].node, steps[0].whose = root, _BOTH
     while at < count:
         step = steps[at]
         node, whose, step.next = int64(step.node), int64(step.whose), NONE
         while graphs.feature[node] != LEAF:
             first, second = int64(graphs.left[node]), int64(graphs.right[node])
-            first_whose = second_whose = whose
+            first_whose, second_whose, word = whose, whose, traced.axes[graphs.feature[node]].word
             if graphs.feature[node] == feature:
                 is_left = turns_left(graphs, node, reference if whose == _REFERENCE else cell)
                 first, second = (first, second) if is_left else (second, first)
@@ -254,8 +236,11 @@ def _walk(
                 first_whose, second_whose = _CELL, _REFERENCE
             elif whose == _BOTH and not bounds.tests.below[node] & bit(feature):
                 break
-            elif sides[node] != _LEFT | _RIGHT:
-                node = first if sides[node] == _LEFT else second
+            elif shared_cell(traced, 2 * node, part, word) == NONE:
+                node = second
+                continue
+            elif shared_cell(traced, 2 * node + 1, part, word) == NONE:
+                node = first
                 continue
             steps[count].node, steps[count].whose = first, first_whose
             steps[count + 1].node, steps[count + 1].whose = second, second_whose
@@ -278,14 +263,20 @@ def _walk(
 
 @subroutine
 def best_split(
-    graphs: Graphs, bounds: GainBounds, row: Cells, feature: int, cell: int, reference: int
+    traced: TracedGraphs,
+    bounds: GainBounds,
+    part: Longs,
+    row: Cells,
+    feature: int,
+    cell: int,
+    reference: int,
 ) -> tuple[int, float]:
-    """A test on the way to the bound on a gain, or `NONE`, and how far off a refutation seems.
+    """A test on the way to the bound on a gain, or `NONE`, and the usual gain over that bound.
 
-    The test is of the feature whose other sides lower the bound most. The distance is the share of
-    the way from the bound down to the gain on the row's sides at which zero is reached, at most 1.
+    The test is of the feature whose other sides lower the bound most. The usual gain is that on the
+    row's sides, wherever the part has them.
     """
-    tests, steps, drops = bounds.tests, bounds.steps, bounds.drops
+    graphs, tests, steps, drops = traced.graphs, bounds.tests, bounds.steps, bounds.drops
     for other in range(len(drops)):
         drops[other].total, drops[other].most, drops[other].node = 0, 0, NONE
     bound, usual, best, done = 0, 0, 0, NONE
@@ -293,7 +284,7 @@ def best_split(
         node, root = tests.nodes[at], tests.roots[at]
         if root == done or turns_left(graphs, node, cell) == turns_left(graphs, node, reference):
             continue
-        count, done = _walk(graphs, bounds, root, feature, cell, reference), root
+        count, done = _walk(traced, bounds, part, root, feature, cell, reference), root
         bound, steps[0].is_best, steps[0].is_usual = bound + steps[0].gain, True, True
         for number in range(count):
             step = steps[number]
@@ -312,4 +303,4 @@ def best_split(
             if drop > drops[other].most:
                 drops[other].most, drops[other].node = drop, step.node
             best = other if drops[other].total > drops[best].total else best
-    return drops[best].node, bound / (bound - usual) if usual < 0 < bound else 1.0
+    return drops[best].node, usual / max(bound, 1)

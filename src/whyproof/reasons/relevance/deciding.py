@@ -3,34 +3,36 @@
 A feature is relevant exactly if some set flips with it and not without it. That is hard in general
 ("Feature Necessity & Relevancy in ML Classifier Explanations"), but for a single tree it is read
 off the leaves. For an ensemble three methods take turns, with ever more effort: guessing such sets
-(`pivots`), refuting that a feature can pay (`dominance`), and listing the sets that are still
-unexplored (`enumeration`), which alone would decide everything in the end. Effort is counted in
-steps, not seconds, so that every run takes the same course.
+(`pivots`), refuting that a feature can pay (`dominance`, and `parts` where it can), and listing the
+sets that are still unexplored (`enumeration`), which alone would decide everything in the end.
+Effort is counted in steps and work, not seconds, so that every run takes the same course.
 """
 
 import operator
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from whyproof.errors import TimeLimit
 from whyproof.model.arrays import Cells
+from whyproof.prover.box import Box
 from whyproof.reasons.cheapest import smallest_reason_with
 from whyproof.reasons.contrasts import tree_contrasts
 from whyproof.reasons.enumeration import Unexplored
 from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.feature_sets import Mask, members
+from whyproof.reasons.relevance.parts import PartListing
 from whyproof.reasons.relevance.rivals import Rivals
 
-#: One round's effort, which doubles up to `MOST_EFFORT` times: steps of a walk and of a
-#: refutation, both per wanted candidate, and sets listed.
-STEPS, NODES, SETS = 50, 400_000, 24
+#: One round's effort, which doubles up to `MOST_EFFORT` times. Per wanted candidate: the steps of a
+#: walk, and the work of a short and of a long refutation. For all together: the work of listing.
+STEPS, SHORT_REFUTATION, LONG_REFUTATION, LISTING = 50, 500, 8000, 4000
 MOST_EFFORT = 64
-#: Per candidate and round: guesses, and refutations that begin again with one more flipping set.
-GUESSES, REFUTATIONS = 3, 24
+#: Guesses per candidate and round.
+GUESSES = 3
 
 #: Says which candidates are worth deciding, given those that are relevant and those undecided.
 Needed = Callable[[Mask, Mask], Mask]
@@ -52,6 +54,7 @@ class RelevanceSearch:
         self._undecided = self._usable = evidence.everything
         self._necessary = self._examined = self._told = 0
         self._proofs: dict[int, Mask] = {}
+        self._listings: dict[int, PartListing] = {}
         self._needed: Needed = _all_undecided
         self._needed_for, self._now_needed = -1, 0
 
@@ -116,17 +119,15 @@ class RelevanceSearch:
         effort = 1
         while self._wanted:
             for k in members(self._wanted):
-                self._guess(self._rivals, k, STEPS * effort)
-            # A refutation goes on where it stopped, so a short try for everyone wastes nothing.
+                self._guess(k, STEPS * effort)
+                self._refute(k, SHORT_REFUTATION * effort)
+            self._list(LISTING * effort)
             for k in members(self._wanted):
-                self._refute(self._rivals, k, NODES * effort // 16)
-            self._list(SETS * effort)
-            for k in members(self._wanted):
-                self._refute(self._rivals, k, NODES * effort)
+                self._refute(k, LONG_REFUTATION * effort)
             effort = min(2 * effort, MOST_EFFORT)
 
-    def _guess(self, rivals: Rivals, aim: int, steps: int) -> None:
-        evidence = self._evidence
+    def _guess(self, aim: int, steps: int) -> None:
+        evidence, rivals = self._evidence, self._rivals
         for _ in range(GUESSES):
             if not self._wanted >> aim & 1:
                 return
@@ -141,22 +142,31 @@ class RelevanceSearch:
                 rivals.turn_to(evidence.points[objection])
                 self._examine_new_sets()
 
-    def _refute(self, rivals: Rivals, aim: int, steps: int) -> None:
-        for _ in range(REFUTATIONS):
-            if not self._wanted >> aim & 1:
-                return
-            changes = rivals.changes_that_pay(aim, self._usable, steps)
-            if changes is None:
-                self._undecided &= ~(1 << aim)
-                self._usable &= ~(1 << aim)
-            if not changes or self._evidence.flip(changes) is None:
-                return
-            self._examine_new_sets()
+    def _refute(self, aim: int, work: int) -> None:
+        """Split the domain, and list the parts that survive, for about so much `work`."""
+        until = self._spent + work
+        settle = partial(self._settle, aim, until)
+        if self._wanted >> aim & 1 and self._rivals.refute(aim, self._usable, until, settle):
+            self._undecided &= ~(1 << aim)
+            self._usable &= ~(1 << aim)
 
-    def _list(self, count: int) -> None:
+    def _settle(self, aim: int, until: int, part: Box) -> bool:
+        """Whether the part's contrasts are all known before `until`, and none holds the `aim`."""
+        if aim not in self._listings:
+            self._listings[aim] = PartListing(self._evidence, self._unexplored)
+        self._listings[aim].turn_to(part)
+        while self._spent < until:
+            self._examine_new_sets()
+            if not self._wanted >> aim & 1:
+                break
+            if not self._listings[aim].explore():
+                return True
+        return False
+
+    def _list(self, work: int) -> None:
         """Explore sets with a wanted candidate. When none is left, that one is irrelevant."""
-        evidence = self._evidence
-        for _ in range(count):
+        evidence, until = self._evidence, self._spent + work
+        while self._spent < until:
             if self._wanted:
                 self._examine_new_sets()
             if not (wanted := self._wanted):
@@ -167,8 +177,19 @@ class RelevanceSearch:
                 self._unexplored.restrict(self._told, evidence.everything & ~self._usable)
             if (free := self._unexplored.propose(holding)) is None:
                 self._undecided &= ~(holding or wanted)
+            elif wanted.bit_count() == 1 and evidence.query.scope.groups is None:
+                self._explore_changed(wanted.bit_length() - 1, free)
             else:
                 evidence.flip(free)
+
+    def _explore_changed(self, aim: int, free: Mask) -> None:
+        """Look only for witnesses that change the `aim`, which are fewer and sooner ruled out."""
+        evidence, query = self._evidence, self._evidence.query
+        box, feature = query.box(evidence.bools(free)), evidence.features[aim]
+        cells = box.cells(feature)
+        cells[query.row[feature]] = False
+        if evidence.flip_in(box.where(feature, cells)) is None:
+            self._unexplored.exclude_holding(free, aim)
 
     def _examine_new_sets(self) -> None:
         """Show of each flipping set that it is no contrast, or that its undecided ones matter."""
@@ -181,6 +202,10 @@ class RelevanceSearch:
                         break
                     self._credit(1 << k, flipping)
             self._examined += 1
+
+    @property
+    def _spent(self) -> int:
+        return self._evidence.query.deadline.spent
 
     @cached_property
     def _rivals(self) -> Rivals:

@@ -13,20 +13,26 @@ For the first two, it drops the cells that `cell_gains` shows to gain nothing. F
 feature keeps the row's cell once it is all that a known flipping set lacks, and a hill climb looks
 for unknown ones.
 
+It splits to lower the bound on this feature's gain. Once the feature gains even on the row's side
+of every open test, more splits would only scatter the place where it pays. Only then are the other
+changed features examined, which takes far longer. A part that they do not refute *survives*, and
+the caller must settle it (see `parts`), unless it is so large that more splits are needed first.
+
 A contrast of groups holds a contrast of features that has a member of each group. So a group is
 refuted when each of its members is, and the flipping sets of groups serve as they are.
 
-It only looks at the trees that test changed features, so it is quick where listing contrasts is
+It mostly looks only at the trees that test the feature, so it is quick where listing contrasts is
 hopeless. It may give up, and then proves nothing, but can go on from where it stands.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from whyproof.model.arrays import Cells, Longs
 from whyproof.model.features import MISSING
-from whyproof.prover.box import NONE, TracedGraphs, bit, has, turns_left
+from whyproof.prover.box import NONE, Box, TracedGraphs, bit, has, is_free, turns_left
 from whyproof.prover.hill_climbing import HillClimber, best_cell, climb, move
 from whyproof.prover.replay import ReplayArrays, is_witness
 from whyproof.prover.rounding import Objective
@@ -39,21 +45,25 @@ from whyproof.reasons.relevance.cell_gains import (
     compare_with,
     compare_with_neighbours,
     neighbour,
-    open_part,
 )
 from whyproof.runtime.jit import Records, entry_point, int64, lowest_bit, record, subroutine
 
 #: Parts of the domain that may wait to be examined.
 MOST_PARTS = 128
-#: Steps between two looks at the clock, and steps that a `Budget` counts as one.
+#: A part in which more features than this may or may not change is too large to be listed.
+FEW_OPEN = 20
+#: Steps between two looks at the clock, and steps that count as a unit of work.
 STEPS_PER_SLICE, STEPS_PER_WORK = 500_000, 150
 #: The steps that a climb counts for each tree.
 STEPS_PER_CLIMB = 10
-#: A search with so many steps per node first drops cells from the whole domain.
-WORTH_NARROWING = 40
 
-_REFUTED, _SURVIVES, _GAVE_UP = -1, -2, -3
+#: Says whether it is proved that no contrast with the candidate has its witness in a part.
+Settle = Callable[[Box], bool]
+
+_REFUTED, _SURVIVES, _GAVE_UP, _OTHERS_FLIP = -1, -2, -3, -4
 _UNBOUNDED = 1 << 62
+#: The entries of a refutation's `suspect`.
+_FEATURE_AT, _JUST_REFUTED = range(2)
 #: The references with which a cell is compared, the cheapest first.
 _NEIGHBOUR, _ROW, _FAVOURITE = range(3)
 #: Per feature: its candidate or `NONE`, its two best cells, and the `cell` that can still gain the
@@ -70,6 +80,8 @@ class _Refutation(NamedTuple):
         A point that moves the changed features, and the score at which it is worth replaying.
     least
         Scratch: the least gain of each cell of one feature.
+    suspect
+        The other changed feature that last refuted a part, and whether that was the latest part.
     changed, kept
         Bitsets of the candidates that differ from the row throughout a part, and that must not.
     """
@@ -83,6 +95,7 @@ class _Refutation(NamedTuple):
     least: Longs
     parts: Longs
     size: Longs
+    suspect: Longs
     changed: Longs
     kept: Longs
 
@@ -108,50 +121,45 @@ class Dominance:
             least=np.empty_like(bounds.gains),
             parts=np.empty((MOST_PARTS, len(climber.box)), dtype=np.int64),
             size=np.zeros(1, dtype=np.int64),
+            suspect=np.zeros(2, dtype=np.int64),
             changed=np.zeros(evidence.count // 64 + 1, dtype=np.int64),
             kept=np.zeros(evidence.count // 64 + 1, dtype=np.int64),
         )
         _find_best_cells(self._traced, self._state)
-        self._paying, self._is_narrowed = climber.box.copy(), False
         self._stacks: dict[int, Longs] = {}
 
-    def changes_that_pay(self, candidate: int, usable: Mask, steps: int) -> Mask | None:
-        """`None` if no contrast holds this candidate. No contrast holds any but the `usable` ones.
+    def refute(self, candidate: int, usable: Mask, until: int, settle: Settle) -> bool:
+        """Whether no contrast holds this candidate, if that shows before `until` work is spent.
 
-        Otherwise a set with the candidate in which every change can pay, or the empty set if so
-        many more `steps` did not suffice.
+        No contrast holds any but the `usable` ones. A part that `settle` leaves open ends the turn.
         """
-        evidence, state, deadline = self._evidence, self._state, self._evidence.query.deadline
-        if not self._is_narrowed and steps >= WORTH_NARROWING * len(state.bounds.scores):
-            state.bounds.steps_left[0], self._is_narrowed, self._stacks = 0, True, {}
-            _narrow_domain(self._traced, state, self._paying)
-            deadline.spend(-int(state.bounds.steps_left[0]) // STEPS_PER_WORK)
+        evidence, state = self._evidence, self._state
+        deadline, space = evidence.query.deadline, evidence.query.domain.space
         if candidate not in self._stacks:
             self._stacks[candidate] = self._first_parts(candidate)
-        if not len(stack := self._stacks[candidate]):
-            return None
-        if len(stack) >= MOST_PARTS:
-            return 0
-        state.parts[: len(stack)], state.size[0] = stack, len(stack)
-        rows = evidence.flipping.rows.view(np.int64)
-        others = rows[rows[:, candidate >> 6] >> (candidate & 63) & 1 == 0]
         unusable = (evidence.everything & ~usable).to_bytes(state.kept.nbytes, "little")
-        kept, outcome = np.frombuffer(bytearray(unusable), dtype=np.int64), _GAVE_UP
-        while outcome == _GAVE_UP and steps > 0 and state.size[0] < MOST_PARTS:
+        kept = np.frombuffer(bytearray(unusable), dtype=np.int64)
+        while 0 < len(stack := self._stacks[candidate]) < MOST_PARTS and deadline.spent < until:
+            allowed = min((until - deadline.spent) * STEPS_PER_WORK, STEPS_PER_SLICE)
             deadline.check()
-            state.bounds.steps_left[0] = allowed = min(steps, STEPS_PER_SLICE)
-            outcome = _search(self._traced, state, others, kept, candidate)
-            self._stacks[candidate] = state.parts[: state.size[0]].copy()
-            taken = allowed - int(state.bounds.steps_left[0])
-            deadline.spend(taken // STEPS_PER_WORK)
-            steps -= taken
-        if outcome == _REFUTED:
-            return None
-        return int.from_bytes(state.changed.tobytes(), "little") if outcome == _SURVIVES else 0
+            state.parts[: len(stack)], state.size[0] = stack, len(stack)
+            rows = evidence.flipping.rows.view(np.int64)
+            others = rows[rows[:, candidate >> 6] >> (candidate & 63) & 1 == 0]
+            state.bounds.steps_left[0] = allowed
+            outcome = space.direct(_search)(self._traced, state, others, kept, candidate)
+            self._stacks[candidate] = stack = state.parts[: state.size[0]].copy()
+            deadline.spend((allowed - int(state.bounds.steps_left[0])) // STEPS_PER_WORK)
+            if outcome == _OTHERS_FLIP:
+                evidence.record_pulled_back(state.climber.point)
+            elif outcome == _SURVIVES:
+                if not settle(Box(space, stack[-1])):
+                    return False
+                self._stacks[candidate] = stack[:-1]
+        return not len(stack)
 
     def _first_parts(self, candidate: int) -> Longs:
         """For each member that can change: the part in which it is the first that does."""
-        space, rest = self._evidence.query.domain.space, self._paying
+        space, rest = self._evidence.query.domain.space, self._state.climber.box
         own, parts = space.around(self._state.row).words, []
         for feature in np.flatnonzero(self._state.features["candidate"] == candidate):
             is_its = space.owners == feature
@@ -176,12 +184,6 @@ def _find_best_cells(traced: TracedGraphs, state: _Refutation) -> None:
 
 
 @entry_point
-def _narrow_domain(traced: TracedGraphs, state: _Refutation, part: Longs) -> None:
-    for feature in range(len(state.row)):
-        _prune_cells(traced, state, part, feature)
-
-
-@entry_point
 def _search(
     traced: TracedGraphs, state: _Refutation, flipping: Longs, kept: Longs, aim: int
 ) -> int:
@@ -190,10 +192,9 @@ def _search(
         if state.bounds.steps_left[0] <= 0 or size[0] == len(parts):
             return _GAVE_UP
         part, upper, node = parts[size[0] - 1], parts[size[0]], _REFUTED
-        is_open = _avoid_flipping(traced, state, flipping, kept, part)
-        if is_open and not _others_flip(traced, state, aim):
-            node = _examine(traced, state, part)
-        if node == _SURVIVES:
+        if _avoid_flipping(traced, state, flipping, kept, part):
+            node = _examine(traced, state, part, aim)
+        if node in (_SURVIVES, _OTHERS_FLIP):
             return node
         if node == _REFUTED:
             size[0] -= 1
@@ -262,25 +263,55 @@ def _others_flip(traced: TracedGraphs, state: _Refutation, aim: int) -> bool:
 
 
 @subroutine
-def _examine(traced: TracedGraphs, state: _Refutation, part: Longs) -> int:
+def _examine(traced: TracedGraphs, state: _Refutation, part: Longs, aim: int) -> int:
     """Drop the cells that cannot pay, and return the node to split on, or a verdict."""
-    features, bounds, split, nearest = state.features, state.bounds, _SURVIVES, 2.0
+    features, suspect, first = state.features, state.suspect, int64(state.suspect[_FEATURE_AT])
+    # A feature that has refuted one part often refutes the larger ones below it on the stack.
+    if suspect[_JUST_REFUTED] and _cannot_pay(traced, state, part, first):
+        return _REFUTED
+    suspect[_JUST_REFUTED] = False
     for feature in range(len(features)):
         features[feature].cell = NONE
-        if not has(part, traced.axes[feature].word, state.row[feature]):
-            _prune_cells(traced, state, part, feature)
-            if features[feature].cell == NONE:
-                return _REFUTED
-    open_part(traced, bounds, part)
+        if features[feature].candidate == aim and _cannot_pay(traced, state, part, feature):
+            return _REFUTED
+    node, usual = _nearest_split(traced, state, part)
+    if node != NONE and usual <= 0:
+        return node
+    if _others_flip(traced, state, aim):
+        return _OTHERS_FLIP
+    for turn in range(first, first + len(features)):
+        feature = turn % len(features)
+        if features[feature].candidate != aim and _cannot_pay(traced, state, part, feature):
+            suspect[_FEATURE_AT], suspect[_JUST_REFUTED] = feature, True
+            return _REFUTED
+    if _count_open(traced, state, part) <= FEW_OPEN:
+        return _SURVIVES
+    node = _nearest_split(traced, state, part)[0]
+    return _SURVIVES if node == NONE else node
+
+
+@subroutine
+def _count_open(traced: TracedGraphs, state: _Refutation, part: Longs) -> int:
+    count = 0
+    for feature in range(len(state.row)):
+        axis = traced.axes[feature]
+        count += has(part, axis.word, state.row[feature]) and is_free(axis, part)
+    return count
+
+
+@subroutine
+def _nearest_split(traced: TracedGraphs, state: _Refutation, part: Longs) -> tuple[int, float]:
+    """As `best_split`, for the changed cell and the reference that seem nearest to a refutation."""
+    features, bounds, split, lowest = state.features, state.bounds, int64(NONE), 2.0
     for feature in range(len(features)):
         cell = features[feature].cell
         for kind in range(0 if cell == NONE else _FAVOURITE + 1):
             reference = _reference(traced, state, feature, cell, kind)
             if reference != NONE:
-                node, far = best_split(traced.graphs, bounds, state.row, feature, cell, reference)
-                if node != NONE and far < nearest:
-                    split, nearest = node, far
-    return split
+                node, usual = best_split(traced, bounds, part, state.row, feature, cell, reference)
+                if node != NONE and usual < lowest:
+                    split, lowest = node, usual
+    return split, lowest
 
 
 @subroutine
@@ -297,11 +328,15 @@ def _reference(traced: TracedGraphs, state: _Refutation, feature: int, cell: int
 
 
 @subroutine
-def _prune_cells(traced: TracedGraphs, state: _Refutation, part: Longs, feature: int) -> None:
-    """Drop a feature's cells that never beat some reference, and note the best that is left."""
+def _cannot_pay(traced: TracedGraphs, state: _Refutation, part: Longs, feature: int) -> bool:
+    """Whether a feature is changed throughout a part, and no cell of it beats all its references.
+
+    It drops the cells that do not, and notes the best that is left.
+    """
     axis, own, row = traced.axes[feature], state.features[feature], int64(state.row[feature])
+    if has(part, axis.word, row):
+        return False
     bounds, least = state.bounds, state.least
-    open_part(traced, bounds, part)
     for cell in range(axis.cells):
         least[cell] = _UNBOUNDED
     first = _ROW if own.summit == MISSING else _NEIGHBOUR
@@ -312,7 +347,7 @@ def _prune_cells(traced: TracedGraphs, state: _Refutation, part: Longs, feature:
             compare_with(traced, bounds, part, feature, row if kind == _ROW else own.favourite)
         own.cell = NONE
         for cell in range(axis.cells):
-            if cell == row or not has(part, axis.word, cell):
+            if not has(part, axis.word, cell):
                 continue
             if _reference(traced, state, feature, cell, kind) != NONE:
                 least[cell] = min(least[cell], bounds.gains[cell])
@@ -321,4 +356,5 @@ def _prune_cells(traced: TracedGraphs, state: _Refutation, part: Longs, feature:
             elif own.cell == NONE or least[cell] > least[own.cell]:
                 own.cell = cell
         if own.cell == NONE:
-            return
+            return True
+    return False

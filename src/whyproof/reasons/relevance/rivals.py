@@ -7,12 +7,12 @@ from whyproof.prover.hill_climbing import HillClimber, make_climber, place
 from whyproof.reasons.evidence import Evidence
 from whyproof.reasons.feature_sets import Mask
 from whyproof.reasons.relevance.cell_gains import index_tests
-from whyproof.reasons.relevance.dominance import Dominance
+from whyproof.reasons.relevance.dominance import Dominance, Settle
 from whyproof.reasons.relevance.pivots import Guess, PivotSearch
 
 #: Trees and cells that a random walk may visit, roughly, between two looks at the clock.
 WORK_PER_WALK = 1_000_000
-#: How many of those a `Budget` counts as one.
+#: How many of those count as a unit of work.
 VISITS_PER_WORK = 300
 #: Nodes of indexed trees that are kept for later rows, at most.
 KEPT_NODES = 4_000_000
@@ -59,20 +59,17 @@ class Rivals:
             ]
             self._current = int(np.argmax(leads))
 
-    def changes_that_pay(self, candidate: int, usable: Mask, steps: int) -> Mask | None:
-        """As `Dominance.changes_that_pay`, for all rivals together."""
-        query = self._query
-        if not query.query.is_linear:
-            return 0
+    def refute(self, candidate: int, usable: Mask, until: int, settle: Settle) -> bool:
+        """As `Dominance.refute`, for all rivals together."""
+        if not self._query.query.is_linear:
+            return False
         for rival in range(len(self._objectives)):
-            query.deadline.check()
             if rival not in self._tests:
+                self._query.deadline.check()
                 self._tests[rival] = self._dominance(rival)
-            if (
-                changes := self._tests[rival].changes_that_pay(candidate, usable, steps)
-            ) is not None:
-                return changes
-        return None
+            if not self._tests[rival].refute(candidate, usable, until, settle):
+                return False
+        return True
 
     def _dominance(self, rival: int) -> Dominance:
         (objective, scores), indexes = self._objectives[rival], self._query.scope.indexes
