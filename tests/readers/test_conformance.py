@@ -475,7 +475,21 @@ def test_a_calibrator_for_each_of_three_classes(name, method):
         with pytest.raises(wp.UnsupportedModel, match=r"boosting_type|softmax objective"):
             wp.load(source)
         return
-    model, rows = wp.load(source, data=X), hard_rows(name)[::3]
+    assert_same_probabilities(source, X, hard_rows(name)[::3])
+
+
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
+@pytest.mark.parametrize(
+    "name", ["sklearn forest weighted", "lightgbm categorical", "catboost without nan"]
+)
+def test_calibrated_folds_of_three_classes(name, method):
+    member, X = fitted(name)
+    source = CalibratedClassifierCV(member, method=method, cv=2).fit(X, target(SPECS[name].task))
+    assert_same_probabilities(source, X, hard_rows(name)[::3])
+
+
+def assert_same_probabilities(source, X, rows):
+    model = wp.load(source, data=X)
     rule, sums, expected = model.decision, model.sums_of(rows), source.predict_proba(rows)
     slack = rule.has_margin * (1e-4 if rule.single else 1e-9)
     np.testing.assert_allclose(rule.linked(sums), expected, rtol=0, atol=slack)

@@ -53,7 +53,7 @@ LINEAR = ["linear-0", "scorecard-2"]
 NAMES = BARE + PIPELINES + LINEAR + ["nulls-logistic", "libraries-lightgbm"]
 COMBINED = ["calibrated-2", "folds-2", "vote-2", "stack-2", "bag-3", "target-0", "isolation-2"]
 COMBINED += ["slopes-2", "mixed-0"]  # with members that weigh numbers
-COMBINED += ["calibrated-3"]
+COMBINED += ["calibrated-3", "folds-3"]
 NAMES += [*COMBINED, "offset-xgboost"]
 
 
@@ -160,7 +160,7 @@ def _combined(kind, classes):
         inner = case("lightgbm-2" if classes == 2 else "xgboost-3")
         source = CalibratedClassifierCV(FrozenEstimator(inner.source), method="isotonic")
     elif kind == "folds":
-        inner = case("nulls-xgboost")
+        inner = case("nulls-xgboost" if classes == 2 else "lightgbm-3")
         source = CalibratedClassifierCV(clone(inner.source), cv=2)
     elif kind == "slopes":
         inner = case("nulls-logistic")

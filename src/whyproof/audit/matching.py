@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 from whyproof.audit.provenance import BY_POSITION
 from whyproof.errors import WhyproofError
 from whyproof.model.arrays import Bools, Floats
+from whyproof.model.decision.class_folds import CalibratedFolds
 from whyproof.model.decision.combined import CombinedRule
 from whyproof.model.decision.rule import Criterion
 from whyproof.model.model import Model
@@ -196,7 +197,9 @@ def _outputs(model: Model, sums: Floats, is_number: bool) -> Iterator[tuple[str,
 
 def _has_members(model: Model) -> bool:
     """Whether the model's sums are those of several members, and not one for each class."""
-    return isinstance(model.decision, CombinedRule) and len(model.decision.start) > 1
+    return (
+        isinstance(model.decision, CombinedRule | CalibratedFolds) and len(model.decision.start) > 1
+    )
 
 
 def _follows_one_member(model: Model, totals: Totals) -> bool:

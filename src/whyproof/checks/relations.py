@@ -18,6 +18,8 @@ import numpy as np
 
 from whyproof.checks.differences import Demand
 from whyproof.model.arrays import Bools, Floats
+from whyproof.model.decision.class_calibration import ClassRule
+from whyproof.model.decision.class_folds import CalibratedFolds
 from whyproof.model.decision.combined import CombinedRule, is_general
 from whyproof.model.decision.links import Link
 from whyproof.model.decision.margin import margin_of, with_margin
@@ -90,6 +92,9 @@ class Falls(Relation):
     def cases(self) -> list[Case]:
         """Every step from a sum to the score keeps its order, unless a combination says not."""
         rule, width = self.model.decision, len(self.model.decision.start)
+        if isinstance(rule, CalibratedFolds):  # a mean can fall only if some fold's sum does
+            weights = -self.sign * np.sign(rule.score_line[0][self.column])
+            return [Case(Demand(weights, weights, -math.inf, is_ordered=True))]
         if not isinstance(rule, CombinedRule):
             weights = -self.sign * np.eye(width)[rule.score_sums][self.column]
             return [Case(Demand(weights, weights, -2 * rule.sum_error, is_ordered=True))]
@@ -201,7 +206,7 @@ class Differs(Relation):
         found = [(sign, _lines(low, high, at)) for at in columns for sign, low, high in ways]
         if all(lines is not None for _, lines in found):
             return [_between(*lines, self.gap, sign, False) for sign, lines in found if lines]
-        is_plain = not (isinstance(rule, CombinedRule) or rule.calibrators)
+        is_plain = not (isinstance(rule, CombinedRule | ClassRule) or rule.calibrators)
         if not is_plain or rule.link not in (Link.SOFTMAX, Link.SIGMOID):
             return [self._any_change()]
         # No derivative of either link is larger than a quarter.

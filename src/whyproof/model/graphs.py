@@ -87,6 +87,19 @@ def end_to_end(parts: Sequence[Graphs]) -> Graphs:
     return Graphs(*(np.concatenate(arrays).astype(like.dtype) for like, arrays in fields))
 
 
+def graphs_between(graphs: Graphs, first: int, end: int) -> Graphs:
+    """The graphs from `first` up to `end`, with only their own nodes."""
+    low, high = graphs.starts[first], graphs.starts[end]
+    per_node = "feature", "cut", "missing_left", "members", "value", "cover"
+    return graphs._replace(
+        starts=graphs.starts[first : end + 1] - low,
+        output=graphs.output[first:end],
+        left=np.maximum(graphs.left[low:high] - low, LEAF),
+        right=np.maximum(graphs.right[low:high] - low, LEAF),
+        **{name: getattr(graphs, name)[low:high] for name in per_node},
+    )
+
+
 @kernel(inline="always")
 def goes_left(graphs: Graphs, node: int, cell: int) -> bool:
     """Whether a point in `cell` of the node's feature takes its left branch."""

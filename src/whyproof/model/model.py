@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from whyproof.errors import UnsupportedModel, WhyproofError
 from whyproof.model.arrays import Bools, Cells, Floats, Longs
+from whyproof.model.decision.class_folds import CalibratedFolds
 from whyproof.model.decision.combined import CombinedRule
 from whyproof.model.decision.rule import Criterion, DecisionRule
 from whyproof.model.encoder import Encoder
@@ -252,6 +253,8 @@ class Model:
     @cached_property
     def of_score(self) -> "Model | None":
         """A model whose only task is `score` as a plain sum of leaves, if the score is one."""
+        if isinstance(self.decision, CalibratedFolds):
+            return self._of_fold_scores(*self.decision.score_line)
         if not isinstance(self.decision, CombinedRule):
             return self
         if (line := self.decision.score.affine(np.ones(len(self.decision.start)))) is None:
@@ -266,6 +269,15 @@ class Model:
         else:
             stored = self._graphs_of_one_sum(shares)
         return replace(self, stored=stored, decision=rule, classes=None)
+
+    def _of_fold_scores(self, weights: Floats, offsets: Floats) -> "Model":
+        """Each of its trees adds to one sum, and that to one class."""
+        graphs = self.graphs
+        shares = weights.sum(axis=0)[graphs.output].repeat(np.diff(graphs.starts))
+        output = weights.argmax(axis=0)[graphs.output].astype(np.int32)
+        rule = DecisionRule(Criterion.MAXIMUM, weights @ self.decision.start, bias=offsets)
+        stored = graphs._replace(output=output, value=graphs.value * shares[:, None])
+        return replace(self, stored=stored, decision=rule)
 
     def _graphs_of_one_sum(self, shares: Floats) -> Graphs:
         graphs = self.graphs

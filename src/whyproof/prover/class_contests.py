@@ -9,6 +9,7 @@ each wanted class against one loser, the class of the point that the search star
   it and is no witness.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import partial
 from typing import cast
@@ -16,7 +17,7 @@ from typing import cast
 import numpy as np
 
 from whyproof.model.arrays import Cells, Floats
-from whyproof.model.decision.class_calibration import MERGED, CalibratedClasses
+from whyproof.model.decision.class_calibration import MERGED, CalibratedClasses, ClassRule
 from whyproof.model.decision.curves import Curve
 from whyproof.model.decision.demands import Term, TotalOfTerms
 from whyproof.model.decision.leads import Leads
@@ -38,46 +39,65 @@ class _WinnersRegions(Regions):
 
     def may_reach(self, goal: Goal, region: Region, lows: Floats, highs: Floats) -> bool:
         """False if the region's winner wins at no sums from `lows` to `highs`."""
-        winners = cast(CalibratedClasses, self._rule).winners(lows[None], highs[None])
+        winners = cast(ClassRule, self._rule).winners(lows[None], highs[None])
         return bool(winners[0, region.winner])
 
 
-class ClassContests(Combination):
-    """What all queries about such a model share."""
+class Contests(Combination, ABC):
+    """What all queries about a `ClassRule` share."""
 
     def __init__(self, model: Model, space: Space) -> None:
         super().__init__(model, space)
-        self.classes = cast(CalibratedClasses, model.decision)
-        largest = self.rounding.magnitudes.max()
-        self.regions = _WinnersRegions(self.classes, largest)
-        self.leads = [Leads(self.classes, k, largest) for k in range(len(self.classes.curves))]
+        self.regions = _WinnersRegions(model.decision, self.rounding.magnitudes.max())
         self._contests: dict[tuple[int, int], Relaxation] = {}
 
     def query(self, replay: Replay, near: Cells) -> EnsembleQuery:
         """The class that is nearest to winning comes first."""
-        probabilities = self.classes.linked(replay.sums(near)[None])[0]
+        probabilities = self.model.decision.linked(replay.sums(near)[None])[0]
         ranked = np.argsort(-probabilities, kind="stable").tolist()
         winners = [k for k in ranked if replay.goal.accepts(k)]
         loser = next(k for k in ranked if k not in winners)
-        return ContestQuery(self, replay, near, [self.contest(k, loser) for k in winners])
+        return self._query_type(self, replay, near, [self.contest(k, loser) for k in winners])
 
     def contest(self, winner: int, loser: int) -> Relaxation:
         """What every point meets at which the winner wins."""
-        if (found := self._contests.get((winner, loser))) is None:
-            if self.classes.link == Link.SOFTMAX:
-                region = self.leads[winner].region(loser)
-                found = self.relax(region, np.eye(1, len(region.floors))[0], is_lasting=True)
-            else:
-                terms = [self._term(winner, 1.0), self._term(loser, -1.0)]
-                found = self._relaxation(TotalOfTerms(terms, -2 * MERGED * (winner < loser)))
-                found = found._replace(region=found.region._replace(winner=winner, losers=(loser,)))
-            self._contests[winner, loser] = found
-        return found
+        if (winner, loser) not in self._contests:
+            self._contests[winner, loser] = self._contest(winner, loser)
+        return self._contests[winner, loser]
 
     def relax(self, region: Region, multipliers: Floats, is_lasting: bool) -> Relaxation:
         """A floor is only the least that may do, so a climb goes on to the top."""
         found = super().relax(region, multipliers, is_lasting)
         return found._replace(objective=found.objective._replace(enough=1 << 60))
+
+    @property
+    def _query_type(self) -> type[CombinationQuery]:
+        return CombinationQuery
+
+    @abstractmethod
+    def _contest(self, winner: int, loser: int) -> Relaxation: ...
+
+
+class ClassContests(Contests):
+    """The contests of one calibrated model."""
+
+    def __init__(self, model: Model, space: Space) -> None:
+        super().__init__(model, space)
+        self.classes = cast(CalibratedClasses, model.decision)
+        largest = self.rounding.magnitudes.max()
+        self.leads = [Leads(self.classes, k, largest) for k in range(len(self.classes.curves))]
+
+    @property
+    def _query_type(self) -> type[CombinationQuery]:
+        return ContestQuery
+
+    def _contest(self, winner: int, loser: int) -> Relaxation:
+        if self.classes.link == Link.SOFTMAX:
+            region = self.leads[winner].region(loser)
+            return self.relax(region, np.eye(1, len(region.floors))[0], is_lasting=True)
+        terms = [self._term(winner, 1.0), self._term(loser, -1.0)]
+        found = self._relaxation(TotalOfTerms(terms, -2 * MERGED * (winner < loser)))
+        return found._replace(region=found.region._replace(winner=winner, losers=(loser,)))
 
     def _term(self, position: int, weight: float) -> Term:
         rule = self.classes

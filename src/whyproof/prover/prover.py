@@ -7,6 +7,7 @@ import numpy as np
 
 from whyproof.model.arrays import Cells
 from whyproof.model.decision.class_calibration import CalibratedClasses
+from whyproof.model.decision.class_folds import CalibratedFolds
 from whyproof.model.decision.combined import is_general
 from whyproof.model.decision.margin import with_margin
 from whyproof.model.decision.rule import Criterion, DecisionRule, Goal
@@ -15,6 +16,7 @@ from whyproof.prover.box import Space
 from whyproof.prover.class_contests import ClassContests
 from whyproof.prover.combination import Combination, CombinedReplay
 from whyproof.prover.ensemble import Ensemble
+from whyproof.prover.fold_contests import FoldContests
 from whyproof.prover.query import Query, Strategy
 from whyproof.prover.replay import Replay
 from whyproof.prover.single_graph import SingleGraph
@@ -77,6 +79,8 @@ class Prover:
     def _strategy_for(self, model: Model) -> Strategy:
         if isinstance(model.decision, CalibratedClasses):
             return ClassContests(model, self.space)
+        if isinstance(model.decision, CalibratedFolds):
+            return FoldContests(model, self.space)
         if is_general(model.decision):
             return Combination(model, self.space)
         kind = SingleGraph if len(model.graphs.output) == 1 else Ensemble

@@ -25,7 +25,7 @@ import numpy as np
 
 from whyproof.errors import UnsupportedModel
 from whyproof.model.arrays import Bools, Cells, Floats, Ints, Longs
-from whyproof.model.decision.class_calibration import CalibratedClasses
+from whyproof.model.decision.class_calibration import ClassRule
 from whyproof.model.decision.combined import CombinedRule
 from whyproof.model.decision.margin import has_one_class
 from whyproof.model.decision.rule import Criterion
@@ -92,12 +92,9 @@ def check_combination(model: Model, source: Any) -> None:
             has_probability = model.classes is not None and rule.has_probability
             shares: Any = quiet.predict_proba(X.copy()) if has_probability else None
             values = shares[:, 1] if has_probability else predictions
-        if isinstance(rule, CalibratedClasses):
-            low, high = rule.bounds(sums, sums)
-            spread = 2 * (high - low).sum(axis=1) / low.sum(axis=1).clip(np.finfo(float).tiny)
-            _compare(
-                model, "probability", rule.linked(sums), shares, spread[:, None] + _DOUBLE_SLACK
-            )
+        if isinstance(rule, ClassRule):
+            errors = rule.spread(sums)[:, None] + _DOUBLE_SLACK
+            _compare(model, "probability", rule.linked(sums), shares, errors)
             labels, is_decided = model.predict_sums(sums), rule.winners(sums, sums).sum(axis=1) == 1
             _compare(model, "class", labels, np.where(is_decided, predictions, labels))
             return

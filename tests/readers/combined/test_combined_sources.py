@@ -364,7 +364,11 @@ def test_a_linear_model_takes_each_of_nested_targets_back():
 
 
 REFUSED = [
-    (calibrated("forest"), 3, r"3 classes.*one class against the rest.*ensemble=False"),
+    (
+        calibrated(soft_vote(member("forest"), member("tree"))),
+        3,
+        r"3 classes.*one class against the rest.*ensemble=False",
+    ),
     (soft_vote(member("forest"), member("tree")), 3, "3 classes.*one member"),
     (
         soft_vote(

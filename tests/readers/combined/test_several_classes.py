@@ -1,10 +1,12 @@
 """A calibrator for each of several classes, against a brute force on the source's predictor."""
 
 import pickle
+import warnings
 from copy import deepcopy
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
@@ -26,7 +28,7 @@ METHODS = "sigmoid", "isotonic"
 
 
 @cache
-def calibrated(kind, method, classes=3, seed=1, frozen=True):
+def calibrated(kind, method, classes=3, seed=1, how="frozen"):
     """The calibrators see noisy labels, so that they change the class of many points."""
     case = zoo.case("xgboost", seed, classes=classes, missing=False)
     rng, y = np.random.default_rng(seed), case.source.predict(case.X)
@@ -35,11 +37,16 @@ def calibrated(kind, method, classes=3, seed=1, frozen=True):
     noisy = np.where(rng.random(len(y)) < 0.6, y, rng.choice(classes, len(y), p=shares))
     noisy[-3 * classes :] = [*range(classes)] * 3
     inner, names = combined_zoo.member(kind), np.array([*"ABCDEFGHIJ"])
-    if frozen:
-        source = CalibratedClassifierCV(FrozenEstimator(inner.fit(case.X, y)), method=method, cv=2)
-    else:
-        source = CalibratedClassifierCV(inner, method=method, cv=2, ensemble=False)
-    source.fit(case.X, noisy if frozen or kind == "xgboost" else names[noisy])
+    rows = np.arange(len(y))
+    lacking = [(rows[noisy != 0], rows[::2]), (rows[1::2], rows[::2]), (rows[noisy != 2], rows)]
+    source = CalibratedClassifierCV(
+        FrozenEstimator(inner.fit(case.X, y)) if how == "frozen" else inner,
+        method=method,
+        cv=lacking if how == "lacking" else 2,
+        ensemble=how in ("folds", "lacking"),
+    )
+    with warnings.catch_warnings(action="ignore"):
+        source.fit(case.X, noisy if how == "frozen" or kind == "xgboost" else names[noisy])
     return source, case.X, brute.Space(source.predict, case.values, case.X), case.values
 
 
@@ -72,24 +79,29 @@ def assert_proofs(source, X, space, values, points):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(
-    ("kind", "classes", "frozen"),
+    ("kind", "classes", "how"),
     [
-        ("xgboost", 3, True),
-        ("lightgbm", 4, False),
-        ("catboost", 3, True),
-        ("hist_boosting", 3, True),
-        ("votes", 3, True),
-        ("scorecard", 3, True),
+        ("xgboost", 3, "frozen"),
+        ("lightgbm", 4, "single"),
+        ("catboost", 3, "frozen"),
+        ("hist_boosting", 3, "frozen"),
+        ("votes", 3, "frozen"),
+        ("scorecard", 3, "frozen"),
+        ("xgboost", 3, "folds"),
+        ("votes", 3, "folds"),
+        ("lightgbm", 4, "lacking"),
     ],
 )
-def test_proofs(kind, classes, frozen, method):
-    assert_proofs(*calibrated(kind, method, classes, frozen=frozen), [5, 171])
+def test_proofs(kind, classes, how, method):
+    assert_proofs(*calibrated(kind, method, classes, how=how), [171])
 
 
-@pytest.mark.parametrize("kind", ["xgboost", "lightgbm", "votes"])
-def test_tied_plateaus_and_rows_of_zeros(kind):
-    source, X, _, values = deepcopy(calibrated(kind, "isotonic"))
-    for calibrator in source.calibrated_classifiers_[0].calibrators:
+@pytest.mark.parametrize(
+    ("kind", "how"), [("xgboost", "frozen"), ("votes", "frozen"), ("lightgbm", "folds")]
+)
+def test_tied_plateaus_and_rows_of_zeros(kind, how):
+    source, X, _, values = deepcopy(calibrated(kind, "isotonic", how=how))
+    for calibrator in (c for pair in source.calibrated_classifiers_ for c in pair.calibrators):
         knots = np.linspace(calibrator.X_min_, calibrator.X_max_, 8, dtype=calibrator.X_min_.dtype)
         calibrator.fit(knots, [0, 0, 0, 0, 0, 0, 0.5, 0.5])
     space = brute.Space(source.predict, values, X)
@@ -157,13 +169,45 @@ def test_dividing_a_region_keeps_every_point_of_its_winner(method, single):
     assert divisions > 10
 
 
-def test_folds_and_weights_on_numbers_are_refused_with_remedies_that_work():
-    _, X, space, _ = calibrated("xgboost", "sigmoid")
-    y = np.arange(len(X)) % 3
-    folds = CalibratedClassifierCV(combined_zoo.member("xgboost"), cv=2)
-    with pytest.raises(wp.UnsupportedModel, match=r"3 classes.*ensemble=False"):
-        wp.load(folds.fit(X, y))
-    single = folds.set_params(ensemble=False).fit(X, y)
-    assert_array_equal(wp.load(single).predict(space.points), single.predict(space.points))
-    with pytest.raises(wp.UnsupportedModel, match=r"LogisticRegression.*numbers.*one class"):
-        wp.load(CalibratedClassifierCV(LogisticRegression(), ensemble=False).fit(X, y))
+def test_the_score_of_folds_is_the_mean_of_those_that_have_seen_the_class():
+    source, X, space, _ = calibrated("lightgbm", "sigmoid", 4, how="lacking")
+    explainer, scores = wp.Explainer(source, X), []
+    for pair in source.calibrated_classifiers_:
+        own = pair.estimator.predict(space.points, raw_score=True)
+        scores.append(pd.DataFrame(own, columns=pair.estimator.classes_))
+    expected = pd.concat(scores).groupby(level=0).mean()[source.classes_]
+    assert_allclose(explainer.model.score(space.points), expected, atol=1e-12)
+    found = explainer.attribute(space.points)
+    assert_allclose(found.values.sum(axis=1) + found.base_values, expected, atol=1e-12)
+    for name, label in zip(X, source.classes_, strict=True):
+        ordered = space.points.assign(y=expected[label]).sort_values(name)
+        rises = ordered.groupby(list(X.columns.drop(name))).y.diff()
+        assert explainer.check_monotone(name, target=label).holds == (rises.min() >= 0)
+
+
+def test_a_mean_of_folds_keeps_its_winner_within_bounds():
+    source, _, space, _ = calibrated("lightgbm", "isotonic", 4, how="lacking")
+    model, rng = wp.load(source), np.random.default_rng(0)
+    sums = model.sums_of(space.points)
+    widths = rng.exponential(size=(2, *sums.shape)) * rng.choice([0, 0.01, 0.2], (len(sums), 1))
+    possible = model.decision.winners(sums - widths[0], sums + widths[1])
+    assert possible[np.arange(len(sums)), source.predict_proba(space.points).argmax(axis=1)].all()
+    assert possible.mean() < 0.75
+
+
+def test_refusals_have_remedies_that_work():
+    X = calibrated("xgboost", "sigmoid")[1]
+    y, rows = np.arange(len(X)) % 3, np.arange(len(X))
+    with pytest.raises(wp.UnsupportedModel, match=r"LogisticRegression.*numbers.*bin its"):
+        wp.load(CalibratedClassifierCV(LogisticRegression(), cv=2).fit(X, y))
+    binned = CalibratedClassifierCV(combined_zoo.member("scorecard"), cv=2).fit(X, y)
+    assert_array_equal(wp.load(binned).predict(X), binned.predict(X))
+    forest = combined_zoo.member("votes")
+    lacking = CalibratedClassifierCV(forest, cv=[(rows[y != 2], rows), (rows, rows)]).fit(X, y)
+    with pytest.raises(wp.UnsupportedModel, match=r"only two.*rows of each class"):
+        wp.load(lacking)
+    unseen = CalibratedClassifierCV(FrozenEstimator(forest.fit(X, y)), cv=2)
+    with warnings.catch_warnings(action="ignore"):
+        unseen.fit(X, rows % 4)
+    with pytest.raises(wp.UnsupportedModel, match="every class"):
+        wp.load(unseen)

@@ -7,64 +7,96 @@ division keeps the order of the calibrated values, except that rounding can merg
 the class is settled by comparing those values, and bounds on them tell which classes may win.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 import numpy as np
 
 from whyproof.model.arrays import Bools, Floats
-from whyproof.model.decision.curves import Curve, Values
+from whyproof.model.decision.curves import Curve
 from whyproof.model.decision.links import Link
 from whyproof.model.decision.rule import Criterion, DecisionRule, Goal
 from whyproof.model.floats import roundoff
 
-#: Two values that a division merges differ by less than this share.
-MERGED = 4 * roundoff(False)
+#: Two values that a division or a mean of so many folds merges differ by less than this share.
+MERGED, MOST_FOLDS = 1e-12, 1000
+
+
+class ClassRule(DecisionRule, ABC):
+    """A rule whose class is the first maximum of its calibrated probabilities."""
+
+    @abstractmethod
+    def winners(self, lows: Floats, highs: Floats) -> Bools:
+        """Shape (rows, classes): those that the source may predict for sums between these."""
+
+    @abstractmethod
+    def spread(self, sums: Floats) -> Floats:
+        """Per row: how far one of the source's probabilities can be from ours."""
+
+    def decision_values(self, sums: Floats) -> Floats:
+        """The position of each row's class."""
+        return np.asarray(self.linked(sums).argmax(axis=1), np.float64)
+
+    def reaches(self, goal: Goal, lows: Floats, highs: Floats, surely: bool = False) -> Bools:
+        """Per row: whether some sums between these may reach a goal, or all `surely` do."""
+        winners = self.winners(lows, highs)
+        is_wanted = goal.accepts(np.arange(winners.shape[1]))
+        return np.asarray(winners[:, is_wanted != surely].any(axis=1) != surely)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class CalibratedClasses(DecisionRule):
-    """Its `link` gives the responses, and is the identity or the softmax."""
+class CalibratedClasses(ClassRule):
+    """Its `link` gives the responses, and is the identity or the softmax.
+
+    If it `is_fold`, a class may also win where a mean of folds could merge it with the best.
+    """
 
     curves: tuple[Curve, ...]
+    is_fold: bool = False
 
     @classmethod
     def of(cls, rule: DecisionRule, curves: tuple[Curve, ...]) -> Self:
         """The rule whose linked values are those of `rule`, calibrated."""
         own = {name: getattr(rule, name) for name in DecisionRule.__dataclass_fields__}
-        own |= {"criterion": Criterion.COMBINED, "calibrators": (partial(_calibrated, curves),)}
+        own["criterion"] = Criterion.COMBINED
         return cls(**own, curves=curves)
 
+    @property
+    def is_linear(self) -> bool:
+        """The probabilities are never the scores."""
+        return False
+
+    def values(self, sums: Floats) -> Floats:
+        """The calibrated values. They often tie, so the softmax's last bit counts."""
+        if self.by_numpy and self.link == Link.SOFTMAX:
+            logits = self.slope * self.raw(sums)
+            powers = np.exp(logits - logits.max(axis=1, keepdims=True))
+            responses = powers / powers.sum(axis=1, keepdims=True)
+        else:
+            responses = super().linked(sums)
+        values = [curve.function(responses[:, k]) for k, curve in enumerate(self.curves)]
+        return np.column_stack(values).astype(np.float64, order="C")
+
     def linked(self, sums: Floats) -> Floats:
-        """The probabilities. Calibrated values often tie, so the softmax's last bit counts."""
-        if not (self.by_numpy and self.link == Link.SOFTMAX):
-            return np.asarray(super().linked(sums))
-        logits = self.slope * self.raw(sums)
-        powers = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return _calibrated(self.curves, powers / powers.sum(axis=1, keepdims=True))
-
-    def decision_values(self, sums: Floats) -> Floats:
-        """The position of each row's class."""
-        return self.linked(sums).argmax(axis=1).astype(np.float64)
-
-    def reaches(self, goal: Goal, lows: Floats, highs: Floats, surely: bool = False) -> Bools:
-        """Per row: whether some sums between these may reach a goal, or all `surely` do."""
-        winners, is_wanted = self.winners(lows, highs), goal.accepts(np.arange(len(self.curves)))
-        return np.asarray(winners[:, is_wanted != surely].any(axis=1) != surely)
+        """The probabilities."""
+        return shares(self.values(sums))
 
     def winners(self, lows: Floats, highs: Floats) -> Bools:
-        """Shape (rows, classes): those that the source may predict for sums between these."""
-        classes = np.arange(len(self.curves))
-        if lows is highs and not self.has_margin:
+        """See `ClassRule`."""
+        classes, is_known = np.arange(len(self.curves)), lows is highs and not self.has_margin
+        if is_known and not self.is_fold:
             return self.decision_values(lows)[:, None] == classes
-        low, high = self.bounds(lows, highs)
+        low, high = (self.values(lows),) * 2 if is_known else self.bounds(lows, highs)
         ours, theirs = high[:, :, None], low[:, None, :]
         beats = np.where(classes < classes[:, None], ours > theirs, ours >= theirs * (1 - MERGED))
-        is_fixed = (low == high).all(axis=1, keepdims=True)
-        return np.where(
-            is_fixed, _shares(low).argmax(axis=1)[:, None] == classes, beats.all(axis=2)
-        )
+        is_fixed = (low == high).all(axis=1, keepdims=True) & (not self.is_fold)
+        return np.where(is_fixed, shares(low).argmax(axis=1)[:, None] == classes, beats.all(axis=2))
+
+    def spread(self, sums: Floats) -> Floats:
+        """See `ClassRule`."""
+        low, high = self.bounds(sums, sums)
+        return np.asarray(2 * (high - low).sum(axis=1) / low.sum(axis=1).clip(np.finfo(float).tiny))
 
     def bounds(self, lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
         """The least and the greatest calibrated values, before they are divided."""
@@ -93,12 +125,7 @@ class CalibratedClasses(DecisionRule):
         return self.link_error + 16 * roundoff(self.single) * (largest + len(self.curves))
 
 
-def _calibrated(curves: tuple[Curve, ...], responses: Values) -> Floats:
-    values = [curve.function(responses[:, k]) for k, curve in enumerate(curves)]
-    return _shares(np.column_stack(values).astype(np.float64))
-
-
-def _shares(values: Floats) -> Floats:
+def shares(values: Floats) -> Floats:
     """As scikit-learn divides them. A row of zeros gets equal shares."""
     totals, equal = values.sum(axis=1, keepdims=True), np.full_like(values, 1 / values.shape[1])
     return np.divide(values, totals, out=equal, where=totals != 0)

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from whyproof.errors import UnsupportedModel
-from whyproof.model.arrays import Bools
+from whyproof.model.arrays import Bools, Longs
+from whyproof.model.decision.class_folds import CalibratedFolds
 from whyproof.model.decision.combined import CombinedRule, is_general
 from whyproof.model.decision.curves import Curve
 from whyproof.model.decision.demands import can_be_bounded
@@ -27,17 +28,23 @@ from whyproof.readers.combined.estimators import read_outputs
 from whyproof.readers.combined.members import (
     EXP_WOBBLE,
     SUMS_PER_MEMBER,
-    Member,
     Members,
     Outputs,
     behind,
 )
-from whyproof.readers.combined.several_classes import calibrated_classes, is_one_of_several_classes
+from whyproof.readers.combined.several_classes import (
+    calibrated_fold,
+    has_several_classes,
+    one_sum_each,
+)
 from whyproof.readers.combined.shared_columns import SharedLayout, shared_feature, shared_layout
 from whyproof.readers.node_arrays import Damaged
 from whyproof.readers.pipelines.folded_model import FoldedModel
 from whyproof.readers.pipelines.input_layout import input_layout
 from whyproof.readers.sklearn.wrappers import Unwrapped, unwrap
+
+#: Members, each with the columns that are its features, unless it takes them all.
+Placed = Sequence[tuple[Model, Longs | None]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,7 +66,7 @@ def read_combination(source: Any, read: Callable[[Any, bool], Model]) -> Model:
     """
     parts = unwrap(source)
     try:
-        is_several = is_one_of_several_classes(parts.final)
+        is_several = has_several_classes(parts.final)
         model = _read_classes(parts, read) if is_several else _read(source, read)
     except (Damaged, AttributeError, LookupError) as error:
         raise UnsupportedModel(
@@ -70,10 +77,26 @@ def read_combination(source: Any, read: Callable[[Any, bool], Model]) -> Model:
 
 
 def _read_classes(parts: Unwrapped, read: Callable[[Any, bool], Model]) -> Model:
-    [pair] = parts.final.calibrated_classifiers_
-    model = calibrated_classes(read(behind(parts.steps, pair.estimator), True), parts.final)
-    inner = unwrap(pair.estimator).final
-    return replace(model, kind=f"{type(parts.final).__name__} of {type(inner).__name__}")
+    source, pairs = parts.final, parts.final.calibrated_classifiers_
+    models = [calibrated_fold(read(behind(parts.steps, p.estimator), True), p) for p in pairs]
+    model, classes = models[0], source.classes_.tolist()
+    seen = [np.array([*map(classes.index, pair.estimator.classes_.tolist())]) for pair in pairs]
+    if len(set(np.concatenate(seen))) < len(classes):
+        raise UnsupportedModel(
+            f"this {model.kind} was trained without some of the classes that it is calibrated for; "
+            "train it on rows of every class."
+        )
+    if len(models) > 1:
+        rule = CalibratedFolds.of([cast(Any, m.decision) for m in models], seen, len(classes))
+        members = [(_with_one_sum_each(each), None) for each in models]
+        model = _joined(members, source, rule, [fold.sums.start for fold in rule.folds])
+    notes = tuple(dict.fromkeys(note for each in models for note in each.notes))
+    kind = f"{type(source).__name__} of {type(unwrap(pairs[0].estimator).final).__name__}"
+    return replace(model, classes=tuple(classes), kind=kind, notes=notes)
+
+
+def _with_one_sum_each(model: Model) -> Model:
+    return replace(model, stored=one_sum_each(model.graphs))
 
 
 def _read(source: Any, read: Callable[[Any, bool], Model]) -> Model:
@@ -84,7 +107,13 @@ def _read(source: Any, read: Callable[[Any, bool], Model]) -> Model:
     if is_alone and (rule := _rule_of_one(found[0].model, outputs)) is not None:
         model = replace(found[0].model, decision=rule)
     else:
-        model = _joined(found, unwrap(source).final, outputs)
+        rules = [each.model.decision for each in found]
+        start = np.concatenate([np.append(each.start, 0.0)[:SUMS_PER_MEMBER] for each in rules])
+        rule = _rule(
+            outputs, start, np.repeat([each.single for each in rules], SUMS_PER_MEMBER).tolist()
+        )
+        firsts = range(0, len(start), SUMS_PER_MEMBER)
+        model = _joined([each[:2] for each in found], unwrap(source).final, rule, firsts)
     return replace(model, classes=outputs.classes, kind=outputs.kind, notes=tuple(notes))
 
 
@@ -141,8 +170,9 @@ def _rule(outputs: Outputs, start: Any, singles: Sequence[bool]) -> CombinedRule
     return rule if is_regressor else rule.deciding_by(cast(Vote, outputs.prediction))
 
 
-def _joined(members: Sequence[Member], source: Any, outputs: Outputs) -> Model:
-    models = [each.model for each in members]
+def _joined(members: Placed, source: Any, rule: DecisionRule, firsts: Sequence[int]) -> Model:
+    """Each member adds to the sums of the `rule` from one of the `firsts` on."""
+    models = [model for model, _ in members]
     if sum(len(each.graphs.feature) for each in models) > MOST_NODES:
         raise UnsupportedModel(f"the members have more than {MOST_NODES:,} nodes; use fewer.")
     folds = (each.layout.fold for each in models if isinstance(each, FoldedModel))
@@ -152,7 +182,7 @@ def _joined(members: Sequence[Member], source: Any, outputs: Outputs) -> Model:
             "ones, which is followed for one member only; make those columns dense."
         )
     layout = _layout(members, source)
-    origins = [np.arange(len(layout.names)) if at is None else at for _, at, _ in members]
+    origins = [np.arange(len(layout.names)) if at is None else at for _, at in members]
     readers: list[list[tuple[int, int]]] = [[] for _ in layout.names]
     for number, columns in enumerate(origins):
         for own, column in enumerate(columns.tolist()):
@@ -171,30 +201,25 @@ def _joined(members: Sequence[Member], source: Any, outputs: Outputs) -> Model:
                 maps[number][own] = own_cells
     parts, weights = [], []
     for number, model in enumerate(models):
-        member, first = as_sloped(model), SUMS_PER_MEMBER * number
+        member, first = as_sloped(model), firsts[number]
         part = restate(member, features, origins[number], maps[number])
         cover = part.cover if model.has_tree_paths else np.full(len(part.cover), np.nan)
         parts.append(part._replace(output=part.output + first, cover=cover))
         weights += [w._replace(first=first) for w in member.slopes.moved(origins[number]).members]
 
-    start = np.zeros((len(models), SUMS_PER_MEMBER))
-    for number, model in enumerate(models):
-        start[number, : len(model.decision.start)] = model.decision.start
-    singles = [each.decision.single for each in models for _ in range(SUMS_PER_MEMBER)]
-    rule = _rule(outputs, start.ravel(), singles)
     is_dropped = [bool(at) and all(models[k].is_dropped[own] for k, own in at) for at in readers]
     fields = tuple(features), layout, end_to_end(parts), rule, None, ""
     dropped = np.array(is_dropped)
     if weights:
-        return SlopedModel(*fields, slopes=Slopes(tuple(weights), start.size), dropped=dropped)
+        return SlopedModel(*fields, slopes=Slopes(tuple(weights), len(rule.start)), dropped=dropped)
     return CombinedModel(*fields, dropped=dropped)
 
 
-def _layout(members: Sequence[Member], source: Any) -> Layout:
-    own = [each.model.layout for each in members if each.columns is None]
+def _layout(members: Placed, source: Any) -> Layout:
+    own = [model.layout for model, columns in members if columns is None]
     if len(own) == len(members):
         return shared_layout(own)
-    bagged = next(each.model.layout for each in members if each.columns is not None)
+    bagged = next(model.layout for model, columns in members if columns is not None)
     layout = input_layout([source])
     layout = SharedLayout(
         layout.names, layout.named, bagged.absent, rounds_whole_tables=bagged.single_integers

@@ -1,11 +1,9 @@
-"""`CalibratedClassifierCV` for more than two classes, where it holds one model.
+"""`CalibratedClassifierCV` for more than two classes.
 
 A temperature keeps the order of the classes, so the class is the model's own, except where rounding
 merges or swaps the two best. The rule gets a margin for that (`model.decision.margin`). A sigmoid
 or an isotonic calibrator for each class gives a rule of `model.decision.class_calibration`.
-
-In a mean of folds, each fold's probability of one class depends on all its sums, and no bound on
-that mean is known that is both sound and quick.
+Several folds of those are averaged by `model.decision.class_folds`.
 """
 
 from dataclasses import replace
@@ -15,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from whyproof.errors import UnsupportedModel
-from whyproof.model.decision.class_calibration import CalibratedClasses
+from whyproof.model.decision.class_calibration import MOST_FOLDS, CalibratedClasses
 from whyproof.model.decision.curves import Values, centred_logits
 from whyproof.model.decision.links import Link
 from whyproof.model.decision.rule import Criterion, DecisionRule
@@ -37,26 +35,25 @@ MERGES = 512
 OTHER_EXP = 1e-12
 
 
-def is_one_of_several_classes(source: Any) -> bool:
-    """Whether this is one calibrated model of more than two classes."""
+def has_several_classes(source: Any) -> bool:
+    """Whether this calibrates a plain model of more than two classes, in a way that is read."""
     if combination_name(source) != "CalibratedClassifierCV":
         return False
     pairs = getattr(source, "calibrated_classifiers_", [])
-    if len(pairs) != 1 or len(source.classes_) <= 2:
+    if not 0 < len(pairs) <= MOST_FOLDS or len(source.classes_) <= 2:
         return False
-    return combination_name(unwrap(pairs[0].estimator).final) is None
+    is_plain = combination_name(unwrap(pairs[0].estimator).final) is None
+    return is_plain and (len(pairs) == 1 or pairs[0].method != "temperature")
 
 
-def calibrated_classes(model: Model, source: Any) -> Model:
-    """The model inside such a source, with its calibrated probabilities."""
-    [pair] = source.calibrated_classifiers_
-    model = _tempered(model, source) if pair.method == "temperature" else _curved(model, source)
-    layout = replace(model.layout, offset_rule=None)
-    return replace(model, layout=layout, classes=tuple(source.classes_.tolist()))
+def calibrated_fold(model: Model, pair: Any) -> Model:
+    """The model inside a `pair`, with its calibrated probabilities."""
+    model = _tempered(model, pair) if pair.method == "temperature" else _curved(model, pair)
+    return replace(model, layout=replace(model.layout, offset_rule=None))
 
 
-def _curved(model: Model, source: Any) -> Model:
-    [pair], is_new = source.calibrated_classifiers_, calibrates_probabilities()
+def _curved(model: Model, pair: Any) -> Model:
+    is_new = calibrates_probabilities()
     takes_margins = hasattr(pair.estimator, "decision_function")
     takes_margins &= not (is_new and hasattr(pair.estimator, "predict_proba"))
     rule, library = model.decision, library_of(unwrap(pair.estimator).final)
@@ -64,11 +61,6 @@ def _curved(model: Model, source: Any) -> Model:
         raise UnsupportedModel(
             f"a calibrator for each of several classes is not read on this {model.kind}, which "
             f"{obstacle}."
-        )
-    if len(model.classes or ()) != len(source.classes_):
-        raise UnsupportedModel(
-            f"this {model.kind} was trained without some of the classes that it is calibrated for; "
-            "train it on rows of every class."
         )
     if takes_margins:
         rule = replace(rule, link=Link.IDENTITY, link_error=0.0)
@@ -79,13 +71,15 @@ def _curved(model: Model, source: Any) -> Model:
     curves = tuple(curve_of(pair.method, each, of_logit, rule.single) for each in pair.calibrators)
     require(len(curves) == len(rule.start), "its calibrators do not match its classes")
     rule = replace(rule, score_kind=model.score_name, has_probability=True)
-    stored = model.stored if rule.link == Link.SOFTMAX else _one_sum_each(model.graphs)
+    stored = model.stored if rule.link == Link.SOFTMAX else one_sum_each(model.graphs)
     return replace(model, stored=stored, decision=CalibratedClasses.of(rule, curves))
 
 
 def _obstacle(model: Model, library: Library, takes_margins: bool) -> str | None:
     """What keeps a model's responses from being read, and the remedy."""
     rule = model.decision
+    if len(model.classes or ()) < 3:
+        return "was trained on only two of them; give every fold rows of each class"
     if model.has_slopes:
         return "puts weights on numbers; bin its numeric columns, or fit one class against the rest"
     if takes_margins:
@@ -108,7 +102,7 @@ def _has_our_softmax(rule: DecisionRule, library: Library) -> bool:
     return library.package == "lightgbm"
 
 
-def _one_sum_each(graphs: Graphs) -> Graphs:
+def one_sum_each(graphs: Graphs) -> Graphs:
     """A copy of each tree for each of its sums, since the prover scores each class apart."""
     if graphs.value.size > MOST_NODES:
         raise UnsupportedModel(f"its classes have more than {MOST_NODES:,} nodes; use fewer trees.")
@@ -116,17 +110,16 @@ def _one_sum_each(graphs: Graphs) -> Graphs:
     return end_to_end([graphs._replace(output=graphs.output + k, value=own) for k, own in columns])
 
 
-def _tempered(model: Model, source: Any) -> Model:
-    rule, [pair] = model.decision, source.calibrated_classifiers_
+def _tempered(model: Model, pair: Any) -> Model:
+    rule = model.decision
     [calibrator], is_new = pair.calibrators, calibrates_probabilities()
     require(0 < calibrator.beta_ < np.inf, "its temperature is no positive number")
     keeps_order = rule.link in (Link.SOFTMAX, Link.IDENTITY) and not rule.calibrators
-    is_whole = len(model.classes or ()) == len(source.classes_)
-    if not (keeps_order and is_whole and rule.has_probability) or model.has_slopes:
+    if not (keeps_order and rule.has_probability) or model.has_slopes:
         raise UnsupportedModel(
-            "a temperature for several classes is read on a forest, or on trees with a softmax "
-            f"that have seen every class, and not on this {model.kind}; pass that model itself, "
-            "which predicts the same classes."
+            "a temperature for several classes is read on a forest, or on trees with a softmax, "
+            f"and not on this {model.kind}; pass that model itself, which predicts the same "
+            "classes."
         )
     takes_margins = not is_new and hasattr(pair.estimator, "decision_function")
     leaves = np.maximum.reduceat(abs(model.graphs.value).max(axis=1), model.graphs.starts[:-1])
