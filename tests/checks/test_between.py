@@ -179,6 +179,7 @@ def test_a_claim_holds_for_every_offset_in_the_range_of_data(library):
     point = {name: [rows[name][70]] for name in VALUES}
     broken = explainer.check_rule(point | {"o": (-9, 9)}, reason.prediction)
     assert abs(predict(broken.example)[0] - reason.prediction) > (tolerance or 0)
+    assert explainer.check_rule(point | {"o": rows.o[70]}, reason.prediction)
     without = wp.Explainer(model, rows[list(VALUES)], tolerance=tolerance)
     assert explainer.check_agrees(without).holds is False
     with pytest.raises(wp.WhyproofError, match="has the offset"):

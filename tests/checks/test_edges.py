@@ -8,6 +8,7 @@ import pytest
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.linear_model import PoissonRegressor
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -96,3 +97,26 @@ def test_the_other_model_keeps_a_threshold_of_its_own():
     for other in wrapped, wp.Explainer(booster, threshold=0.7).model:
         example = explainer.check_agrees(other).example
         assert 0.4 < booster.predict_proba(example)[0, 1] <= 0.7
+
+
+def test_unknown_labels_are_told_apart_although_they_share_a_cell():
+    steps = make_column_transformer(
+        (OneHotEncoder(categories=[["z"]], handle_unknown="ignore"), ["g"]), remainder="passthrough"
+    )
+    rows = X.assign(g=list("wxyz") * 15)
+    source = make_pipeline(steps, DecisionTreeClassifier()).fit(rows, rows.a > 2)
+    explainer = wp.Explainer(source, rows, domain={"g": ["x", "y", "z"]})
+    check = explainer.check_rule({"g": "y"}, False)
+    assert (check.claim, check.example["g"].tolist()) == ("IF g = y THEN False", ["y"])
+    assert (check.rows, check.in_data) == (15, ((rows.g == "y") & (rows.a > 2)).sum())
+    assert explainer.check_ignores(["g"]).details() == ["It covers 45 of the 60 rows of data."]
+    with pytest.raises(wp.WhyproofError, match="lists 'w'"):
+        explainer.check_rule({"g": ["y", "w"]}, False)
+
+
+def test_a_score_before_a_link_is_not_called_the_prediction():
+    source = PoissonRegressor(alpha=0).fit(X, 100 * 2.0**X.a)
+    check = wp.Explainer(source, X, domain="data").check_monotone("a", increasing=False)
+    assert check.claim == "As a rises, the score never rises."
+    assert check.details()[0].startswith("With a 0 -> 1, the score goes from 4.6 to 5.3, and the")
+    assert check.predictions == pytest.approx(source.predict(check.example))

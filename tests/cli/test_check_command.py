@@ -86,6 +86,22 @@ def test_bad_options_are_errors(run):
     assert "also an input" in run("check model.json --ignores age --out model.json", status=2).err
 
 
+def test_a_repeated_option_drops_no_claim(run, claims):
+    Path("more.toml").write_text('[[check]]\nmonotone = "age"\nincreasing = false')
+    printed = run("check model.json --train train.csv", claims, "--checks=more.toml", status=1).out
+    assert "4 proved, 1 refuted" in printed
+    two_gaps = "check model.json --ignores age --gap 0 --agrees model.json --gap 0.99"
+    assert "--gap is given more than once" in run(two_gaps, status=2).err
+    two_targets = "check model.json --increasing age --target 0 --decreasing age --target 1"
+    assert "--target is given more than once" in run(two_targets, status=2).err
+
+
+def test_conditions_are_typed_as_their_file_or_column_has_them(run):
+    assert "IF age = True THEN" in run("check model.json --rule age=true=>0", status=1).out
+    Path("pair.toml").write_text("[[check]]\nrule = { age = [20, 30] }\nprediction = 1")
+    assert "{low = 1, high = 9}" in run("check model.json --checks pair.toml", status=2).err
+
+
 def test_the_report_shows_the_checks(run, claims):
     printed = run("audit model.json data.csv --train train.csv --report r.html", claims).out
     page = Path("r.html").read_text(encoding="utf-8")

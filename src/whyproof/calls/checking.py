@@ -237,11 +237,11 @@ class _Decision:
 
     def _count(self, holds: bool | None) -> DataCount:
         if self._rows is None:
-            return DataCount(None, None)
+            return DataCount(None, None, 0)
         failing = None
         with suppress(TimeLimit):
             failing = 0 if holds else self._rows.count(Deadline(self._settings.time_limit))
-        return DataCount(len(self._rows.positions), failing)
+        return DataCount(len(self._rows.positions), failing, len(self._rows.data))
 
     def _refutation(self, found: Example | None) -> Refutation | None:
         if found is None:
@@ -284,7 +284,10 @@ class _Decision:
             is_share = model.score_name == "probability"
             before, after = (scores if sign > 0 else is_share - scores).tolist()
             before, after = told_apart(before, after, landmarks=())
-            return f"With {moves}, {name} goes from {before} to {after}."
+            text = f"With {moves}, {name} goes from {before} to {after}"
+            if model.classes is None and model.score_name != "prediction":
+                text += ", and the prediction from {} to {}".format(*outcomes)
+            return f"{text}."
         moved = None if model.classes is None else movement(settings, sums[0], predictions[1]).text
         return f"With {moves}, {outcomes[0]} becomes {outcomes[1]}{f' ({moved})' * bool(moved)}."
 

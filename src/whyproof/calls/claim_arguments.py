@@ -70,7 +70,8 @@ def score_column(settings: Settings, model: Model, target: Any) -> tuple[int, fl
     """The column of the score that stands for a class, its sign, and what it is called."""
     classes, rule = model.classes, model.decision
     if target is None and (classes is None or len(rule.levels)):
-        return 0, 1.0, "the prediction"
+        is_own = classes is not None or model.score_name == "prediction"
+        return 0, 1.0, "the prediction" if is_own else "the score"
     has_columns = model.score_sums(rule.start[None]).ndim > 1
     if target is None and has_columns:
         raise WhyproofError("this model has a score for each class; name one as target.")
@@ -145,14 +146,14 @@ def offset_conditions(
         return conditions, found
     for feature in (each for each in features if each.name in conditions):
         given = conditions[feature.name]
-        given = (given.low, given.high) if isinstance(given, Interval) else given
-        entries = [*given] if isinstance(given, tuple | list) else []
+        given = (given.low, given.high) if isinstance(given, Interval) else _as_list(given)
+        entries = [] if isinstance(given, Mapping) else [*given]
         are_finite = all(isinstance(x, Real) and is_limit(float(x)) for x in entries)
         is_range = isinstance(given, tuple)
         if not (entries and are_finite) or (is_range and (len(given) != 2 or given[0] > given[1])):
             raise WhyproofError(
-                f"the condition on the offset {feature.name!r} is {given!r}; give (low, high) or a "
-                "list, of finite numbers."
+                f"the condition on the offset {feature.name!r} is {given!r}; give a number, "
+                "(low, high) or a list, all finite."
             )
         numbers = tuple(map(float, entries))
         span = Range(feature, min(numbers), max(numbers), whole=False, missing=False)

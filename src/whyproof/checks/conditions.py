@@ -26,11 +26,16 @@ def contains(values: Values, column: Column) -> Bools:
 
 
 def _contains(values: Values, column: Column) -> Bools:
-    """For a number, sharing a cell is not enough."""
+    """For a number, or a label that the model does not know, sharing a cell is not enough."""
     feature = values.feature
     if not isinstance(feature, NumericFeature):
         cells = feature.encode(column)
-        return values.cells[cells] | feature.is_ignored
+        is_in = values.cells[cells] | feature.is_ignored
+        if not feature.is_ignored and values.cells[feature.other]:
+            (unknown,) = np.nonzero(cells == feature.other)
+            listed = set(cast(Choices, values).values)
+            is_in[unknown] = [label in listed for label in column[unknown]]
+        return is_in
     numbers = feature.numbers(column)
     is_range = isinstance(values, Range)
     inside = cast(Range, values).holds(numbers) if is_range else np.isin(numbers, values.numbers())

@@ -1,6 +1,7 @@
 """Claims from a TOML file or from options. A table that is not understood in full is an error."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -37,10 +38,12 @@ class Claim(NamedTuple):
         return Path(self.table["agrees"]) if self.kind == "agrees" else None
 
 
-def claims_in(path: Path | None) -> list[Claim]:
-    """The claims of a file, if one is given. Other models are found from the file's folder."""
-    if path is None:
-        return []
+def claims_in(paths: Sequence[Path] | None) -> list[Claim]:
+    """The claims of any files. Other models are found from each file's folder."""
+    return [claim for path in paths or () for claim in _claims_of(path)]
+
+
+def _claims_of(path: Path) -> list[Claim]:
     document = toml_table(path)
     tables = document.get("check")
     if unknown := [key for key in document if key != "check"]:
@@ -52,16 +55,16 @@ def claims_in(path: Path | None) -> list[Claim]:
 
 def typed_claims(typed: ClaimOptions) -> Iterator[Claim]:
     """The claims of options. Names and conditions stay text until the model is known."""
-    gap = {} if typed.gap is None else {"gap": typed.gap}
+    gap, target = _once("gap", typed.gap), _once("target", typed.target)
     if gap and not (typed.ignores or typed.agrees):
         raise WhyproofError("--gap goes with --ignores or --agrees; a file has its own gaps.")
-    if typed.target is not None and not (typed.increasing or typed.decreasing):
+    if target and not (typed.increasing or typed.decreasing):
         raise WhyproofError("--target goes with --increasing or --decreasing; leave it out.")
     for names in typed.ignores or ():
         yield Claim("ignores", {"ignores": names, **gap}, "--ignores")
     for way in "increasing", "decreasing":
         for name in getattr(typed, way) or ():
-            table = {"monotone": name, "increasing": way == "increasing", "target": typed.target}
+            table = {"monotone": name, "increasing": way == "increasing", **target}
             yield Claim("monotone", table, f"--{way}")
     for text in typed.rule or ():
         conditions, arrow, prediction = text.rpartition("=>")
@@ -82,6 +85,16 @@ def decided(claims: Sequence[Claim], context: CommandContext) -> list[Check]:
             raise WhyproofError(f"{claim.where}: {error}") from None
         checks.append(replace(check, name=claim.table.get("name", "")))
     return checks
+
+
+def _once(key: str, values: Sequence[Any] | None) -> dict[str, Any]:
+    """An option that all typed claims share. A second value must not replace the first unseen."""
+    if len(set(values or ())) > 1:
+        raise WhyproofError(
+            f"--{key} is given more than once, but applies to all claims among the options; give "
+            "each claim its own in a file for --checks."
+        )
+    return {key: values[0]} if values else {}
 
 
 def _claim(table: dict[str, Any], where: str, folder: Path) -> Claim:
@@ -124,7 +137,8 @@ def _check(kind: str, table: Mapping[str, Any], context: CommandContext) -> Chec
         features = features_of(explainer.model, explainer.data)
         conditions = specs.domain([each.strip() for each in typed if each.strip()], features)
     except WhyproofError as error:
-        raise WhyproofError(str(error).replace("--domain", "the condition")) from None
+        message = str(error).replace("--domain", "the condition")
+        raise WhyproofError(re.sub(r'"(low|high|values)":', r"\1 =", message)) from None
     return explainer.check_rule(conditions, _outcome(table["prediction"], context))
 
 

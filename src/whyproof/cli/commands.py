@@ -48,7 +48,7 @@ def audit(
         Path | None, _file(help="The codes that were sent, in columns code_1, code_2 and so on.")
     ] = None,
     checks: Annotated[
-        Path | None, _file(help="Claims about the whole model, in TOML, for the report.")
+        list[Path] | None, _file(help="Claims about the whole model, in TOML, for the report.")
     ] = None,
     groups: GroupsOption = None,
     thorough: Annotated[
@@ -77,7 +77,7 @@ def audit(
     files |= specs.json_files({"groups": groups, "ordering": values.ordering})
     files |= specs.json_files({"causes": values.causes})
     claims = claims_in(checks)
-    files |= {"checks": checks}
+    files |= specs.numbered("checks", checks or ())
     files |= {f"model of check {at}": each.other_model for at, each in enumerate(claims, start=1)}
     others = [*files.values(), coding.attributions, codes]
     context = CommandContext(inputs, batching, [out, report], others)
@@ -219,7 +219,7 @@ def recourse(
 def check(
     inputs: ModelOptions,
     *,
-    checks: Annotated[Path | None, _file(help="The claims, in TOML.")] = None,
+    checks: Annotated[list[Path] | None, _file(help="The claims, in TOML.")] = None,
     typed: ClaimOptions,
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
     out: Annotated[Path | None, _file(help="Write them to a .json file too.")] = None,
@@ -231,7 +231,7 @@ def check(
 
     claims = [*claims_in(checks), *typed_claims(typed)]
     printing.check_claim_options(len(claims), out)
-    read = [checks, *(each.other_model for each in claims)]
+    read = [*(checks or ()), *(each.other_model for each in claims)]
     context = CommandContext(inputs, BatchOptions(), [out], read)
     printing.show_checks(decided(claims, context), as_json, out)
 

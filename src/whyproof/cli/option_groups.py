@@ -139,11 +139,11 @@ class ClaimOptions:
         list[Path] | None, _claims(metavar="FILE", help="This model always predicts the same.")
     ] = None
     gap: Annotated[
-        float | None,
+        list[float] | None,
         typer.Option(metavar="P", help="Let --ignores and --agrees pass probabilities this near."),
     ] = None
     target: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(metavar="CLASS", help="Whose score is monotone.", show_default="the second"),
     ] = None
 

@@ -17,6 +17,7 @@ from whyproof.model.grouping import read_groups
 from whyproof.public import Ordering, Orders, Precedence, Rates, Symmetric, Tiers
 
 _RANGE = re.compile(r"(.*?)\.\.(.*)")
+_TRUTHS = "true", "false"
 _ORDERINGS = "symmetric, tiers, precedence, rates or orders"
 
 
@@ -102,12 +103,16 @@ def threshold(
 
 def json_files(options: Mapping[str, Sequence[str] | str | None]) -> dict[str, Path]:
     """The files among the values of options, under their uses, numbered where there are several."""
-    files = {}
+    files: dict[str, Path] = {}
     for use, typed in options.items():
-        paths = list(filter(is_file, [typed] if isinstance(typed, str) else typed or ()))
-        for at, path in enumerate(paths, start=1):
-            files[f"{use} {at}" if len(paths) > 1 else use] = Path(path)
+        paths = filter(is_file, [typed] if isinstance(typed, str) else typed or ())
+        files |= numbered(use, [*map(Path, paths)])
     return files
+
+
+def numbered(use: str, paths: Sequence[Path]) -> dict[str, Path]:
+    """Files under their use, with a number where there are several."""
+    return {f"{use} {at}" if len(paths) > 1 else use: p for at, p in enumerate(paths, start=1)}
 
 
 def costs(specs: Sequence[str]) -> dict[str, Any]:
@@ -226,7 +231,9 @@ def _short_limit(feature: Feature, text: str) -> dict[str, Any]:
         if (labels is None or labels.are_numbers) and (ends := _RANGE.fullmatch(part)):
             pairs = zip(("low", "high"), ends.groups(), strict=True)
             return {key: _number(option, end) for key, end in pairs if end.strip()}
-        return _number(option, part) if labels is None else labels.of_text(part)
+        if labels is not None:
+            return labels.of_text(part)
+        return part.lower() == "true" if part.lower() in _TRUTHS else _number(option, part)
 
     entries = list(map(entry, _split(text)))
     return entries[0] if len(entries) == 1 and isinstance(entries[0], dict) else {"values": entries}

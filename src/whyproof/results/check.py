@@ -32,10 +32,11 @@ class Refutation(NamedTuple):
 
 
 class DataCount(NamedTuple):
-    """The `rows` of `data` that a claim speaks of, and those at which it fails, if counted."""
+    """Of the `total` rows of `data`: those that a claim covers, and those at which it fails."""
 
     rows: int | None
     failing: int | None
+    total: int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,7 +104,7 @@ class Check:
         return [*filter(None, [*lines, self._count_text()]), *self.notes]
 
     def _count_text(self) -> str:
-        rows, failing = self._count()
+        rows, failing, total = self._count()
         if rows is None:
             return ""
         covered = f"the {rows:,} row{'s' * (rows != 1)} of data that it covers"
@@ -111,7 +112,9 @@ class Check:
             return f"Time ran out before its failures were counted among {covered}."
         if not rows:
             return "It covers no row of data."
-        return "" if self else f"It fails at {failing:,} of {covered}."
+        if self:  # a proof says nothing of the other rows
+            return f"It covers {rows:,} of the {total:,} rows of data." * (rows < total)
+        return f"It fails at {failing:,} of {covered}."
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain JSON data."""
