@@ -19,7 +19,7 @@ from whyproof.attribution.mixers import Mixes
 from whyproof.measures.routes import Routes, Workspace, add_reached, move_rows
 from whyproof.model.arrays import Bools, Cells, Floats, Ints, Longs
 from whyproof.model.blackbox import BlackBox
-from whyproof.model.decision.rule import Criterion
+from whyproof.model.decision.rule import Criterion, Goal
 from whyproof.model.model import Model
 from whyproof.model.rows import Rows
 
@@ -91,8 +91,17 @@ class RowStrength:
 
     def _agreeing(self, sums: Floats) -> Longs:
         by_row = np.swapaxes(sums, -1, -2)
-        outcomes = self._outcomes(by_row.reshape(-1, by_row.shape[-1]))
-        return is_same(outcomes, self._own, self._tolerance).reshape(by_row.shape[:-1]).sum(axis=-1)
+        lines = by_row.reshape(-1, by_row.shape[-1])
+        if self._model.classes is None:
+            agrees = is_same(self._outcomes(lines), self._own, self._tolerance)
+        else:  # two comparisons take far less time than finding each class
+            values = self._model.decision.decision_values(lines)
+            agrees = (values > self._own_class.low) & (values <= self._own_class.high)
+        return agrees.reshape(by_row.shape[:-1]).sum(axis=-1)
+
+    @cached_property
+    def _own_class(self) -> Goal:
+        return self._model.decision.class_goal(int(self._own[0]), inside=True)
 
     def _outcomes(self, sums: Floats) -> NDArray[Any]:
         decision = self._model.decision

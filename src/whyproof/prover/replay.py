@@ -10,13 +10,16 @@ import numpy as np
 
 from whyproof.model.arrays import Cells, Floats, Ints, Longs
 from whyproof.model.decision.rule import Goal, RuleArrays, decision_value
-from whyproof.model.graphs import Graphs, add
-from whyproof.prover.box import NONE, Space, leaf_below
+from whyproof.model.graphs import LEAF, Graphs, add
+from whyproof.prover.box import NONE, Space, bit, leaf_below, turns_left
 from whyproof.runtime.deadline import Deadline
-from whyproof.runtime.jit import entry_point, shared_kernel, subroutine
+from whyproof.runtime.jit import Records, entry_point, int64, record, shared_kernel, subroutine
 
 #: Cells to replay between two looks at the clock.
 CELLS_PER_SLICE = 256
+#: A point's `leaf` in a graph, and a bit for each feature `tested` on the way there, modulo 64.
+#: All bits are set while the leaf is unknown.
+_PATH = record(longs="leaf tested")
 
 
 class ReplayArrays(NamedTuple):
@@ -59,7 +62,8 @@ class Replay:
     def pull_back(self, point: Cells, origin: Cells, order: Ints) -> Cells:
         """Return features to their cell in `origin`, in `order`, while that leaves a witness."""
         point, origin, order = np.array(point, np.int32), _cells(origin), _cells(order)
-        self._direct(_pull_back)(self._graphs, self.arrays, point, origin, order)
+        paths = np.empty(len(self._graphs.output), dtype=_PATH)
+        self._direct(_pull_back)(self._graphs, self.arrays, point, origin, order, paths)
         return point
 
 
@@ -98,11 +102,38 @@ def _keep_witnesses(
 
 @entry_point
 def _pull_back(
-    graphs: Graphs, replay: ReplayArrays, point: Cells, origin: Cells, order: Ints
+    graphs: Graphs, replay: ReplayArrays, point: Cells, origin: Cells, order: Ints, paths: Records
 ) -> None:
+    """Only the graphs whose path tests a feature are walked again when it moves."""
+    for graph in range(len(paths)):
+        paths[graph].tested = -1
     for feature in order:
         cell = point[feature]
         if cell != origin[feature]:
             point[feature] = origin[feature]
-            if not is_witness(graphs, replay, point):
+            if not _is_witness_after(graphs, replay, point, feature, paths):
                 point[feature] = cell
+                for graph in range(len(paths)):
+                    if paths[graph].tested & bit(feature):
+                        paths[graph].tested = -1
+
+
+@subroutine
+def _is_witness_after(
+    graphs: Graphs, replay: ReplayArrays, point: Cells, moved: int, paths: Records
+) -> bool:
+    rule, goal, sums = replay.rule, replay.goal, replay.scratch[0]
+    for at in range(len(sums)):
+        sums[at] = rule.start[at]
+    for graph in range(len(paths)):
+        path, output = paths[graph], graphs.output[graph]
+        if path.tested & bit(moved):
+            node, tested = int64(graphs.starts[graph]), 0
+            while graphs.feature[node] != LEAF:
+                tested |= bit(graphs.feature[node])
+                is_left = turns_left(graphs, node, point[graphs.feature[node]])
+                node = int64(graphs.left[node] if is_left else graphs.right[node])
+            path.leaf, path.tested = node, tested
+        for at in range(graphs.value.shape[1]):
+            sums[output + at] = add(sums[output + at], graphs.value[path.leaf, at], rule.single)
+    return (goal.low < decision_value(rule, sums, replay.scratch[1]) <= goal.high) == goal.inside
