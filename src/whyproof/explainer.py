@@ -489,6 +489,7 @@ class Explainer:
         top: int = 4,
         codes: Any = None,
         groups: Groups = None,
+        never: Iterable[str] = (),
         only: Any = None,
         thorough: bool = False,
     ) -> Audit:
@@ -510,6 +511,9 @@ class Explainer:
             `reason_codes`, or a list of names for each row.
         groups
             `{name: features}`: columns that count as one. By default those of the `attribution`.
+        never
+            Features or groups that may not be cited. A ranking passes over them, no set that the
+            codes are compared with holds one, and sent codes that do are refused.
         only
             Keep only the rows with this prediction.
         thorough
@@ -521,7 +525,7 @@ class Explainer:
             A test is undecided where the search did not settle it, or where rounding or sampling
             error could reverse it.
         """
-        audit = self._auditor.audit(X, attribution, top, codes, groups, only, bool(thorough))
+        audit = self._auditor.audit(X, attribution, top, codes, groups, never, only, bool(thorough))
         return replace(audit, _measurer=self)
 
     def check_ignores(self, features: Iterable[str], *, gap: float = 0.0) -> Check:

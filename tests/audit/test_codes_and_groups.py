@@ -1,6 +1,8 @@
 """Audits of the codes that were sent, of groups, and of strength."""
 
+import itertools
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -152,3 +154,49 @@ def test_without_data_nothing_is_measured(case):
     assert {"strength", "weak_cited", "stronger"}.isdisjoint(audit.findings)
     with pytest.raises(wp.WhyproofError, match="training rows as data"):
         audit.rate("weak_cited")
+
+
+@pytest.mark.parametrize("groups", [None, GROUPS])
+def test_no_set_of_an_audit_holds_a_code_in_never(case, explainer, groups):
+    X, members = case.X[:40], lambda codes: [f for c in codes for f in (groups or {}).get(c, [c])]
+    whole = explainer.audit(X, top=5, groups=groups).findings
+    free = explainer.audit(X, top=2, groups=groups)
+    barred = free.setting.form_letters[0][1][0]
+    audit = explainer.audit(X, top=2, groups=groups, never=[barred])
+    for sets in free.findings["cited"], free.findings["stronger"]:
+        assert any(barred in each for each in sets)
+    assert not any(barred in letter for _, letter in audit.setting.form_letters)
+    others = [name for name in explainer._settings.grouping(groups).names if name != barred]
+    for at, line in audit.findings.iterrows():
+        assert line.cited == tuple(name for name in whole["cited"][at] if name != barred)[:2]
+        assert line.irrelevant_cited == bool(set(line.cited) & set(line.irrelevant))
+        assert barred not in line.stronger
+        strength = partial(brute.strength, case.source.predict, case.X, X.loc[[at]])
+        assert line.strength == strength(members(line.cited))
+        assert line.best_strength == strength(members(line.stronger))
+        if at < 6:
+            pairs = itertools.combinations(others, 2)
+            assert line.random_strength in [strength(members(pair)) for pair in pairs]
+    unchanged = [*SCORE_TESTS, "features_needed", "reason"]
+    assert audit.findings[unchanged].equals(free.findings[unchanged])
+
+
+def test_an_audit_records_never_and_refuses_codes_that_break_it(case, explainer, tmp_path):
+    X = case.X[:20]
+    barred = explainer.reason_codes(X, top=1)["code_1"].mode()[0]
+    codes = explainer.reason_codes(X, top=1, never=[barred])
+    audit = explainer.audit(X, codes=codes, top=1, never=barred)
+    assert audit.rate("weak_cited") < explainer.audit(X, codes=codes, top=1).rate("weak_cited")
+    stored = wp.Audit.from_plain(json.loads(json.dumps(audit.to_plain())), explainer)
+    assert f"Never cited: {barred}\n" in stored.summary()
+    stored.to_html(tmp_path / "report.html")
+    assert "Never cited" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    advice = explainer.audit(X, codes=[[]] * 20, top=1, never=barred).summary()
+    assert f"reason_codes(X, top=1, never=['{barred}'])" in advice
+    assert f"--top 1 --never {barred}" in advice
+    with pytest.raises(wp.WhyproofError, match="their never differs"):
+        wp.Audit.concat([audit, explainer.audit(X, codes=codes, top=1)])
+    with pytest.raises(wp.WhyproofError, match="row 1 was sent the code 'a', which is in never"):
+        explainer.audit(X[:2], codes=[["b"], ["b", "a"]], never=["a"])
+    with pytest.raises(wp.WhyproofError, match=r"never.*'z'"):
+        explainer.audit(X, never=["z"])

@@ -21,12 +21,14 @@ class Scores:
     """Each score lies within `error` of `value`.
 
     `side` is the sign of the scores that favour the prediction: 0 if a number is predicted at its
-    base value, and `None` if it is too close to that to tell.
+    base value, and `None` if it is too close to that to tell. A feature that is `barred` is
+    never cited, and the next in the ranking takes its place.
     """
 
     value: Floats
     error: Floats
     side: int | None = 1
+    barred: Bools | None = None
 
     @classmethod
     def exact(cls, values: Sequence[Fraction]) -> Self:
@@ -94,6 +96,9 @@ class Scores:
 
     def cited(self, top: int) -> tuple[Bools, Bools]:
         """The features that are surely, and those that may be, in the `top` and in favour."""
+        if self.barred is not None:
+            value, error = (np.where(self.barred, 0.0, each) for each in (self.value, self.error))
+            return Scores(value, error, self.side).cited(top)
         (surely, maybe), (least, most) = self.head(top), self._favour
         return surely & (least > 0), maybe & (most > 0)
 

@@ -10,7 +10,10 @@ from whyproof.model.model import Model
 from whyproof.model.rows import Rows
 
 #: Parts of one audit must agree in these.
-_SHARED = ("model", "attribution", "domain", "top", "notes", "groups", "only", "has_scores")
+_SHARED = (
+    *("model", "attribution", "domain", "top", "notes"),
+    *("groups", "never", "only", "has_scores"),
+)
 #: Parts may differ in these, and the whole then names each.
 _LISTED = ("decision", "effort", "comparison", "model_hash", "data_hash")
 
@@ -43,6 +46,8 @@ class Setting(NamedTuple):
         For an audit of files: what each was used as, its name, and the SHA-256 of its bytes.
     checks
         For each check of the whole model: its status, claim, details and example, in words.
+    never
+        The features or groups that may not be cited.
     """
 
     model: str
@@ -64,6 +69,7 @@ class Setting(NamedTuple):
     rows_hash: str = ""
     files: tuple[tuple[str, str, str], ...] = ()
     checks: tuple[tuple[str, str, tuple[str, ...], str], ...] = ()
+    never: tuple[str, ...] = ()
 
 
 def joined_setting(parts: Sequence[Setting], row_counts: Sequence[int]) -> Setting:

@@ -45,6 +45,7 @@ class AuditJob(CaseJob):
             top=self.top,
             codes=chunk.codes,
             groups=self.groups,
+            never=self.never,
             only=self.only,
             thorough=self.thorough,
         )

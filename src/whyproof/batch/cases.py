@@ -28,6 +28,7 @@ class CaseJob(Job):
     groups: Groups
     only: Hashable
     values: AttributeJob
+    never: tuple[str, ...]
 
     @property
     def leaves_rows_out(self) -> bool:
@@ -40,9 +41,11 @@ class CaseJob(Job):
         return self.values.options() | own
 
     def check(self, explainer: Explainer) -> None:
-        """`top`, `only`, and that there can be proofs."""
+        """`top`, `never`, `only`, and that there can be proofs."""
         check_count("top", self.top, 1)
-        explainer._reasoner.prepare(explainer._settings.grouping(self.groups))
+        grouping = explainer._settings.grouping(self.groups)
+        explainer._reasoner.prepare(grouping)
+        grouping.chosen(self.never, explainer.model.layout, "never")
         if self.only is not None:
             explainer._settings.class_position(self.only, "only")
 

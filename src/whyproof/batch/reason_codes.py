@@ -27,7 +27,6 @@ SHOWN_CODES = 10
 class CodesJob(CaseJob):
     """The arguments of `Explainer.reason_codes`."""
 
-    never: tuple[str, ...] = ()
     details: Any = None
 
     @classmethod
@@ -48,10 +47,9 @@ class CodesJob(CaseJob):
         return cls(top, groups, only, values, as_names(never), details)
 
     def check(self, explainer: Explainer) -> None:
-        """Also `never` and `details`, and that there are rows to measure strength on."""
+        """Also `details`, and that there are rows to measure strength on."""
         super().check(explainer)
         settings = explainer._settings
-        settings.grouping(self.groups).chosen(self.never, settings.model.layout, "never")
         Details(self.details, settings.model.layout, settings.domain)
         _ = explainer._measurer.comparison
 

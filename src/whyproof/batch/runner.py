@@ -187,6 +187,7 @@ class Batch:
         top: int | None = None,
         codes: Any = None,
         groups: Groups = None,
+        never: Iterable[str] = (),
         only: Hashable = None,
         thorough: bool = False,
         report: Out = None,
@@ -219,7 +220,7 @@ class Batch:
         cited, sent = DEFAULT_TOP if top is None else top, None
         values = computed_unless(attribution if codes is None else codes, options)
         groups = groups_of(self._explainer, attribution, groups)
-        job = AuditJob(cited, groups, only, values, bool(thorough))
+        job = AuditJob(cited, groups, only, values, as_names(never), bool(thorough))
         paths = {
             **(files or {}),
             "data": self._rows.path,

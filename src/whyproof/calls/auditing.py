@@ -1,5 +1,6 @@
 """The Explainer's audit of an attribution, or of codes that were sent."""
 
+from dataclasses import replace
 from datetime import date
 from functools import cached_property
 from itertools import compress
@@ -30,7 +31,15 @@ class Auditor:
         self._reasoner, self._measurer = reasoner, measurer
 
     def audit(
-        self, X: Any, attribution: Any, top: int, codes: Any, groups: Any, only: Any, thorough: bool
+        self,
+        X: Any,
+        attribution: Any,
+        top: int,
+        codes: Any,
+        groups: Any,
+        never: Any,
+        only: Any,
+        thorough: bool,
     ) -> Audit:
         """See `Explainer.audit`."""
         model, has_data = self._model, self.settings.data is not None
@@ -38,18 +47,21 @@ class Auditor:
         if codes is not None and attribution is not None:
             raise WhyproofError("audit takes an attribution or codes, not both; leave one out.")
         # A regressor without a tolerance is refused here, before any other work.
-        self._reasoner.prepare(self.reader.grouping(attribution, groups))
+        grouping = self.reader.grouping(attribution, groups)
+        self._reasoner.prepare(grouping)
+        barred = grouping.chosen(never, model.layout, "never")
         if codes is None:
             cases = self.reader.with_scores(X, attribution, groups, only)
         else:
             cases = self.reader.with_codes(X, codes, groups, only, top)
-        grouping = cases.grouping
-        letters = self._measurer.form_letters(grouping, top) if has_data else None
+            _refuse_barred(cases, barred)
+        letters = self._measurer.form_letters(grouping, top, ~barred) if has_data else None
 
         def examine_row(at: int) -> dict[str, Any]:
             search = self._reasoner.search_at(cases.rows, cases.cells, at, grouping)
             if cases.codes is None:
                 values, scores = cases.scores_of(at)
+                scores = replace(scores, barred=barred) if barred.any() else scores
                 line = search and examine(search, values, scores, grouping.names, top, thorough)
                 cited = [scores.cited(top)[0], scores.likeliest_cited(top)]
                 line = line or borderline_findings(grouping.names, scores.ranked(cited[0]))
@@ -60,14 +72,15 @@ class Auditor:
             if letters is None:
                 return line
             letter = letters[cases.predicted[at]]
-            return self._measurer.findings(cases.keys[at], grouping, top, letter, *cited) | line
+            keys = cases.keys[at]
+            return self._measurer.findings(keys, grouping, top, ~barred, letter, *cited) | line
 
         lines = cases.each(examine_row, self.settings.n_jobs, "Auditing")
         columns = {name: [line[name] for line in lines] for name in columns_of(has_data)[1:]}
         columns["prediction"] = model.predict(cases.rows).tolist()
         is_exact = cases.scores is not None and cases.scores.exact
         findings = findings_frame(columns, detached(cases.rows.index), is_exact)
-        setting = self._setting(cases, int(top), only, thorough, letters)
+        setting = self._setting(cases, int(top), barred, only, thorough, letters)
         return Audit(findings, setting, self._reasoner, self._kept(cases, worth_keeping(findings)))
 
     @property
@@ -85,7 +98,13 @@ class Auditor:
         return kept
 
     def _setting(
-        self, cases: Cases, top: int, only: Any, thorough: bool, letters: Bools | None
+        self,
+        cases: Cases,
+        top: int,
+        barred: Bools,
+        only: Any,
+        thorough: bool,
+        letters: Bools | None,
     ) -> Setting:
         settings, model = self.settings, self._model
         classes = [str(settings.class_name(each)) for each in model.classes or ["any prediction"]]
@@ -104,6 +123,7 @@ class Auditor:
             match=cases.remark,
             has_scores=cases.scores is not None,
             groups=cases.grouping.groups,
+            never=tuple(compress(cases.grouping.names, barred.tolist())),
             only="" if wanted is None else classes[wanted],
             decision=settings.decision_text(),
             effort=_effort_text(thorough, settings.time_limit),
@@ -121,6 +141,15 @@ class Auditor:
         model, data = self._model, self.settings.data
         tested = model.is_tested.nonzero()[0].tolist()
         return fingerprint(model), fingerprint(data.columns[at] for at in tested) if data else ""
+
+
+def _refuse_barred(cases: Cases, barred: Bools) -> None:
+    for label, units in zip(cases.rows.index.tolist(), cases.codes or (), strict=True):
+        for unit in filter(barred.__getitem__, units):
+            raise WhyproofError(
+                f"row {label!r} was sent the code {cases.grouping.names[unit]!r}, which is in "
+                "never; review that letter, and to audit it as sent, take the code out of never."
+            )
 
 
 def _effort_text(thorough: bool, time_limit: float | None) -> str:

@@ -74,9 +74,15 @@ class Measurer:
         return RowStrength(model, self._routes, keys, grouping.unit_of, tolerance)
 
     def findings(
-        self, keys: NDArray[Any], grouping: Grouping, top: int, form_letter: Bools, *cited: Bools
+        self,
+        keys: NDArray[Any],
+        grouping: Grouping,
+        top: int,
+        allowed: Bools,
+        form_letter: Bools,
+        *cited: Bools,
     ) -> dict[str, Any]:
-        """The measured columns of one row of an audit.
+        """The measured columns of one row of an audit, whose sets hold only `allowed` units.
 
         The first set in `cited` is surely cited. Any other may be, where scores are too close.
         """
@@ -84,9 +90,10 @@ class Measurer:
         own = strength.mixed(cited[0])
         others = [strength.mixed(each, own) for each in cited[1:] if (each != cited[0]).any()]
         form = strength.mixed(form_letter, near=own)
-        random = strength.mixed(_at_random(strength.tested, top, seed=zlib.crc32(keys.tobytes())))
+        citable = strength.tested & allowed
+        random = strength.mixed(_at_random(citable, top, seed=zlib.crc32(keys.tobytes())))
         start = max([own, *others, form, random], key=lambda mixed: mixed.agreeing)
-        best = strongest(strength, start, strength.tested, range(top + 1))
+        best = strongest(strength, start, citable, range(top + 1))
         margin = WEAKER_BY * strength.count
         verdicts = {best.agreeing - each.agreeing > margin for each in (own, *others)}
         return {
@@ -98,9 +105,10 @@ class Measurer:
             "random_strength": random.agreeing / strength.count,
         }
 
-    def form_letters(self, grouping: Grouping, top: int) -> Bools:
-        """Shape (classes or 1, units): the `top` that favour each prediction most on average."""
+    def form_letters(self, grouping: Grouping, top: int, allowed: Bools) -> Bools:
+        """Shape (classes or 1, units): the `top` allowed ones that favour each most on average."""
         favour = np.array([np.bincount(grouping.unit_of, each) for each in self._mean_favour])
+        favour[:, ~allowed] = 0
         places = np.argsort(np.argsort(-favour, axis=1, kind="stable"), axis=1)
         return (places < top) & (favour > 0)
 

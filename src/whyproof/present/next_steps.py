@@ -74,7 +74,7 @@ def _left_out(verdict: Verdict) -> str:
     named = ", ".join(f"{code} ({counted(rows)})" for code, rows in unsent[:MOST_UNSENT])
     return (
         f" Stronger sets hold codes that were never sent, most often {named}. If such a code may "
-        "not be cited, keep it in never, and review the model: its decisions rest on it."
+        "not be cited, audit with it in never, and review the model: its decisions rest on it."
     )
 
 
@@ -84,6 +84,9 @@ def _better_codes(verdict: Verdict) -> Step:
     if setting.groups:
         arguments.append("groups=groups")
         options += ["--groups", "GROUPS"]
+    if setting.never:
+        arguments.append(f"never={list(setting.never)!r}")
+        options += [word for name in setting.never for word in ("--never", name)]
     if setting.only:
         label = verdict.findings["prediction"][:1].tolist()[0]
         arguments.append(f"only={label!r}")

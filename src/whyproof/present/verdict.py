@@ -167,6 +167,7 @@ class Verdict:
             ("Rows", _with_hash(rows, setting.rows_hash)),
             ("Codes", codes if setting.has_scores else codes + remark),
             ("Scores", setting.attribution + remark if setting.has_scores else ""),
+            ("Never cited", ", ".join(setting.never)),
             ("Groups", groups if setting.groups else ""),
             (
                 "Compared on",
