@@ -23,6 +23,7 @@ from whyproof.discrete.json_reading import read_discrete
 from whyproof.reasons import cheapest
 from whyproof.runtime import deadline
 from whyproof.runtime.deadline import Deadline
+from whyproof.runtime.garbage import collection_paused
 
 
 def run_out_after(monkeypatch, checks, more_each_time=0):
@@ -170,9 +171,11 @@ def test_ctrl_c_stops_an_endless_enumeration():
     reasons = explainer.reasons([1, 1, 0] * 20)
     next(reasons)
     timer = threading.Timer(0.1, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
-    timer.start()
-    with pytest.raises(KeyboardInterrupt):
-        list(reasons)
+    # Python drops an interrupt that arrives in a callback of the collector, as Hypothesis has one.
+    with collection_paused():
+        timer.start()
+        with pytest.raises(KeyboardInterrupt):
+            list(itertools.islice(reasons, 20_000))
 
 
 def test_sets_of_more_than_64_features():
