@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from catboost import CatBoostClassifier, Pool
-from lightgbm import LGBMRegressor
+from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import RandomForestClassifier, VotingClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
 from xgboost import XGBClassifier
 
 import sloped_zoo
@@ -65,6 +68,7 @@ def test_combinations_that_weigh_numbers(name, seed):
         (curved, lambda: fitted(curved(), rows=slice(140))),
         (scaled, lambda: fitted(trees("xgboost"))),
         (lambda: trees("lightgbm"), lambda: fitted(curved())),
+        (lambda: RandomForestClassifier(3, max_depth=2, random_state=0), lambda: fitted(scaled())),
     ],
 )
 def test_agreement_is_decided_on_both_sides_of_the_widest_gap(one, other):
@@ -109,6 +113,17 @@ def test_a_model_agrees_with_its_saved_copy(make):
     assert explainer.check_agrees(pickle.loads(pickle.dumps(source)))
 
 
+def test_a_gap_is_decided_under_a_threshold_on_the_first_class_of_a_combination():
+    source = sloped_zoo.source("stack")
+    first = source.predict_proba(sloped_zoo.points())[:, 0].reshape(sloped_zoo.table(source).shape)
+    one, other = first[:, 20], first[:, 21]
+    widest = (abs(one - other) * ((one > 0.3) != (other > 0.3))).max()
+    domain = DOMAIN | {"b": [0, 1]}
+    explainer = wp.Explainer(source, training_rows()[0][:2], domain=domain, threshold={0: 0.3})
+    assert explainer.check_ignores(["b"], gap=1.02 * widest)
+    assert explainer.check_ignores(["b"], gap=0.98 * widest).holds is False
+
+
 def test_several_classes_differ_in_a_sliver():
     one, X = fitted(scaled(), 3), training_rows()[0].astype(float)
     other = copy.deepcopy(one)
@@ -142,6 +157,33 @@ def test_whole_numbers_can_skip_the_sliver():
     assert wp.Explainer(logistic([1.0, 0.3], -400.5), data, domain=domain).check_ignores(["z"])
     broken = wp.Explainer(logistic([1.0, 0.6], -400.5), data, domain=domain).check_ignores(["z"])
     assert broken.example["x"].tolist() == [400, 400]
+
+
+def test_float32_columns_that_one_model_scales_and_another_cuts_in_float64():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.uniform(-1, 1, (300, 2)).astype(np.float32), columns=["x", "z"])
+    y = X.x + 0.3 * X.z + random.normal(0, 0.3, 300) > 0
+    members = [("line", scaled()), ("trees", LGBMClassifier(n_estimators=5, verbose=-1))]
+    vote = VotingClassifier(members, voting="soft").fit(X, y)
+    line, boosted = vote.estimators_
+    check = wp.Explainer(line, X, domain="data").check_agrees(boosted)
+    assert check.in_data == (line.predict(X) != boosted.predict(X)).sum() > 0
+    explainer = wp.Explainer(vote, X, domain="data")
+    assert len(set(vote.predict(explainer.check_ignores(["z"]).example))) == 2
+    assert explainer.check_rule({"x": (0.6, 1)}, True)
+    assert vote.predict(explainer.recourse(X.iloc[0])[0].example) != vote.predict(X[:1])
+
+
+def test_an_example_in_a_cell_of_one_float32_is_that_number():
+    X = pd.DataFrame({"x": np.arange(-3, 4, dtype=np.float32).repeat(9)})
+    y = X.x > -0.5
+    imputer = SimpleImputer(missing_values=-2, fill_value=3, strategy="constant")
+    line = make_pipeline(imputer, LogisticRegression()).fit(X[X.x != -2], y[X.x != -2])
+    boosted = LGBMClassifier(n_estimators=30, min_child_samples=2, verbose=-1).fit(X, y)
+    explainer = wp.Explainer(boosted, X[:1], domain={"x": (-3, -1.5)})
+    example = explainer.check_agrees(line).example
+    assert example.x.tolist() == [-2]
+    assert line.predict(example) != boosted.predict(example)
 
 
 def with_offset(library):

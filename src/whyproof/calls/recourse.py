@@ -19,7 +19,7 @@ from whyproof.measures.trends import Trends
 from whyproof.model.arrays import Floats
 from whyproof.model.decision.rule import Goal
 from whyproof.model.domain import Choices, Values
-from whyproof.model.features import MISSING
+from whyproof.model.features import MISSING, NumericFeature
 from whyproof.model.floats import FLOAT64_MAX, as_fraction
 from whyproof.model.linear.grid import Grid, Grids
 from whyproof.model.linear.intervals import Intervals, OnIntervals
@@ -235,8 +235,9 @@ class _RowAdviser:
         """The same for a combination, with an interval for each step."""
         domain, own = list(self._settings.domain), model.slopes.numbers(model.features, rows)[:, 0]
         for at, steps in self._steps.items():
-            numbers = np.union1d(steps, self._limits(at)).tolist()
-            domain[at] = Choices(domain[at].feature, tuple(numbers), missing=False)
+            feature = cast(NumericFeature, domain[at].feature)
+            numbers = np.unique(feature.unambiguous(np.append(steps, self._limits(at))))
+            domain[at] = Choices(feature, tuple(numbers.tolist()), missing=False)
         intervals = Intervals(tuple(domain), model.slopes.sloped, own=own)
         self._cells[intervals.sloped] = intervals.cells_at(own)
         self._points = dict(

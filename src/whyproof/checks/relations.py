@@ -21,6 +21,7 @@ from whyproof.model.arrays import Bools, Floats
 from whyproof.model.decision.class_calibration import ClassRule
 from whyproof.model.decision.class_folds import CalibratedFolds
 from whyproof.model.decision.combined import CombinedRule, is_general
+from whyproof.model.decision.curves import NEGATION
 from whyproof.model.decision.links import Link
 from whyproof.model.decision.margin import margin_of, with_margin
 from whyproof.model.decision.quantities import Affine, Exceeds, Mapped, Quantity, Sum, Total
@@ -222,10 +223,14 @@ def _probability_at_boundary(rule: DecisionRule) -> float:
     """The second of two probabilities where the class changes, or NaN if that is not one number."""
     if rule.criterion is Criterion.THRESHOLD and math.isfinite(rule.boundary):
         return float(probabilities(rule, np.full((1, len(rule.start)), rule.boundary))[0, 0])
+    if rule.criterion is Criterion.MAXIMUM and rule.is_linear:  # a forest's two shares of votes
+        return 0.5
     if not (isinstance(rule, CombinedRule) and isinstance(verdict := rule.verdict, Exceeds)):
         return math.nan
     if isinstance(rule.value, Mapped) and rule.value.inner is verdict.value:  # a stack's link
         return float(rule.value.curve.function(np.array([verdict.level]))[0])
+    if isinstance(own := verdict.value, Mapped) and own.curve is NEGATION:
+        return 1 + verdict.level if own.inner is rule.first else math.nan  # see `first_class`
     return verdict.level if verdict.value is rule.value else math.nan
 
 

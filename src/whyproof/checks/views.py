@@ -101,7 +101,8 @@ def grid_views(
         )
     listed, tried = list(domain), {}
     for at, values in ranges.items():
-        numbers = tried[at] = np.unique(np.concatenate([*values.spans()[:2], _steps(values)]))
+        numbers = np.concatenate([*values.spans()[:2], _steps(values)])
+        numbers = tried[at] = np.unique(values.feature.unambiguous(numbers))
         if rows is not None:
             own = values.feature.numbers(rows.columns[at])
             numbers = np.union1d(numbers, own[~np.isnan(own)])

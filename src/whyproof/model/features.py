@@ -89,6 +89,10 @@ class NumericFeature:
         """The values as float64, with NaN for missing."""
         return as_numbers(self.name, column)
 
+    def unambiguous(self, numbers: Floats) -> Floats:
+        """Made-up numbers, each rounded as the source would where its cell depends on that."""
+        return numbers
+
     def column(self, values: Sequence[Any]) -> Column:
         """Values as a column that the source accepts."""
         column = np.array([np.nan if pd.isna(value) else value for value in values])

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from whyproof.errors import BadValue, UnsupportedModel, WhyproofError
-from whyproof.model.arrays import Cells, Floats
+from whyproof.model.arrays import Bools, Cells, Floats
 from whyproof.model.codes import CodeFeature
 from whyproof.model.features import MISSING, CategoricalFeature, Feature, NumericFeature
 from whyproof.model.floats import FLOAT64_MAX
@@ -44,15 +44,22 @@ class NarrowNumbers(RawNumbers):
 
     def encode(self, column: Column) -> Cells:
         """The cell of each value, unless it depends on the rounding."""
-        numbers, cuts = self.numbers(column), self.fine_cuts
-        crosses = cuts.searchsorted(numbers) != cuts.searchsorted(rounded(numbers, self.dtype))
-        if crosses.any():
+        if (crosses := self._crosses(self.numbers(column))).any():
             problem = (
                 f"a member gives this value another effect as {self.dtype}, for which the model "
                 "was read; pass data= with rows of the same types as these, or convert them."
             )
             raise BadValue(self.name, int(crosses.argmax()), problem)
         return super().encode(column)
+
+    def unambiguous(self, numbers: Floats) -> Floats:
+        """Also those that rounding takes across a fine cut."""
+        numbers = super().unambiguous(numbers)
+        return np.where(self._crosses(numbers), rounded(numbers, self.dtype), numbers)
+
+    def _crosses(self, numbers: Floats) -> Bools:
+        before, after = map(self.fine_cuts.searchsorted, (numbers, rounded(numbers, self.dtype)))
+        return np.asarray(before != after)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

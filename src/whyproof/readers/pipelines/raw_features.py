@@ -10,10 +10,10 @@ import pandas as pd
 from pandas.api.types import is_bool
 
 from whyproof.errors import BadValue, listing
-from whyproof.model.arrays import Cells
+from whyproof.model.arrays import Cells, Floats
 from whyproof.model.features import MISSING, CategoricalFeature, NumericFeature
 from whyproof.model.rows import Column, numpy_type
-from whyproof.readers.pipelines.column_types import FLOAT64, OBJECT
+from whyproof.readers.pipelines.column_types import FLOAT64, OBJECT, rounded
 
 #: In place of a cell: the Pipeline raises an error on this value.
 REFUSED = -1
@@ -39,6 +39,13 @@ class RawNumbers(NumericFeature):
         """Values as a column that the Pipeline accepts."""
         with np.errstate(over="ignore"):
             return _in_usual_type(super().column(values).astype(self.dtype), self.usual_dtype)
+
+    def unambiguous(self, numbers: Floats) -> Floats:
+        """A cell's very ends are in it only once they are rounded to `dtype`."""
+        cuts, narrow = self.cuts, rounded(numbers, self.dtype)
+        is_end = np.isin(numbers, [cuts, np.nextafter(cuts, np.inf)])
+        stays = cuts.searchsorted(numbers) == cuts.searchsorted(narrow)
+        return np.where(is_end & stays, narrow, numbers)
 
 
 @dataclass(frozen=True, eq=False)
