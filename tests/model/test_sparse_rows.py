@@ -103,3 +103,16 @@ def test_memory_does_not_grow_with_absent_entries(monkeypatch, kind):
     finally:
         tracemalloc.stop()
     assert peak < 2 * X.shape[0] * X.shape[1]
+
+
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_array])
+def test_an_entry_in_several_parts_is_refused(form):
+    X, y = counts(200, 8)
+    source = SOURCES["lightgbm"].fit(X, y)
+    model = wp.Explainer(source).model
+    parts = form(sparse.csr_matrix(([2.0, 2.0, 1.0], [0, 0, 3], [0, 3]), shape=(1, 8)))
+    with pytest.raises(wp.WhyproofError, match=r"several parts.*sum_duplicates"):
+        model.predict(parts)
+    unsorted = sparse.csr_matrix(([1.0, 4.0], [3, 0], [0, 2]), shape=(1, 8))
+    parts.sum_duplicates()
+    assert model.predict(parts) == model.predict(unsorted) == source.predict(unsorted)

@@ -152,6 +152,11 @@ class Layout:
                 f"{type(X).__name__}{shape}; {remedy}."
             )
         self._check_width(matrix.shape[1], argument)
+        if is_sparse and _repeats_entries(matrix):
+            raise WhyproofError(
+                f"{argument} stores an entry in several parts, which some models add up and others "
+                "do not; call the matrix's sum_duplicates() first."
+            )
         columns = (
             SparseColumns(matrix, self.absent).compact() if is_sparse else MatrixColumns(matrix)
         )
@@ -329,6 +334,15 @@ def as_frame(X: Any, wanted: Sequence[str] | None = None) -> pd.DataFrame | None
         labels = list(dict.fromkeys(label for record in records for label in record))
         return pd.DataFrame({label: _typed([r.get(label) for r in records]) for label in labels})
     return None
+
+
+def _repeats_entries(matrix: Any) -> bool:
+    """For a sparse matrix. In other formats, the libraries add such entries as they convert it."""
+    if matrix.format not in ("csr", "csc") or matrix.has_canonical_format:
+        return False
+    summed = matrix.copy()
+    summed.sum_duplicates()
+    return bool(summed.nnz < matrix.nnz)
 
 
 def _is_instance(value: Any, module: str, *classes: str) -> bool:
