@@ -343,5 +343,6 @@ def _one_sided(rule: CombinedRule, goal: Goal) -> list[Goal]:
     """Goals with one end each, whose witnesses together are those of a goal."""
     if rule.verdict is not None or goal.inside:
         return [goal]
-    sides = Goal(goal.high, math.inf, inside=True), Goal(-math.inf, goal.low, inside=True)
-    return [each for each in sides if each.low < each.high]
+    # A goal leaves out its lower end, so only one that is not `inside` holds a prediction of -inf.
+    sides = [Goal(goal.high, math.inf, inside=True)] * (goal.high < math.inf)
+    return [*sides, Goal(goal.low, math.inf, inside=False)]

@@ -86,6 +86,9 @@ def check_combination(model: Model, source: Any) -> None:
     """The same for an estimator that combines others, each of which has been checked alone."""
     rule, (X, sums, errors) = model.decision, _probed(model)
     with without_warnings(), np.errstate(all="ignore"):
+        if model.classes is None and (is_finite := np.isfinite(model.predict_sums(sums))).any():
+            # A stack refuses the rows at which a member's link overflows.
+            X, sums, errors = X[is_finite], sums[is_finite], errors[is_finite]
         with _calling(model):
             quiet = _quiet(source, None)
             predictions = quiet.predict(X.copy())

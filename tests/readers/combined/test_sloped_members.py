@@ -5,11 +5,14 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.linear_model import LogisticRegression
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import StackingRegressor, VotingRegressor
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
+from sklearn.preprocessing import PowerTransformer
 
 import sloped_zoo
 import whyproof as wp
-from sloped_zoo import DOMAIN, points, soft, training_rows
+from sloped_zoo import DOMAIN, named, points, soft, training_rows
 
 
 def others_than(table, place, tolerance):
@@ -130,6 +133,28 @@ def test_attribution_and_strength_are_those_of_the_definitions(name):
     changes = source.predict(X.assign(a=X.a[3])) - source.predict(X[3:4])
     agreeing = (abs(changes) <= (sloped_zoo.tolerance(name) or 0)).sum()
     assert explainer.strength(X.iloc[3], ["a"]).agreeing == agreeing
+
+
+def hyperbolic():
+    return TransformedTargetRegressor(Ridge(), func=np.arcsinh, inverse_func=np.sinh)
+
+
+OVERFLOWING = {
+    "power": (TransformedTargetRegressor(Ridge(), transformer=PowerTransformer("box-cox")), -1e5),
+    "vote": (VotingRegressor(named(hyperbolic(), Ridge())), -1e5),
+    "vote in any order": (VotingRegressor(named(*[PoissonRegressor()] * 8)), 1e5),
+    "stack": (StackingRegressor(named(PoissonRegressor(alpha=0), Ridge()), cv=2), 1e5),
+}
+
+
+@pytest.mark.parametrize("name", OVERFLOWING)
+def test_a_prediction_that_is_infinite_at_the_far_end_hides_no_change(name):
+    (source, far), X = OVERFLOWING[name], pd.DataFrame({"x": np.linspace(0, 1, 50)})
+    source.fit(X, 1 + 9 * X.x + np.sin(40 * X.x) / 10)
+    row = pd.DataFrame({"x": [0.5]})
+    explainer = wp.Explainer(source, X, domain={"x": tuple(sorted([far, 0.5]))}, tolerance=1)
+    assert explainer.why(row).features == ("x",)
+    assert 1 < abs(source.predict(explainer.why_not(row).example) - source.predict(row))[0] < 1.1
 
 
 def test_a_row_on_the_boundary_is_undecided():

@@ -154,7 +154,9 @@ class Total(Quantity):
         lower, upper = (self._added(values) for values in zip(*pairs, strict=True))
         if not self.in_any_order:
             return _without_nan(lower, upper)
-        error = 2 * self._error([np.maximum(abs(low), abs(high)) for low, high in ends])
+        # An end that has overflowed gives an infinite bound in any order, so it needs no error.
+        sizes = [np.where(np.isinf(each), 0, np.abs(each)).max(axis=0) for each in ends]
+        error = 2 * self._error(sizes)
         return _without_nan((lower - error).astype(self.dtype), (upper + error).astype(self.dtype))
 
     @property

@@ -138,8 +138,7 @@ class OnIntervals:
     def best(self, directions: Floats, surely: bool = False) -> Floats:
         """Per interval and sum: its better end, with the error, or less that if `surely`."""
         errors = -directions if surely else directions
-        low, high = self.low.towards(errors), self.high.towards(errors)
-        return np.where(directions > 0, np.maximum(low, high), np.minimum(low, high))
+        return better_ends(self.low.towards(errors), self.high.towards(errors), directions)
 
     def with_leaves(self, leaves: Floats) -> Model:
         """The model of graphs in which each interval adds so much to each sum."""
@@ -168,6 +167,11 @@ class OnIntervals:
             (each.first, each.weights.shape[1], np.isin(self.intervals.sloped, each.columns))
             for each in self._slopes.members
         ]
+
+
+def better_ends(low: Floats, high: Floats, directions: Floats) -> Floats:
+    """For products at the two ends of intervals: each sum's that goes farther in its direction."""
+    return np.where(directions > 0, np.maximum(low, high), np.minimum(low, high))
 
 
 def conflicts(low: Floats, high: Floats, directions: Floats) -> Floats:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whyproof.model.arrays import Bools, Floats
-from whyproof.model.linear.intervals import conflicts, dividers
+from whyproof.model.linear.intervals import better_ends, conflicts, dividers
 from whyproof.model.linear.slopes import Slopes
 from whyproof.runtime.deadline import Deadline
 
@@ -56,7 +56,7 @@ def narrow(
     for _ in range(ROUNDS * len(low)):
         deadline.check()
         first, last = (slopes.of_points(each).towards(aim.errors) for each in (low, high))
-        best = np.where(aim.directions > 0, np.maximum(first, last), np.minimum(first, last))
+        best = better_ends(first, last, aim.directions)
         (kept,) = np.nonzero(aim.is_reached(steps + best.sum(axis=0)))
         if not len(kept):
             return Narrowed(None, is_proved)
