@@ -321,3 +321,14 @@ def test_notes_on_the_training_and_background_rows_are_printed(run):
     assert err.splitlines() == [
         f"note: {name}: line 4 is empty and was skipped." for name in ("train.csv", "some.csv")
     ]
+
+
+def test_an_audit_takes_never(run, sent, explainer):
+    place = "=Place, or none"
+    assert f"'{place}" in {*sent["code_1"]}
+    run(f"audit {GROUPED} --top 1 --out findings.csv --report report.html --never", place)
+    expected = explainer.audit(X, top=1, groups=GROUPS, never=[place]).findings
+    written = read_text("findings.csv")
+    assert not any(place in each for each in {*written["cited"], *written["stronger"]})
+    assert written["best_strength"].astype(float).tolist() == expected["best_strength"].tolist()
+    assert "Never cited" in Path("report.html").read_text(encoding="utf-8")

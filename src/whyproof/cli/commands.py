@@ -24,6 +24,11 @@ from whyproof.cli.option_groups import (
 _file = partial(typer.Option, metavar="FILE")
 _folder = partial(typer.Option, metavar="DIR")
 
+NeverOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAMES", help="Features or groups that may not be cited."),
+]
+
 
 def demo(
     report: Annotated[Path, _file(help="The report to write.")] = Path("whyproof-demo.html"),
@@ -51,6 +56,7 @@ def audit(
         list[Path] | None, _file(help="Claims about the whole model, in TOML, for the report.")
     ] = None,
     groups: GroupsOption = None,
+    never: NeverOption = None,
     thorough: Annotated[
         bool, typer.Option("--thorough", help="Examine every feature, until --time-limit.")
     ] = False,
@@ -81,6 +87,7 @@ def audit(
     files |= {f"model of check {at}": each.other_model for at, each in enumerate(claims, start=1)}
     others = [*files.values(), coding.attributions, codes]
     context = CommandContext(inputs, batching, [out, report], others)
+    options = context.code_options(coding, groups)
     outcome = context.batch().audit(
         out,
         codes=codes and context.file(codes),
@@ -88,7 +95,8 @@ def audit(
         report=report,
         checks=decided(claims, context),
         files={use: path for use, path in files.items() if path is not None},
-        **context.code_options(coding, groups),
+        never=context.names(never, options["groups"]),
+        **options,
         **context.attribute_options(values),
     )
     printing.show_outcome(outcome, out, report)
@@ -101,10 +109,7 @@ def codes(
     *,
     where: RowOrFileOptions,
     groups: GroupsOption = None,
-    never: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAMES", help="Features or groups that may not be cited."),
-    ] = None,
+    never: NeverOption = None,
     details: Annotated[
         list[str] | None,
         typer.Option(metavar="SPEC", help="Your words for values: 'age=aged {}', or a JSON file."),
