@@ -69,6 +69,16 @@ def test_a_planted_rule_is_found_in_round_numbers():
 
 
 @pytest.mark.kernels
+def test_fractions_that_only_the_measuring_rows_have_are_counted_as_the_rule_prints():
+    X = pd.DataFrame({"loans": np.random.default_rng(1).integers(0, 9, 600) * 1.0})
+    tree = DecisionTreeClassifier().fit(X, X.loans > 3)
+    measured = wp.Explainer(tree, X)._thumb_rule_finder._parts[1].rows.to_frame().index
+    X.loc[measured[:2], "loans"] = 3.25  # as after filling gaps with the mean
+    thumb = assert_measured(wp.Explainer(tree, X), tree.predict, X, pd.DataFrame({"loans": [6.0]}))
+    printed = repr(thumb.rule).partition("IF ")[2].partition(" THEN")[0]
+    assert thumb.rows == len(X.loc[measured].query(printed))
+
+
 def test_the_search_finds_the_broadest_rule_on_a_small_grid():
     rng = np.random.default_rng(1)
     X = pd.DataFrame(rng.integers(0, 5, (3000, 3)), columns=list("abc"))

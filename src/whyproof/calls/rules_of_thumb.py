@@ -118,7 +118,8 @@ class ThumbRuleFinder:
         return self._columns[key]
 
     def _read_column(self, at: int, amounts: tuple[float, float]) -> NumberColumn | LabelColumn:
-        model, column = self.settings.model, self._parts[0].rows.columns[at]
+        model = self.settings.model
+        column, other_rows = (part.rows.columns[at] for part in self._parts)
         if isinstance(model, BlackBox):
             feature, has_labels = None, isinstance(column.dtype, pd.CategoricalDtype)
         else:
@@ -126,8 +127,8 @@ class ThumbRuleFinder:
             has_labels = isinstance(feature, CategoricalFeature)
         if not has_labels and column.dtype.kind != "b":
             with suppress(BadValue):  # a black box's column of text
-                return NumberColumn(model.feature_names[at], column, amounts)
-        return LabelColumn(column, self._parts[1].rows.columns[at], feature)
+                return NumberColumn(model.feature_names[at], column, other_rows, amounts)
+        return LabelColumn(column, other_rows, feature)
 
     def _amounts(self, at: int, row: Rows) -> tuple[float, float]:
         """Where the amounts around the row's value end, on each side that has a special code."""

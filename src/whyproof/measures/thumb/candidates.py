@@ -60,19 +60,23 @@ class NumberColumn:
     """A column of numbers in the search rows.
 
     No bound reaches beyond the ends of the `amounts`, where a domain has its special codes. A row
-    with such a value gets the condition that it is just that.
+    with such a value gets the condition that it is just that. "At least 4" prints as "> 3" only if
+    the `other_rows`, which measure the rule, have no fractions either.
     """
 
-    def __init__(self, name: str, column: Column, amounts: tuple[float, float] = ANY) -> None:
+    def __init__(
+        self, name: str, column: Column, other_rows: Column, amounts: tuple[float, float]
+    ) -> None:
         self._name, self._numbers, self._amounts = name, as_numbers(name, column), amounts
         self._is_single = numpy_type(column.dtype) == np.float32
         least, greatest = self._exact(*amounts)
-        is_amount = (least <= self._numbers) & (self._numbers <= greatest)
-        finite = np.sort(self._numbers[np.isfinite(self._numbers) & is_amount])
-        self._values = values = np.unique(finite)
-        self._is_whole = bool(
-            (values == values.round()).all() and (abs(values) < WHOLE_FLOATS).all()
+        finite, others = (
+            np.sort(numbers[np.isfinite(numbers) & (least <= numbers) & (numbers <= greatest)])
+            for numbers in (self._numbers, as_numbers(name, other_rows))
         )
+        self._values = values = np.unique(finite)
+        known = np.concatenate([values, others])
+        self._is_whole = bool((known == known.round()).all() and (abs(known) < WHOLE_FLOATS).all())
         self._gaps = pack_cells(np.isnan(self._numbers))
         marks = np.unique([*_marks(finite, QUANTILES), *_marks(values, QUANTILES // 2)])
         marks = values if len(values) <= QUANTILES else marks
