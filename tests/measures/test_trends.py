@@ -26,16 +26,19 @@ def test_a_move_onto_a_wiggle_is_flagged_with_its_remedy(kind, sign, words):
     assert options[0].against_trend == ("amount",)
     assert options[0].to_dict()["against_trend"] == ["amount"]
     move, trend, remedy = words
+    outcomes = {"two classes": "0", "three classes": "0 than in those that get 1"}
     assert repr(pickle.loads(pickle.dumps(options))).splitlines()[1:] == options.cautions
     assert options.cautions == [
         f"Against the trend of data: amount {move}, though it tends to be {trend} in rows that get "
-        f"{'a lower prediction' if is_number else 0}. Name it in {remedy} to rule that out.",
+        f"{outcomes.get(kind, 'a lower prediction')}. Name it in {remedy} to rule that out.",
         "Any feature was free to change. Name in keep those that cannot, and in up or down those "
         "that can go only one way.",
     ]
     mended = explainer.recourse(row, **{remedy: ["amount"]})
     assert mended[0].changes == {"amount": (sign * 78, sign * 49)}
     assert mended.cautions == []
+    (caution,) = explainer.recourse(row, **{"up" if sign > 0 else "down": ["amount"]}).cautions
+    assert caution.endswith(". Move it to keep to rule that out.")
 
 
 def test_a_number_without_a_trend_is_never_flagged():

@@ -71,7 +71,9 @@ class Adviser:
         columns = (Column(each, data.columns, at) for at, each in enumerate(self.settings.domain))
         return Relations([None if is_dropped[each.position] else each for each in columns])
 
-    def against_trend(self, rising: dict[int, bool], old: Any, new: Any) -> AgainstTrend:
+    def against_trend(
+        self, request: Request, rising: dict[int, bool], old: Any, new: Any
+    ) -> AgainstTrend:
         """Which numbers go the wrong way, by the data, for a change between these predictions."""
         model, wrong = self.reasoner.model, []
         with suppress(WhyproofError):  # data of which the model can predict no row shows no trend
@@ -80,7 +82,11 @@ class Adviser:
         outcome = outcome_text(self.settings.class_name(new))
         if model.classes is None:
             outcome = f"a {'higher' if new > old else 'lower'} prediction"
-        return AgainstTrend(tuple(model.feature_names[at] for at in wrong), outcome)
+        elif len(model.classes) > 2:  # the other classes have no part in the trend
+            outcome += f" than in those that get {outcome_text(self.settings.class_name(old))}"
+        names = model.feature_names
+        one_way = frozenset(names[at] for at in (*request.up, *request.down))
+        return AgainstTrend(tuple(names[at] for at in wrong), outcome, one_way)
 
     @cached_property
     def _trends(self) -> Trends:
@@ -287,13 +293,13 @@ class _RowAdviser:
             for at, key in change.keys.items()
             if self._own[at] != ABSENT and not self._columns[at].is_category
         }
-        predictions = subject.prediction, example.prediction
+        move = self._request, rising, subject.prediction, example.prediction
         return Option(
             self._settings.statement,
             tuple(self._model.feature_names[at] for at in values),
             example.prediction,
             *(change.distance, optimal, self._named(search.orders), self._named(search.links)),
-            _against_trend=Deferred(partial(self._adviser.against_trend, rising, *predictions)),
+            _against_trend=Deferred(partial(self._adviser.against_trend, *move)),
             **subject.change_fields(example),
         )
 

@@ -20,10 +20,14 @@ UNRESTRICTED = (
 
 
 class AgainstTrend(NamedTuple):
-    """The `features` that move away from the rows of `data` that get the `outcome`, in words."""
+    """The `features` that move away from the rows of `data` that get the `outcome`, in words.
+
+    The request already names those in `one_way` in `up` or `down`.
+    """
 
     features: tuple[str, ...]
     outcome: str
+    one_way: frozenset[str]
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,15 +74,16 @@ class Option(ChangedRow):
 
     def _warnings(self) -> list[str]:
         """A sentence for each move against the trend, with the argument that rules it out."""
-        sentences, (features, outcome) = [], self._against_trend()
+        sentences, (features, outcome, one_way) = [], self._against_trend()
         for name in features:
             old, new = self._changes[name]
-            move, trend, remedy = (
+            move, trend, way = (
                 ("rises", "lower", "down") if new > old else ("falls", "higher", "up")
             )
+            remedy = "Move it to keep" if name in one_way else f"Name it in {way}"
             sentences.append(
                 f"Against the trend of data: {exact(name)} {move}, though it tends to be {trend} "
-                f"in rows that get {outcome}. Name it in {remedy} to rule that out."
+                f"in rows that get {outcome}. {remedy} to rule that out."
             )
         return sentences
 
