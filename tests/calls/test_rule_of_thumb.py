@@ -68,7 +68,6 @@ def test_a_planted_rule_is_found_in_round_numbers():
     assert binom.sf(thumb.agreeing - 1, thumb.rows, thumb.precision_low) == pytest.approx(0.05)
 
 
-@pytest.mark.kernels
 def test_fractions_that_only_the_measuring_rows_have_are_counted_as_the_rule_prints():
     X = pd.DataFrame({"loans": np.random.default_rng(1).integers(0, 9, 600) * 1.0})
     tree = DecisionTreeClassifier().fit(X, X.loans > 3)
@@ -79,6 +78,7 @@ def test_fractions_that_only_the_measuring_rows_have_are_counted_as_the_rule_pri
     assert thumb.rows == len(X.loc[measured].query(printed))
 
 
+@pytest.mark.kernels
 def test_the_search_finds_the_broadest_rule_on_a_small_grid():
     rng = np.random.default_rng(1)
     X = pd.DataFrame(rng.integers(0, 5, (3000, 3)), columns=list("abc"))
