@@ -70,12 +70,13 @@ class NumberColumn:
         self._name, self._numbers, self._amounts = name, as_numbers(name, column), amounts
         self._is_single = numpy_type(column.dtype) == np.float32
         least, greatest = self._exact(*amounts)
-        finite, others = (
-            np.sort(numbers[np.isfinite(numbers) & (least <= numbers) & (numbers <= greatest)])
+        searched, measured = (
+            numbers[np.isfinite(numbers) & (least <= numbers) & (numbers <= greatest)]
             for numbers in (self._numbers, as_numbers(name, other_rows))
         )
+        finite = np.sort(searched)
         self._values = values = np.unique(finite)
-        known = np.concatenate([values, others])
+        known = np.concatenate([values, measured])
         self._is_whole = bool((known == known.round()).all() and (abs(known) < WHOLE_FLOATS).all())
         self._gaps = pack_cells(np.isnan(self._numbers))
         marks = np.unique([*_marks(finite, QUANTILES), *_marks(values, QUANTILES // 2)])
