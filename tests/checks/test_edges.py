@@ -33,9 +33,16 @@ def test_the_same_labels_with_crossed_names_do_not_agree():
         wp.Explainer(TREE, class_names=dict(zip([False, True], names, strict=True)))
         for names in (["ok", "bad"], ["bad", "ok"], ["approve", "decline"])
     )
-    assert own.check_agrees(reworded)
+    check = own.check_agrees(reworded)
+    assert check and "'approve', 'decline' count as 'ok', 'bad'" in check.notes[0]
     with pytest.raises(wp.WhyproofError, match="in different places"):
         own.check_agrees(crossed)
+
+
+def test_another_explainers_domain_is_named_and_not_used():
+    other = wp.Explainer(DecisionTreeClassifier().fit(X, X.a > 3), domain={"a": (0, 1)})
+    check = wp.Explainer(TREE, X).check_agrees(other)
+    assert check.holds is False and "another domain" in check.notes[0]
 
 
 def test_rows_that_a_model_refuses_are_outside_the_domain():

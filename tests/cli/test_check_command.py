@@ -1,5 +1,6 @@
 """`whyproof check` and `whyproof flips`, and checks in an audit."""
 
+import hashlib
 import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -43,6 +44,9 @@ def test_a_file_of_claims_gates_a_release(run, claims):
     assert "3 proved, 1 refuted" in printed
     written = json.loads(Path("checks.json").read_text())
     assert [written["holds"], *(c["holds"] for c in written["checks"])] == [False] * 2 + [True] * 3
+    digest = hashlib.sha256(Path("model.json").read_bytes()).hexdigest()
+    assert written["files"]["model"] == {"name": "model.json", "sha256": digest}
+    assert f"The other model is model.json, with the SHA-256 {digest}." in printed
     example = pd.DataFrame(written["checks"][0]["example"]).astype(loans().dtypes)
     assert fitted().predict(example).tolist() == written["checks"][0]["predictions"]
 

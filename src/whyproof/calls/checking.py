@@ -142,7 +142,7 @@ class Checker:
     def _settings_of(self, other: Any) -> tuple[Settings, list[str]]:
         """An explainer has its own. A model gets our threshold, unless it brings one."""
         if isinstance(theirs := getattr(other, "_settings", None), Settings):
-            return theirs, []
+            return theirs, _unused_settings(self._settings, theirs)
         own = self._settings
         data = None if own.data is None else self._model.layout.labelled(own.data.to_frame())
         threshold, notes = own.threshold_argument(), []
@@ -342,6 +342,17 @@ def _check_same_classes(own: Settings, theirs: Settings, by_name: bool = True) -
         f"this model predicts {one}, and the other {other}; if they mean the same, pass an "
         "Explainer of the other with class_names and its threshold."
     )
+
+
+def _unused_settings(own: Settings, theirs: Settings) -> list[str]:
+    """Notes on what another explainer says otherwise, and a comparison leaves out."""
+    notes = []
+    if (theirs.limited or theirs.observed) and dict(theirs.statement) != dict(own.statement):
+        notes.append("The other explainer has another domain. The claim is over this one's.")
+    ours, others = ([*map(each.class_name, each.model.classes or ())] for each in (own, theirs))
+    if ours != others:
+        notes.append(f"The other's {listing(others)} count as {listing(ours)}, in this order.")
+    return notes
 
 
 def _about_other(error: WhyproofError) -> tuple[Any, ...]:

@@ -42,10 +42,15 @@ def rising_values(values: Values) -> Values:
         return values
     if isinstance(values, Choices) and not isinstance(values.feature, NumericFeature):
         are_numbers = all(isinstance(each, Real) for each in values.values)
-        if not are_numbers or len(values.by_cell) < len(values.values):
+        if not are_numbers:
             raise WhyproofError(
                 f"{name!r} has categories, which have no order; check_monotone needs a feature of "
                 "numbers."
+            )
+        if alike := next((each for each in values.by_cell.values() if len(each) > 1), None):
+            raise WhyproofError(
+                f"the model takes {listing(alike)} in {name!r} for one category, which has no "
+                "place in the order; list the labels that it knows in the domain."
             )
     if not has_several(numbers := amounts(values)):
         raise _single_value([name])

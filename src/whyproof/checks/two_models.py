@@ -1,7 +1,8 @@
 """Two models on cells that neither tells apart. Whatever else differs between them is named."""
 
+from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -9,12 +10,13 @@ from whyproof.checks.claims import restated
 from whyproof.checks.offsets import offset_features
 from whyproof.errors import BadValue, UnsupportedModel, WhyproofError, listing
 from whyproof.model.arrays import Cells
-from whyproof.model.domain import Choices, Domain, Range, Values
+from whyproof.model.domain import MOST_LISTED, Choices, Domain, Range, Values
 from whyproof.model.features import CategoricalFeature, Feature, NumericFeature
 from whyproof.model.floats import FLOAT32_MAX
 from whyproof.model.linear.slopes import SlopedModel, as_sloped
 from whyproof.model.model import Model
-from whyproof.readers.combined.shared_columns import shared_feature
+from whyproof.readers.catboost.hashed_labels import OTHER
+from whyproof.readers.combined.shared_columns import cells_of_labels, shared_feature, shared_labels
 
 
 class TwoModels(NamedTuple):
@@ -38,13 +40,14 @@ def on_shared_cells(model: Model, domain: Domain, other: Model) -> TwoModels:
             continue
         feature = other.features[place]
         is_sloped = at in sources[0].slopes.sloped or place in sources[1].slopes.sloped
+        own = _with_labels_of(feature, own)
         _check_accepted(own, feature)
         shared, (maps[0][at], maps[1][place]) = _shared(own, feature, is_sloped)
         features.append(shared)
         values.append(_moved(own, shared))
         if isinstance(own, Range) and isinstance(values[-1], Range):
             narrowed += [shared.name] * ((own.low, own.high) != (values[-1].low, values[-1].high))
-        wider += [shared.name] * _accepts_more(own.feature, feature)
+        wider += [shared.name] * _accepts_more(own, feature)
     if narrowed:
         notes.append(
             f"The other model takes no numbers beyond about 3e38 in {listing(narrowed)}, so those "
@@ -52,8 +55,8 @@ def on_shared_cells(model: Model, domain: Domain, other: Model) -> TwoModels:
         )
     if wider:
         notes.append(
-            f"The other model also takes labels or missing values in {listing(wider)} that this "
-            "one does not know. They are outside the domain."
+            f"The other model also takes values in {listing(wider)} that this one does not know. "
+            "They are outside the domain."
         )
     onto = Model(tuple(features), model.layout, model.graphs, model.decision, model.classes, "")
     origins = np.arange(len(features)), np.argsort(theirs, kind="stable")[: len(other.features)]
@@ -119,32 +122,61 @@ def _check_accepted(values: Values, theirs: Feature) -> None:
         )
 
 
+def _with_labels_of(theirs: Feature, values: Values) -> Values:
+    """Spell out the other model's labels, where `OTHER` stands for those that ours lacks."""
+    feature = values.feature
+    is_open = isinstance(feature, CategoricalFeature) and feature.accepts_other
+    if not (is_open and isinstance(values, Choices) and OTHER in values.values):
+        return values
+    labels = [each for each in getattr(theirs, "categories", ()) if each not in values.values]
+    cells = {*values.value_cells, feature.cell_count - 1}
+    pairs = zip(labels, cells_of_labels(feature, labels).tolist(), strict=True)
+    return replace(values, values=(*values.values, *(each for each, c in pairs if c in cells)))
+
+
 def _shared(values: Values, theirs: Feature, is_sloped: bool) -> tuple[Feature, list[Cells]]:
-    name = values.feature.name
-    try:
-        shared, maps = shared_feature(name, [values.feature, theirs], is_sloped)
-        if isinstance(values, Choices) or isinstance(shared, NumericFeature):
-            return shared, maps
-    except UnsupportedModel:
-        pass
+    """The cells of both. If only one takes numbers as labels, each listed value gets a cell."""
+    name, parts = values.feature.name, [values.feature, theirs]
+    with suppress(UnsupportedModel):
+        return shared_feature(name, parts, is_sloped or isinstance(values, Range))
+    has_labels = any(isinstance(each, CategoricalFeature) for each in parts)
+    if has_labels and not is_sloped and (listed := _listed(values)) is not None:
+        _check_accepted(listed, theirs)
+        with suppress(UnsupportedModel):
+            return shared_labels(name, parts, listed.values)
     raise UnsupportedModel(
         f"the two models read column {name!r} in ways that have no cells in common, such as one as "
-        "numbers and one as labels; load both with data of the same types."
+        "numbers and one as labels; list its values in the domain, or encode it alike for both."
     )
 
 
-def _moved(values: Values, shared: Feature) -> Values:
+def _listed(values: Values) -> Choices | None:
+    """The same values one by one, if they are few."""
     if isinstance(values, Choices):
-        return replace(values, feature=shared)
-    assert isinstance(shared, NumericFeature)
-    low, high = max(values.low, shared.lowest), min(values.high, shared.highest)
-    pieces = tuple((max(a, low), min(b, high)) for a, b in values.pieces if a <= high and b >= low)
-    return replace(values, feature=shared, low=low, high=high, pieces=pieces)
+        return values
+    if not (values.whole and values.is_within(MOST_LISTED)):
+        return None
+    return Choices(values.feature, tuple(map(int, values.numbers())), values.missing)
 
 
-def _accepts_more(own: Feature, theirs: Feature) -> bool:
-    if theirs.is_ignored:
+def _moved(values: Values, shared: Feature) -> Values:
+    if isinstance(values, Range) and isinstance(shared, NumericFeature):
+        low, high = max(values.low, shared.lowest), min(values.high, shared.highest)
+        inside = [(a, b) for a, b in values.pieces if a <= high and b >= low]
+        pieces = tuple((max(a, low), min(b, high)) for a, b in inside)
+        return replace(values, feature=shared, low=low, high=high, pieces=pieces)
+    return replace(cast(Choices, _listed(values)), feature=shared)
+
+
+def _accepts_more(values: Values, theirs: Feature) -> bool:
+    """Whether the other model tells apart values that ours does not know, and the domain lacks."""
+    own = values.feature
+    if theirs.is_ignored or own.is_ignored:
         return False
-    has_labels = isinstance(own, CategoricalFeature) and isinstance(theirs, CategoricalFeature)
-    known, labels = (set(getattr(each, "categories", ())) for each in (own, theirs))
-    return theirs.accepts_missing > own.accepts_missing or (has_labels and not labels <= known)
+    if theirs.accepts_missing > own.accepts_missing:
+        return True
+    if not (isinstance(own, CategoricalFeature) and isinstance(values, Choices)):
+        return False
+    if isinstance(theirs, NumericFeature):
+        return bool(len(theirs.cuts))
+    return not set(theirs.categories) <= {*own.categories, *values.values}

@@ -14,6 +14,7 @@ from whyproof.cli.documents import toml_table
 from whyproof.cli.option_groups import ClaimOptions
 from whyproof.errors import WhyproofError, listing
 from whyproof.results.check import Check
+from whyproof.runtime.fingerprint import file_hash
 
 #: The key that gives a table its kind, and the further keys of that kind. All may have a `name`.
 KINDS = {
@@ -124,7 +125,9 @@ def _check(kind: str, table: Mapping[str, Any], context: CommandContext) -> Chec
         names = context.names([given], None) if isinstance(given, str) else given
         return explainer.check_ignores(names, gap=gap)
     if kind == "agrees":
-        return explainer.check_agrees(context.other_model(Path(given)), gap=gap)
+        check = explainer.check_agrees(context.other_model(path := Path(given)), gap=gap)
+        note = f"The other model is {path.name}, with the SHA-256 {file_hash(path)}."
+        return replace(check, notes=(note, *check.notes))
     if kind == "monotone":
         target = _outcome(table.get("target"), context)
         return explainer.check_monotone(given, table.get("increasing", True), target=target)

@@ -238,7 +238,8 @@ def check(
     printing.check_claim_options(len(claims), out)
     read = [*(checks or ()), *(each.other_model for each in claims)]
     context = CommandContext(inputs, BatchOptions(), [out], read)
-    printing.show_checks(decided(claims, context), as_json, out)
+    files = {"model": inputs.model, "train": inputs.train}
+    printing.show_checks(decided(claims, context), files, as_json, out)
 
 
 def flips(

@@ -22,6 +22,7 @@ from whyproof.results.answers import outcome_text
 from whyproof.results.audit import Audit
 from whyproof.results.check import Check, tally
 from whyproof.runtime.files import atomic_write
+from whyproof.runtime.fingerprint import file_hash
 
 LABEL_WIDTH = 12
 
@@ -102,9 +103,13 @@ def check_claim_options(claims: int, out: Path | None) -> None:
         raise WhyproofError(f"cannot write {out}: end its name in .json.")
 
 
-def show_checks(checks: Sequence[Check], as_json: bool, out: Path | None) -> None:
-    """Each claim's result. Exit with a failure unless all are proved."""
-    document = json.dumps({"holds": all(checks), "checks": [c.to_dict() for c in checks]}, indent=2)
+def show_checks(
+    checks: Sequence[Check], read: Mapping[str, Path | None], as_json: bool, out: Path | None
+) -> None:
+    """Each claim's result, and in JSON the files `read`. Exit with a failure unless all hold."""
+    files = {use: {"name": p.name, "sha256": file_hash(p)} for use, p in read.items() if p}
+    record = {"holds": all(checks), "files": files, "checks": [each.to_dict() for each in checks]}
+    document = json.dumps(record, indent=2)
     if out is not None:
         with atomic_write(out) as draft:
             draft.write_text(document + "\n", encoding="utf-8")

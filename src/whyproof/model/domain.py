@@ -14,6 +14,8 @@ from whyproof.model.floats import FLOAT32_MAX
 
 #: The largest int64 is no float64, and would round up and out of its type.
 LARGEST_WHOLE = 2**63 - 1024
+#: The widest range of whole numbers that is listed one by one, where a model takes them as labels.
+MOST_LISTED = 1000
 #: Limits that nobody thinks of as limits, and that a statement leaves out.
 _TYPE_ENDS = {-(2**63), LARGEST_WHOLE}
 

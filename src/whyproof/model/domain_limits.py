@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import compress, product
+from itertools import compress, pairwise, product
 from numbers import Real
 from typing import Any, cast
 
@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from whyproof.errors import BadValue, WhyproofError
-from whyproof.model.domain import LARGEST_WHOLE, Choices, Domain, Range, Values
+from whyproof.model.domain import LARGEST_WHOLE, MOST_LISTED, Choices, Domain, Range, Values, plain
 from whyproof.model.features import MISSING, CategoricalFeature, Feature, NumericFeature
 from whyproof.model.floats import FLOAT64_MAX
 from whyproof.model.model import Model
-from whyproof.model.rows import Column, Rows, numpy_type
+from whyproof.model.rows import WHOLE_FLOATS, Column, Rows, numpy_type
 
 #: In place of a feature's limit, or of all limits: what `data` holds.
 OBSERVED = "data"
@@ -198,4 +198,37 @@ def _within(values: Values, limit: tuple[Any, ...]) -> Values:
         return replace(values, low=low, high=high, missing=False)
     if not all(isinstance(value, Real | np.bool_) for value in values.values):
         raise WhyproofError(f"domain of {name!r} is a range, but it has categories; give a list.")
-    return Choices(values.feature, tuple(v for v in values.values if low <= v <= high), False)
+    numbers = [*values.values, *_unknown_labels(values, low, high)]
+    inside = [number for number in numbers if low <= number <= high]
+    is_widened = len(numbers) > len(values.values)
+    return Choices(values.feature, tuple(sorted(inside) if is_widened else inside), False)
+
+
+def _unknown_labels(values: Choices, low: float, high: float) -> list[Any]:
+    """The numbers of a range that a column of numeric labels takes without knowing them.
+
+    Where they are too many to list, the range's ends and the labels' neighbours stand for them.
+    """
+    feature, known = values.feature, sorted(values.values)
+    are_truths = all(isinstance(label, bool | np.bool_) for label in known)
+    if not isinstance(feature, CategoricalFeature) or are_truths or not low <= high:
+        return []
+    ends = [end for end in (low, high) if abs(end) < WHOLE_FLOATS]
+    if not all(float(label).is_integer() for label in known):
+        numbers = [*map(float, ends), *((a + b) / 2 for a, b in pairwise(known))]
+    else:
+        whole = [rounded(end) for end in ends for rounded in (math.floor, math.ceil)]
+        if len(ends) == 2 and high - low <= MOST_LISTED:
+            whole = [*range(min(whole), max(whole) + 1)]
+        whole += [int(label) + step for label in known for step in (-1, 1)]
+        numbers = [*map(float if isinstance(plain(known[0]), float) else int, whole)]
+    unknown = (number for number in set(numbers) - set(known) if low <= number <= high)
+    return [number for number in unknown if _is_accepted(feature, number)]
+
+
+def _is_accepted(feature: Feature, value: Any) -> bool:
+    try:
+        feature.encode(np.array([value], dtype=object))
+    except BadValue:
+        return False
+    return True

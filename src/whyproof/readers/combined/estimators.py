@@ -61,12 +61,14 @@ def _classes(source: Any) -> tuple[Any, ...] | None:
         return None
     is_multilabel = isinstance(getattr(source, "_label_encoder", None), list)
     if is_multilabel or len(source.classes_) != 2:
-        is_calibrated = hasattr(source, "calibrated_classifiers_")
-        other = "it with ensemble=False on a plain model" if is_calibrated else "one member"
+        limit, other = "is read for one target of two classes", "one member"
+        if hasattr(source, "calibrated_classifiers_"):
+            limit = "as folds under a temperature or around other models it is read for only two"
+            other = "it with ensemble=False on trees or binned columns"
         raise UnsupportedModel(
             f"this {type(source).__name__} has {len(source.classes_)} "
-            f"{'targets' if is_multilabel else 'classes'}, and is read for one target of two "
-            f"classes; fit it on one class against the rest, or fit {other}."
+            f"{'targets' if is_multilabel else 'classes'}, and {limit}; fit it on one class "
+            f"against the rest, or fit {other}."
         )
     return tuple(source.classes_.tolist())
 

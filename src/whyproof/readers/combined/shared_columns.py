@@ -1,9 +1,10 @@
 """The columns of a combination: cells that no member tells apart, and rows that all read alike."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -127,7 +128,7 @@ def shared_feature(
             "that must be known; let that encoder ignore unknown labels, or encode it for both."
         )
     else:
-        feature, maps = _shared_labels(name, read)
+        feature, maps = shared_labels(name, read)
     by_part = dict(zip(read, maps, strict=True))
     ignored = np.ones(feature.cell_count, dtype=np.int32)
     return replace(feature, name=name), [by_part.get(each, ignored) for each in parts]
@@ -193,14 +194,17 @@ def _as_points(feature: CategoricalFeature) -> NumericFeature:
     )
 
 
-def _shared_labels(name: str, parts: list[Feature]) -> tuple[Feature, list[Cells]]:
+def shared_labels(
+    name: str, parts: list[Feature], further: Iterable[Hashable] = ()
+) -> tuple[Feature, list[Cells]]:
+    """As `shared_feature`, with a cell for each label of a part, and each `further` one."""
     labelled = [each for each in parts if isinstance(each, CategoricalFeature)]
     numeric = [each for each in parts if isinstance(each, NumericFeature)]
     accepts_other = all(each.accepts_other for each in labelled)
-    labels = list(dict.fromkeys(label for each in labelled for label in each.categories))
+    labels = list(dict.fromkeys(chain(*(each.categories for each in labelled), further)))
     with suppress(TypeError):
         labels = sorted(labels)  # type: ignore[type-var]
-    cells = np.column_stack([_cells_of(each, labels) for each in parts])
+    cells = np.column_stack([cells_of_labels(each, labels) for each in parts])
     is_taken = (cells != _REFUSED).all(axis=1)
     if not is_taken.any():
         raise _unshared(name)
@@ -220,14 +224,15 @@ def _shared_labels(name: str, parts: list[Feature]) -> tuple[Feature, list[Cells
     ), maps
 
 
-def _cells_of(feature: Feature, labels: Sequence[Hashable]) -> Cells:
+def cells_of_labels(feature: Feature, labels: Sequence[Hashable]) -> Cells:
+    """The cell of each label, or a negative number for one that the feature refuses."""
     try:
         return feature.encode(np.fromiter(labels, dtype=object, count=len(labels)))
     except WhyproofError:
         if len(labels) == 1:
             return np.array([_REFUSED], dtype=np.int32)
     half = len(labels) // 2
-    return np.append(_cells_of(feature, labels[:half]), _cells_of(feature, labels[half:]))
+    return np.hstack([cells_of_labels(feature, each) for each in (labels[:half], labels[half:])])
 
 
 def _unshared(name: str) -> UnsupportedModel:
