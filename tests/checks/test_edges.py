@@ -34,7 +34,8 @@ def test_the_same_labels_with_crossed_names_do_not_agree():
         for names in (["ok", "bad"], ["bad", "ok"], ["approve", "decline"])
     )
     check = own.check_agrees(reworded)
-    assert check and "'approve', 'decline' count as 'ok', 'bad'" in check.notes[0]
+    assert check
+    assert "'approve', 'decline' count as 'ok', 'bad'" in check.notes[0]
     with pytest.raises(wp.WhyproofError, match="in different places"):
         own.check_agrees(crossed)
 
@@ -42,7 +43,8 @@ def test_the_same_labels_with_crossed_names_do_not_agree():
 def test_another_explainers_domain_is_named_and_not_used():
     other = wp.Explainer(DecisionTreeClassifier().fit(X, X.a > 3), domain={"a": (0, 1)})
     check = wp.Explainer(TREE, X).check_agrees(other)
-    assert check.holds is False and "another domain" in check.notes[0]
+    assert check.holds is False
+    assert "another domain" in check.notes[0]
 
 
 def test_rows_that_a_model_refuses_are_outside_the_domain():

@@ -53,7 +53,8 @@ def test_a_rule_that_fails_only_at_an_unknown_label_is_refuted(scale, high):
     source = one_hot().fit(rows, Y)
     explainer = wp.Explainer(source, rows, domain={"k": (0, high)})
     check = explainer.check_rule({"k": (3 * scale, high)}, 1)
-    assert check.holds is False and source.predict(check.example).tolist() == [0]
+    assert check.holds is False
+    assert source.predict(check.example).tolist() == [0]
 
 
 def test_unknown_labels_have_no_place_in_an_order():
@@ -78,7 +79,8 @@ def test_numbers_and_labels_agree_as_their_predictors_do(first, second):
 def test_numbers_between_labels_are_named_or_refused():
     tree, strict = DecisionTreeClassifier().fit(X, Y), one_hot("error").fit(X, Y)
     check = wp.Explainer(strict, X).check_agrees(tree)
-    assert check and "also takes values in 'k'" in check.notes[0]
+    assert check
+    assert "also takes values in 'k'" in check.notes[0]
     with pytest.raises(wp.WhyproofError, match="refuses 3 in column 'k'"):
         wp.Explainer(tree, X, domain="data").check_agrees(strict)
     with pytest.raises(wp.WhyproofError, match="list its values in the domain"):
@@ -92,4 +94,5 @@ def test_the_other_models_labels_are_among_those_that_a_file_does_not_know(kind,
     blind.fit(rows, X.x % 2).save_model(tmp_path / "blind.cbm")
     other = KINDS[kind]().fit(rows, X.x % 2 | Y)
     check = wp.Explainer(tmp_path / "blind.cbm", domain={"x": [0, 1, 2]}).check_agrees(other)
-    assert check.holds is False and blind.predict(check.example) != other.predict(check.example)
+    assert check.holds is False
+    assert blind.predict(check.example) != other.predict(check.example)
