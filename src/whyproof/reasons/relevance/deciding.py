@@ -33,6 +33,8 @@ STEPS, SHORT_REFUTATION, LONG_REFUTATION, LISTING = 50, 500, 8000, 4000
 MOST_EFFORT = 64
 #: Guesses per candidate and round.
 GUESSES = 3
+#: A guess heeds one rival. With more than these, another one mostly spoils it, so reasons go first.
+FEW_RIVALS = 2
 
 #: Says which candidates are worth deciding, given those that are relevant and those undecided.
 Needed = Callable[[Mask, Mask], Mask]
@@ -116,6 +118,8 @@ class RelevanceSearch:
 
     def _search(self) -> None:
         """Decide the wanted candidates. Raises `TimeLimit`."""
+        for k in members(self._wanted) if self._rivals.count > FEW_RIVALS else ():
+            self._free_last(k)
         effort = 1
         while self._wanted:
             for k in members(self._wanted):
@@ -125,6 +129,15 @@ class RelevanceSearch:
             for k in members(self._wanted):
                 self._refute(k, LONG_REFUTATION * effort)
             effort = min(2 * effort, MOST_EFFORT)
+
+    def _free_last(self, aim: int) -> None:
+        """Find a reason in an order that favours the undecided candidates, and the `aim` most."""
+        evidence, undecided = self._evidence, self._undecided
+        if self._wanted >> aim & 1:
+            order = sorted(range(evidence.count), key=lambda k: (k == aim, undecided >> k & 1))
+            others = ~evidence.bools(evidence.everything)
+            freed = evidence.query.free_in_order(others, evidence.features[order])
+            self.credit_reason(evidence.mask(~freed.free), freed.witnesses.values())
 
     def _guess(self, aim: int, steps: int) -> None:
         evidence, rivals = self._evidence, self._rivals

@@ -28,6 +28,11 @@ class Rivals:
         self._walks: dict[int, PivotSearch] = {}
         self._tests: dict[int, Dominance] = {}
 
+    @property
+    def count(self) -> int:
+        """How many there are."""
+        return len(self._objectives)
+
     def guess(self, aim: int, wanted: Mask, usable: Mask, steps: int) -> Guess | None:
         """A set that seems not to flip, with a witness for each of some `wanted` pivots."""
         query, rival = self._query, self._current
