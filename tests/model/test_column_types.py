@@ -137,7 +137,8 @@ def test_a_lightgbm_booster_rounds_objects_and_its_estimator_does_not(tmp_path):
     assert len(set(source.predict(objects))) == 4 > len(set(booster.predict(objects)))
     booster.save_model(tmp_path / "model.txt")
     gaps = [[2**24 + 1, None], [None, 1 + 1e-9]]
-    for rows in (objects, objects.tolist(), gaps, np.array(gaps), objects.astype(np.longdouble)):
+    unusual = objects.astype(np.longdouble), objects.astype(np.dtype(float).newbyteorder())
+    for rows in (objects, objects.tolist(), gaps, np.array(gaps), *unusual):
         assert_array_equal(wp.load(source).predict(rows), source.predict(rows))
         for bare in (booster, tmp_path / "model.txt"):
             assert_array_equal(wp.load(bare).predict(rows), booster.predict(rows))

@@ -204,3 +204,10 @@ def test_a_first_class_that_no_rule_can_read_is_refused():
     source = LGBMClassifier(objective="multiclassova", num_class=2, **QUIET).fit(X, Y)
     with pytest.raises(wp.WhyproofError, match="put it on the second class"):
         wp.Explainer(source, threshold={0: 0.3})
+
+
+def test_a_text_label_names_the_class_that_is_explained():
+    X = np.arange(20.0)[:, None]
+    source = GradientBoostingClassifier(n_estimators=2).fit(X, np.where(X[:, 0] > 9, "good", "bad"))
+    values = wp.Explainer(source, X).attribute(X[:2], output="probability")
+    assert repr(values).startswith("Attribution of the probability of good:")

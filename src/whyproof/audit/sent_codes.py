@@ -122,9 +122,12 @@ def _unit_of(code: Any, where: str, grouping: Grouping, layout: Layout) -> int:
     alike = [at for at, name in enumerate(grouping.names) if _folded(name) == _folded(str(code))]
     if len(alike) == 1:
         return alike[0]
+    remedy = suggestion(str(code), grouping.names)
+    if "__" in str(code):  # as a ColumnTransformer names its output
+        remedy = "for encoded columns give the features' names, or the scores as attribution."
     raise WhyproofError(
         f"{where} hold the unknown code {code!r}. A code is a feature's name, or a name in groups, "
-        f"which says what features it stands for; {suggestion(str(code), grouping.names)}"
+        f"which says what features it stands for; {remedy}"
     )
 
 

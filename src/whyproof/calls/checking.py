@@ -284,7 +284,8 @@ class _Decision:
             is_share = model.score_name == "probability"
             before, after = (scores if sign > 0 else is_share - scores).tolist()
             before, after = told_apart(before, after, landmarks=())
-            text = f"With {moves}, {name} goes from {before} to {after}"
+            unit = ", a margin," * (model.score_name == "margin" and model.classes is not None)
+            text = f"With {moves}, {name}{unit} goes from {before} to {after}"
             if model.classes is None and model.score_name != "prediction":
                 text += ", and the prediction from {} to {}".format(*outcomes)
             return f"{text}."
@@ -295,7 +296,7 @@ class _Decision:
 def _origin(found: Example, names: tuple[str, ...]) -> str:
     if found.row is None:
         return ""
-    row = f"row {found.row:,} of data"
+    row = f"row {found.row:,} of data (counted from 0)"
     if not found.changed:
         return f"The example {'is' if len(found.points) == 1 else 'holds'} {row}."
     text = f"The example is {row} with {counted(len(found.changed), 'feature')} changed."

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from whyproof.errors import UnsupportedModel, WhyproofError
+from whyproof.errors import UnsupportedModel, WhyproofError, counted
 from whyproof.model.arrays import Bools, Cells, Floats, Longs
 from whyproof.model.decision.class_folds import CalibratedFolds
 from whyproof.model.decision.combined import CombinedRule
@@ -309,5 +309,5 @@ class Model:
 
     def __repr__(self) -> str:
         task = "regression" if self.classes is None else f"{len(self.classes)} classes"
-        shape = f"{self.graph_count} graph(s)" if self.terms is None else "linear"
+        shape = counted(self.graph_count, "graph") if self.terms is None else "linear"
         return f"<Model {self.kind}: {len(self.features)} features, {shape}, {task}>"

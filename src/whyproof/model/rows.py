@@ -146,7 +146,8 @@ class Layout:
         matrix = X if is_sparse else np.asarray(X)
         if matrix.ndim != 2:
             shape = f" with {matrix.ndim} dimension(s)" if matrix.ndim else ""
-            remedy = "for one row pass [row]" if matrix.ndim == 1 else "read it into one of these"
+            is_row = matrix.ndim == 1 or isinstance(X, Mapping)
+            remedy = "for one row pass [row]" if is_row else "read it into one of these"
             raise WhyproofError(
                 f"{argument} must be a frame, a 2-D array or a list of rows, not "
                 f"{type(X).__name__}{shape}; {remedy}."
@@ -161,7 +162,8 @@ class Layout:
             SparseColumns(matrix, self.absent).compact() if is_sparse else MatrixColumns(matrix)
         )
         rounds = self.single_objects if matrix.dtype == object else self.single_integers
-        rounds = rounds and matrix.dtype.char not in "?efd"  # truth values and floats stay
+        stays = matrix.dtype.char in "?efd" and matrix.dtype.isnative  # truth values and floats
+        rounds = rounds and not stays
         return self._by_position(columns, matrix.shape[0], matrix.dtype.kind, rounds)
 
     def row(self, row: Any) -> Rows:

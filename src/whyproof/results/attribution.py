@@ -103,9 +103,9 @@ class Attribution:
 
     @property
     def title(self) -> str:
-        """The `subject`, with the second of two classes if it is theirs and they have names."""
+        """The `subject`, with the second of two classes if it is theirs and has a word for it."""
         is_of_class = self.values.ndim == 2 and self._quantity in ("margin", "probability")
-        if is_of_class and self.class_names.names:
+        if is_of_class and (self.class_names.names or isinstance(self._explained_class, str)):
             return replace(self, target=self._explained_class).subject
         return self.subject
 
