@@ -29,15 +29,16 @@ def test_a_range_covers_listed_values_of_another_type(condition):
 
 
 def test_the_same_labels_with_crossed_names_do_not_agree():
-    own, crossed, reworded = (
+    own, crossed, half_crossed, reworded = (
         wp.Explainer(TREE, class_names=dict(zip([False, True], names, strict=True)))
-        for names in (["ok", "bad"], ["bad", "ok"], ["approve", "decline"])
+        for names in (["ok", "bad"], ["bad", "ok"], ["bad", "fine"], ["approve", "decline"])
     )
     check = own.check_agrees(reworded)
     assert check
     assert "'approve', 'decline' count as 'ok', 'bad'" in check.notes[0]
     with pytest.raises(wp.WhyproofError, match="in different places"):
-        own.check_agrees(crossed)
+        own.check_agrees(half_crossed)
+    assert own.check_agrees(crossed).holds is False
 
 
 def test_another_explainers_domain_is_named_and_not_used():

@@ -208,6 +208,6 @@ def test_a_first_class_that_no_rule_can_read_is_refused():
 
 def test_a_text_label_names_the_class_that_is_explained():
     X = np.arange(20.0)[:, None]
-    source = GradientBoostingClassifier(n_estimators=2).fit(X, np.where(X[:, 0] > 9, "good", "bad"))
+    source = LogisticRegression().fit(X, np.where(X[:, 0] > 9, "good", "bad"))
     values = wp.Explainer(source, X).attribute(X[:2], output="probability")
     assert repr(values).startswith("Attribution of the probability of good:")

@@ -13,7 +13,6 @@ from whyproof.checks.between import OffGrid
 from whyproof.checks.claims import Agrees, Always, Claim, Ignores, Monotone
 from whyproof.checks.examples import DataRows, Example, nearest_row, ordinary
 from whyproof.checks.offsets import offset_as_feature, offset_features, offset_range
-from whyproof.checks.relations import probabilities
 from whyproof.checks.two_models import on_shared_cells
 from whyproof.checks.views import View, grid_views, plain_view
 from whyproof.errors import TimeLimit, Undecided, WhyproofError, counted, listing
@@ -86,12 +85,14 @@ class Checker:
         settings, model = self._settings, self._model
         theirs, notes = self._settings_of(other)
         rival = Checker(theirs)._model
-        _check_same_classes(settings, theirs)
+        crossed = _are_crossed(settings, theirs)
+        if crossed:
+            notes.append("The other model has the two classes in reverse order.")
         limit = arguments.gap_of(settings, gap, model, rival)
         whole, about_offset = self._with_offset(settings.domain)
         models, domain, differences = on_shared_cells(model, whole, rival)
         text = f"The other model ({theirs.model_text()}) never predicts otherwise"
-        claim_for = _claims(models, domain, partial(Agrees, gap=limit))
+        claim_for = _claims(models, domain, partial(Agrees, gap=limit, crossed=crossed))
         decision = _Decision(self, domain, claim_for)
         return decision.check(
             f"{text}{self._beyond(limit)}.", (*notes, *about_offset, *differences)
@@ -159,7 +160,7 @@ class Checker:
         except WhyproofError as error:
             raise type(error)(*_about_other(error)) from None
         if threshold is not None and not notes:
-            _check_same_classes(own, theirs, by_name=False)
+            _are_crossed(own, theirs, by_name=False)
         return theirs, notes
 
 
@@ -267,12 +268,13 @@ class _Decision:
         if isinstance(claim, Always):
             return f"The example gets {outcomes[0]}."
         if isinstance(claim, Agrees):
-            text = f"This model gives the example {outcomes[0]}, and the other {outcomes[1]}"
-            rules = claim.view.model.decision, claim.other.decision
-            if model.classes is None or not all(rule.has_probability for rule in rules):
-                return f"{text}."
-            own, other = (probabilities(*each)[0] for each in zip(rules, sums, strict=True))
-            return f"{text}. Their probabilities are {abs(own - other).max():.3g} apart."
+            apart = ""
+            if model.classes is not None:
+                position, gap = claim.compared(*sums)
+                outcomes[1] = outcome_text(settings.class_name(model.classes[position]))
+                if model.decision.has_probability and claim.other.decision.has_probability:
+                    apart = f" Their probabilities are {gap:.3g} apart."
+            return "This model gives the example {}, and the other {}.".format(*outcomes) + apart
         changed = np.flatnonzero(found.points[0] != found.points[1]).tolist()
         moves = " and ".join(
             f"{exact(model.feature_names[at])} {' -> '.join(exact(v[at]) for v in found.values)}"
@@ -322,10 +324,15 @@ def _score_notes(model: Model) -> tuple[str, ...]:
     return (note,) * is_apart
 
 
-def _check_same_classes(own: Settings, theirs: Settings, by_name: bool = True) -> None:
-    """Classes are the same if they come in the same order, with the same labels or names."""
+def _are_crossed(own: Settings, theirs: Settings, by_name: bool = True) -> bool:
+    """Whether two classes come in reverse order. Any other difference of classes is an error.
+
+    Classes are matched by the words that they share, and else by their labels.
+    """
     labels = own.model.classes, theirs.model.classes
-    ours, others = ([*map(each.class_name, each.model.classes or ())] for each in (own, theirs))
+    ours, others = _class_words(own), _class_words(theirs)
+    if by_name and len(ours) == 2 and ours == others[::-1]:
+        return True
     if crossed := [n for at, n in enumerate(ours) if n in others and others.index(n) != at]:
         raise WhyproofError(
             f"the two models have {listing(crossed)} in different places: this one predicts "
@@ -333,11 +340,11 @@ def _check_same_classes(own: Settings, theirs: Settings, by_name: bool = True) -
             "on the same labels."
         )
     if labels[0] == labels[1]:
-        return
+        return False
     if by_name and labels[0] and labels[1] and len(labels[0]) == len(labels[1]):
         pairs = zip(labels[0], labels[1], strict=True)
         if all({a, own.class_name(a)} & {b, theirs.class_name(b)} for a, b in pairs):
-            return
+            return False
     one, other = ("numbers" if each is None else listing(each) for each in labels)
     raise WhyproofError(
         f"this model predicts {one}, and the other {other}; if they mean the same, pass an "
@@ -345,13 +352,17 @@ def _check_same_classes(own: Settings, theirs: Settings, by_name: bool = True) -
     )
 
 
+def _class_words(settings: Settings) -> list[Any]:
+    return [*map(settings.class_name, settings.model.classes or ())]
+
+
 def _unused_settings(own: Settings, theirs: Settings) -> list[str]:
     """Notes on what another explainer says otherwise, and a comparison leaves out."""
     notes = []
     if (theirs.limited or theirs.observed) and dict(theirs.statement) != dict(own.statement):
         notes.append("The other explainer has another domain. The claim is over this one's.")
-    ours, others = ([*map(each.class_name, each.model.classes or ())] for each in (own, theirs))
-    if ours != others:
+    ours, others = _class_words(own), _class_words(theirs)
+    if set(ours) != set(others):
         notes.append(f"The other's {listing(others)} count as {listing(ours)}, in this order.")
     return notes
 

@@ -102,7 +102,8 @@ def _rounds(
 ) -> Iterator[list[Any] | None]:
     """For each division: the values of any point that it gave. The end is the proof of none."""
     slopes, width = all_slopes(models), models[0].slopes.width
-    directions = [*map(_towards, models, relation.only or ())]
+    own_way, other_way = cast(tuple[int, int], relation.only)
+    directions = [_towards(models[0], own_way), _towards(models[1], relation.across(other_way))]
     rules = relation.first.decision, relation.second.decision
 
     def is_reached(sums: Floats) -> Bools:

@@ -21,7 +21,7 @@ from whyproof.checks.pairs import BORDERLINE, PairSearch
 from whyproof.checks.relations import Differs, Falls, Relation, reaches
 from whyproof.checks.views import Source, View
 from whyproof.errors import TimeLimit, Undecided
-from whyproof.model.arrays import Bools, Cells, Longs
+from whyproof.model.arrays import Bools, Cells, Floats, Longs
 from whyproof.model.decision.combined import is_general
 from whyproof.model.decision.rule import DecisionRule, Goal
 from whyproof.model.domain import Choices, Domain
@@ -176,12 +176,17 @@ class _OfPairs(Claim):
 
 
 class Agrees(_OfPairs):
-    """Another model on the view's features predicts the same."""
+    """Another model on the view's features predicts the same. `crossed` is as in `Differs`."""
 
-    def __init__(self, view: View, other: View, gap: float) -> None:
+    def __init__(self, view: View, other: View, gap: float, crossed: bool) -> None:
         super().__init__(view)
         self.other, self._theirs = other.model, cast(Source, other.source)
-        self._relation: Differs = Differs(view.model, other.model, gap, symmetric=False)
+        self._relation: Differs = Differs(view.model, other.model, gap, False, crossed=crossed)
+
+    def compared(self, own: Floats, theirs: Floats) -> tuple[int, float]:
+        """At a point's sums: the other's class by its position here, and the gap."""
+        position = self._relation.across(self.other.decision.decide(theirs)[0])
+        return int(position), float(self._relation.gaps(own, theirs)[0])
 
     def is_plainly_true(self, deadline: Deadline) -> bool:
         """Equal leaves on a grid are equal terms if the curves are straight, or the same."""
@@ -217,7 +222,8 @@ class Agrees(_OfPairs):
     @cached_property
     def _pairs(self) -> PairSearch:
         models = self.view.model, self.other
-        same_rule = _are_same(self.view.model.decision, self.other.decision)
+        rules = self.view.model.decision, self.other.decision
+        same_rule = not self._relation.crossed and _are_same(*rules)
         return PairSearch(models, self.view.tried, self._relation, same_rule, np.zeros(0, np.bool_))
 
     def _example(self, point: Cells) -> Cells:

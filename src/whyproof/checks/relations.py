@@ -12,28 +12,31 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from itertools import combinations, permutations
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from whyproof.checks.differences import Demand
+from whyproof.checks.links import (
+    WOBBLE,
+    Response,
+    between,
+    last_margin,
+    least_rise,
+    lines_of,
+    may_be_likelier,
+    sizes_of,
+)
 from whyproof.model.arrays import Bools, Floats
 from whyproof.model.decision.class_calibration import ClassRule
 from whyproof.model.decision.class_folds import CalibratedFolds
 from whyproof.model.decision.combined import CombinedRule, is_general
 from whyproof.model.decision.curves import NEGATION
 from whyproof.model.decision.links import Link
-from whyproof.model.decision.margin import margin_of, with_margin
-from whyproof.model.decision.quantities import Affine, Exceeds, Mapped, Quantity, Sum, Total
+from whyproof.model.decision.margin import with_margin
+from whyproof.model.decision.quantities import Exceeds, Mapped, Quantity, Sum, Total
 from whyproof.model.decision.rule import Criterion, DecisionRule, Goal
-from whyproof.model.floats import roundoff
 from whyproof.model.model import Model
-from whyproof.prover.rounding import RoundingAllowance
-
-#: No link errs, or goes against its direction, by this share of 1 plus its value.
-WOBBLE = 1e-5
-#: The points at which a link is tabulated, and their scale near the boundary. Both affect speed.
-CURVE_POINTS, CURVE_SCALE = 8193, 0.05
 
 
 class Case(NamedTuple):
@@ -99,7 +102,7 @@ class Falls(Relation):
         if not isinstance(rule, CombinedRule):
             weights = -self.sign * np.eye(width)[rule.score_sums][self.column]
             return [Case(Demand(weights, weights, -2 * rule.sum_error, is_ordered=True))]
-        signs, line = _signs(rule.score, width), rule.score.affine(_sizes(self.model))
+        signs, line = _signs(rule.score, width), rule.score.affine(sizes_of(self.model))
         if line is not None:
             weights = -self.sign * line.weights
             is_ordered = signs is not None and bool((np.sign(line.weights) == signs).all())
@@ -114,7 +117,8 @@ class Differs(Relation):
 
     For regressors, the predictions differ by more than `gap`. If the search is `symmetric`, each
     pair comes in both orders, and only one need be found. It may be narrowed to `only` one of its
-    `ways`.
+    `ways`. If the models are `crossed`, each has its two classes in the other's reverse order, and
+    positions count as in the first.
     """
 
     first: Model
@@ -122,6 +126,11 @@ class Differs(Relation):
     gap: float
     symmetric: bool
     only: tuple[int, int] | None = None
+    crossed: bool = False
+
+    def across(self, value: Any) -> Any:
+        """A class's position in the other model, or the probability of the other's second class."""
+        return 1 - value if self.crossed else value
 
     @property
     def ways(self) -> list[tuple[int, int]]:
@@ -135,7 +144,8 @@ class Differs(Relation):
         if not self.gap or self.first.classes is None:
             return True
         one, other = (_probability_at_boundary(each.decision) for each in self._both)
-        return len(self.first.classes) == 2 and bool(abs(one - other) + 4 * WOBBLE < self.gap)
+        apart = abs(one - self.across(other))
+        return len(self.first.classes) == 2 and bool(apart + 4 * WOBBLE < self.gap)
 
     def judge(self, first: Floats, second: Floats, surely: bool = True) -> Bools:
         """See the class."""
@@ -147,7 +157,7 @@ class Differs(Relation):
                 (np.maximum(*rises) if self.only is None else rises[self.only[0]]) > self.gap
             )
         if not (one.has_margin or other.has_margin) and self.only is None:
-            differs = one.decide(first) != other.decide(second)
+            differs = one.decide(first) != self.across(other.decide(second))
         else:
             differs = np.zeros(len(first), np.bool_)
             positions = range(len(self.first.classes)) if self.only is None else self.only[:1]
@@ -160,7 +170,8 @@ class Differs(Relation):
     def gaps(self, first: Floats, second: Floats) -> Floats:
         """How far the probabilities, or a regressor's predictions, are apart."""
         one, other = self.first.decision, self.second.decision
-        return np.asarray(abs(probabilities(other, second) - probabilities(one, first)).max(axis=1))
+        theirs = self.across(probabilities(other, second))
+        return np.asarray(abs(theirs - probabilities(one, first)).max(axis=1))
 
     def cases(self) -> list[Case]:
         """One for each class of the first model or, for regressors, for each direction."""
@@ -178,22 +189,25 @@ class Differs(Relation):
 
     def _goals(self, position: int) -> tuple[Goal, Goal]:
         one, other = self.first.decision, self.second.decision
-        rival = (position, False) if self.only is None else (self.only[1], True)
-        return one.class_goal(position, inside=True), other.class_goal(*rival)
+        rival, inside = (position, False) if self.only is None else (self.only[1], True)
+        return one.class_goal(position, inside=True), other.class_goal(self.across(rival), inside)
+
+    @property
+    def _responses(self) -> tuple[Response, Response]:
+        return Response(self.first), Response(self.second, is_mirrored=self.crossed)
 
     def _of(self, sign: int) -> list[Demand]:
         """For a second prediction that is higher than the first, or with a negative sign lower."""
-        low, high = self._both[::sign]
+        (low, high), by_class = self._responses[::sign], self.first.classes is not None
         is_ordered = not any(is_general(m.decision) or m.decision.has_margin for m in self._both)
-        if low.classes is None and (lines := _lines(low, high, 0)) is not None:
-            return [_between(*lines, self.gap, sign, is_ordered)]
-        if not (_has_one_curve(low.decision) and _has_one_curve(high.decision)):
+        if not by_class and (lines := lines_of(low, high, 0)) is not None:
+            return [between(*lines, self.gap, sign, is_ordered)]
+        if not (low.has_one_curve and high.has_one_curve):
             return [self._any_change()]
-        first, second = (sign * _unit(each.decision) for each in self._both)
-        floor = _least_rise(low, high, self.gap, by_class=low.classes is not None)
-        demands = [Demand(first, second, floor, is_ordered)]
-        if self.gap and low.classes is not None and _may_be_likelier(low, high, self.gap):
-            floor = _least_rise(high, low, self.gap, by_class=False)
+        first, second = (sign * each.weights for each in self._responses)
+        demands = [Demand(first, second, least_rise(low, high, self.gap, by_class), is_ordered)]
+        if self.gap and by_class and may_be_likelier(low, high, self.gap):
+            floor = least_rise(high, low, self.gap, by_class=False)
             demands.append(Demand(-first, -second, floor))
         return demands
 
@@ -203,10 +217,10 @@ class Differs(Relation):
         if not self.gap:
             return [self._any_change()]
         columns = range(probabilities(rule, rule.start[None]).shape[1])
-        ways = (1, self.first, self.second), (-1, self.second, self.first)
-        found = [(sign, _lines(low, high, at)) for at in columns for sign, low, high in ways]
+        ways = (1, *self._responses), (-1, *self._responses[::-1])
+        found = [(sign, lines_of(low, high, at)) for at in columns for sign, low, high in ways]
         if all(lines is not None for _, lines in found):
-            return [_between(*lines, self.gap, sign, False) for sign, lines in found if lines]
+            return [between(*lines, self.gap, sign, False) for sign, lines in found if lines]
         is_plain = not (isinstance(rule, CombinedRule | ClassRule) or rule.calibrators)
         if not is_plain or rule.link not in (Link.SOFTMAX, Link.SIGMOID):
             return [self._any_change()]
@@ -234,27 +248,13 @@ def _probability_at_boundary(rule: DecisionRule) -> float:
     return verdict.level if verdict.value is rule.value else math.nan
 
 
-def _sizes(model: Model) -> Floats:
-    return np.asarray(RoundingAllowance(model).magnitudes)
-
-
-def _margin(rule: DecisionRule) -> float:
-    """How far the source's last sum, or a regressor's value, can be from ours."""
-    return float(margin_of(rule, rule.sum_error)) if rule.has_margin else 0.0
-
-
-def _unit(rule: DecisionRule) -> Floats:
-    """The weights that give the last raw value, but for its bias."""
-    return np.eye(len(rule.start))[-1] * rule.scale / rule.divisor
-
-
 def _value_bounds(rule: DecisionRule, sums: Floats) -> tuple[Floats, Floats]:
     """The least and the greatest prediction that a regressor's source can give."""
     if isinstance(rule, CombinedRule):
         with np.errstate(over="ignore", invalid="ignore"):
             low, high = rule.value.bounds(sums, sums)
     else:
-        low, high = (rule.linked(sums + sign * _margin(rule) / 2)[:, 0] for sign in (-1, 1))
+        low, high = (rule.linked(sums + sign * last_margin(rule) / 2)[:, 0] for sign in (-1, 1))
     return low.astype(np.float64), high.astype(np.float64)
 
 
@@ -273,89 +273,3 @@ def _signs(quantity: Quantity, width: int) -> Floats | None:
             return None
         total = np.sign(total + np.sign(weight) * own)
     return total
-
-
-def _lines(low: Model, high: Model, column: int) -> tuple[Affine, Affine] | None:
-    """A column of both models' linked values as straight lines of their sums, if they are."""
-    one, other = _line(low, column), _line(high, column)
-    return None if one is None or other is None else (one, other)
-
-
-def _line(model: Model, column: int) -> Affine | None:
-    rule, sizes = model.decision, _sizes(model)
-    if isinstance(rule, CombinedRule):
-        return rule.value.affine(sizes)
-    if not rule.is_linear:
-        return None
-    chosen = np.eye(len(sizes))[rule.score_sums][column]
-    weights, bias = chosen * rule.scale / rule.divisor, float(chosen @ rule.arrays.bias)
-    error = 8 * roundoff(rule.single) * (weights @ sizes + abs(bias))
-    return Affine(weights, bias, float(error + _margin(rule) * weights.sum()))
-
-
-def _between(low: Affine, high: Affine, gap: float, sign: float, is_ordered: bool) -> Demand:
-    """That `high` is more than `gap` above `low`, which is the first model's if `sign` is 1."""
-    floor = gap * (1 - 2.0**-50) - (high.offset - low.offset) - low.error - high.error
-    first, second = (low, high)[:: int(sign)]
-    return Demand(sign * first.weights, sign * second.weights, floor, is_ordered)
-
-
-def _has_one_curve(rule: DecisionRule) -> bool:
-    """Whether the linked value rises with the last sum, and depends on nothing else."""
-    if not isinstance(rule, CombinedRule):
-        return True
-    direction = rule.value.direction(len(rule.start))
-    return direction is not None and bool((direction == _unit(rule)).all())
-
-
-def _curve(rule: DecisionRule, points: Floats) -> tuple[Floats, Floats]:
-    """For rising last raw values: the least linked value from each on, and the most up to each."""
-    sums = np.tile(points[:, None] / _unit(rule)[-1], len(rule.start))
-    if isinstance(rule, CombinedRule):
-        least = rule.value.bounds(sums, np.full_like(sums, sums.max()))[0].astype(np.float64)
-        most = rule.value.bounds(np.full_like(sums, sums.min()), sums)[1].astype(np.float64)
-    else:
-        least = most = rule.linked(sums)[:, -1].astype(np.float64)
-    return least - WOBBLE * (1 + abs(least)), np.maximum.accumulate(most + WOBBLE * (1 + abs(most)))
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _may_be_likelier(low: Model, high: Model, gap: float) -> bool:
-    """Whether, under two thresholds, the lower class can come with a probability `gap` higher."""
-    ends = []
-    for side, model in enumerate((low, high)):
-        rule, size = model.decision, _sizes(model)[-1]
-        end = min(max(rule.boundary + (1 - 2 * side) * (_margin(rule) + 1e-15 * size), -size), size)
-        ends.append(_curve(rule, np.array([-size, end, size]) * _unit(rule)[-1])[1 - side][1])
-    return not ends[0] - ends[1] <= gap
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _least_rise(low: Model, high: Model, gap: float, by_class: bool) -> float:
-    """By more than this, `high`'s last raw value is above `low`'s where their predictions differ.
-
-    `by_class`, each is on its side of its boundary. With a gap, both links are tabulated. While
-    the lower value is between two points, its link is at least that at the earlier one, and the
-    higher value must be past the last point whose link is not `gap` above that.
-    """
-    one, other = low.decision, high.decision
-    units = _unit(one)[-1], _unit(other)[-1]
-    margins = _margin(one) * units[0], _margin(other) * units[1]
-    largest = max(_sizes(low)[-1] * units[0], _sizes(high)[-1] * units[1])
-    reach = (1.01 * largest or 1.0) + sum(margins)  # strictly beyond every value
-    most, least, middle, floor = math.inf, -math.inf, 0.0, -math.inf
-    if by_class:
-        most = min(max(one.boundary * units[0] + margins[0], -reach), reach)
-        least = min(max(other.boundary * units[1] - margins[1], -reach), reach)
-        middle, floor = most, least - most
-    if not gap:
-        return floor
-    end = math.asinh(2 * reach / CURVE_SCALE)
-    points = middle + CURVE_SCALE * np.sinh(np.linspace(-end, end, CURVE_POINTS))
-    points = np.unique(points.clip(-reach, reach))
-    lower, higher = _curve(one, points)[0], _curve(other, points)[1]
-    if len(points) < 2 or not np.isfinite([lower, higher]).all():
-        return floor
-    short = higher.searchsorted(lower + gap) - 1
-    rises = np.maximum(points[short.clip(0)], least)[:-1] - points[1:]
-    return max(floor, float(rises[points[:-1] <= most].min()) - sum(margins))
