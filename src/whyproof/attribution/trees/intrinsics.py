@@ -8,12 +8,16 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 #: The lanes of a vector, and of a narrow vector.
 LANES, NARROW = 64, 4
+_HAS_AVX512 = "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features())
+#: The lanes of a slice: so many that three slices fit in the machine's registers.
+SLICE = LANES if _HAS_AVX512 else 16
 
 _MASK = ir.IntType(LANES)
 _INDEX = ir.IntType(32)
@@ -111,6 +115,7 @@ def _define_makers(lanes: int) -> tuple[Any, Any]:
 
 
 _spread, _load = _define_makers(LANES)
+_spread_slice, _load_slice = _define_makers(SLICE)
 _spread_narrow, _load_narrow = _define_makers(NARROW)
 
 
@@ -129,10 +134,22 @@ def _where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     result = chosen if isinstance(chosen, Vector) else Vector(types.unliteral(chosen))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        bits = builder.bitcast(values[0], ir.VectorType(ir.IntType(1), LANES))
+        bits = _lane_bits(context, builder, values[0], result.lanes)
         return builder.select(bits, *_operands(context, builder, signature, values))
 
     return result(types.int64, chosen, other), generate
+
+
+def _lane_bits(context: Any, builder: Any, mask: Any, lanes: int) -> Any:
+    """The lowest bits of a mask as a vector of truth values.
+
+    Only AVX-512 has registers for those. Elsewhere each lane shifts its bit to the sign's place.
+    """
+    if _HAS_AVX512:
+        return builder.bitcast(mask, ir.VectorType(ir.IntType(1), LANES))
+    copies = _as_vector(context, builder, mask, types.int64, Vector(types.int64, lanes))
+    shifted = builder.shl(copies, ir.Constant(copies.type, [63 - lane for lane in range(lanes)]))
+    return builder.icmp_signed("<", shifted, ir.Constant(copies.type, None))
 
 
 @intrinsic

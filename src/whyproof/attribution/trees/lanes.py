@@ -18,7 +18,9 @@ from numpy.typing import DTypeLike, NDArray
 from whyproof.attribution.trees import intrinsics
 from whyproof.runtime.jit import IS_COMPILED, Function, kernel
 
-LANES, NARROW = intrinsics.LANES, intrinsics.NARROW
+LANES, SLICE, NARROW = intrinsics.LANES, intrinsics.SLICE, intrinsics.NARROW
+#: The slices of a vector.
+SLICES = LANES // SLICE
 #: The mask of every lane.
 ALL = -1
 
@@ -53,6 +55,12 @@ def spread(number: float) -> Any:
 
 
 @_has_intrinsic
+def spread_slice(number: float) -> Any:
+    """A slice with this number in every lane."""
+    return np.full(SLICE, number)
+
+
+@_has_intrinsic
 def spread_narrow(number: float) -> Any:
     """A narrow vector with this number in every lane."""
     return np.full(NARROW, number)
@@ -65,6 +73,12 @@ def load(array: NDArray[Any], number: int) -> Any:
 
 
 @_has_intrinsic
+def load_slice(array: NDArray[Any], number: int) -> Any:
+    """The slice with this number, counting from the start of a contiguous array."""
+    return _vector_in(array, number, SLICE).copy()
+
+
+@_has_intrinsic
 def load_narrow(array: NDArray[Any], number: int) -> Any:
     """The narrow vector with this number, counting from the start of a contiguous array."""
     return _vector_in(array, number, NARROW).copy()
@@ -72,14 +86,14 @@ def load_narrow(array: NDArray[Any], number: int) -> Any:
 
 @_has_intrinsic
 def store(array: NDArray[Any], number: int, vector: Any) -> None:
-    """Write a vector where `load` or `load_narrow` would read it."""
+    """Write a vector where the `load` of its width would read it."""
     _vector_in(array, number, len(vector))[:] = vector
 
 
 @_has_intrinsic
 def where(mask: int, chosen: Any, other: Any) -> Any:
     """`chosen` in the lanes of the mask and `other` in the rest. Each is a vector or a scalar."""
-    return np.where(mask & _LANE_BITS, chosen, other)
+    return np.where(mask & _LANE_BITS[: len(chosen) if np.ndim(chosen) else LANES], chosen, other)
 
 
 @_has_intrinsic

@@ -36,10 +36,13 @@ from whyproof.attribution.trees.batches import PointTable, TreeBatch, result_lin
 from whyproof.attribution.trees.lanes import (
     ALL,
     LANES,
+    SLICE,
+    SLICES,
     aligned,
     inlined,
-    load,
+    load_slice,
     spread,
+    spread_slice,
     store,
     where,
 )
@@ -284,67 +287,80 @@ def _traverse(
     """Take the steps for each block. Tests read `outcomes` if there are any, else `columns`."""
     frames, passing = buffers.frames, buffers.passing
     for block in range(blocks):
-        for point in range(points):
-            store(frames, 1 + point, spread(1.0))
+        for part in range(SLICES):
+            for point in range(points):
+                store(frames, _frame(0, part) + 1 + point, spread_slice(1.0))
         for at in range(length):
             number = max(buffers.order[at], ~buffers.order[at])
             step, factors = buffers.steps[number], buffers.factors[number]
+            line, first = results[step["target"]], block * SLICES
             if buffers.order[at] < 0:
-                change = _ascend(step, factors, points, frames)
+                for part in range(SLICES):
+                    change = _ascend(step, factors, points, frames, part)
+                    store(line, first + part, load_slice(line, first + part) + change)
+                continue
+            if len(outcomes):
+                left = outcomes[step["source"], block]
             else:
-                if len(outcomes):
-                    left = outcomes[step["source"], block]
-                else:
-                    left = lanes_going_left(trees, step["node"], columns[step["source"]], block)
-                alive, goes_near = passing[step["prior"]], left ^ step["flip"]
-                passing[step["near"]], passing[step["far"]] = alive & goes_near, alive & ~goes_near
-                tilt = where(goes_near, step["far_share"], -step["near_share"])
+                left = lanes_going_left(trees, step["node"], columns[step["source"]], block)
+            alive, goes_near = passing[step["prior"]], left ^ step["flip"]
+            passing[step["near"]], passing[step["far"]] = alive & goes_near, alive & ~goes_near
+            if_near, if_far = spread_slice(step["far_share"]), -step["near_share"]
+            for part in range(SLICES):
+                tilt = where(goes_near >> part * SLICE, if_near, if_far)
                 if alive != ALL:
-                    tilt = where(alive, tilt, 0.0)
+                    tilt = where(alive >> part * SLICE, tilt, 0.0)
                 if step["inner_children"]:
-                    _descend(step, factors, points, tilt, frames)
-                    continue
-                change = _visit_twig(step, factors, points, tilt, frames)
-            line = results[step["target"]]
-            store(line, block, load(line, block) + change)
+                    _descend(step, factors, points, tilt, frames, part)
+                else:
+                    change = _visit_twig(step, factors, points, tilt, frames, part)
+                    store(line, first + part, load_slice(line, first + part) + change)
 
 
 @inlined
-def _descend(step: Any, factors: Floats, points: int, tilt: Any, frames: Floats) -> None:
+def _frame(place: int, part: int) -> int:
+    """The first slice of a place on the stack, for one part of the lanes."""
+    return (place * SLICES + part) * _FRAME
+
+
+@inlined
+def _descend(step: Any, factors: Floats, points: int, tilt: Any, frames: Floats, part: int) -> None:
     """Keep a node's tilt, and find the reach of its inner children."""
-    here, near, far = step["here"] * _FRAME, step["near"] * _FRAME, step["far"] * _FRAME
+    here = _frame(step["here"], part)
+    near, far = _frame(step["near"], part), _frame(step["far"], part)
     near_share, far_share = step["near_share"], step["far_share"]
     store(frames, here, tilt)
     for point in range(points):
         chance = near_share + factors[point, 0] * tilt
-        store(frames, near + 1 + point, chance * load(frames, here + 1 + point))
+        store(frames, near + 1 + point, chance * load_slice(frames, here + 1 + point))
     if step["inner_children"] == 2:
         for point in range(points):
             chance = far_share - factors[point, 0] * tilt
-            store(frames, far + 1 + point, chance * load(frames, here + 1 + point))
+            store(frames, far + 1 + point, chance * load_slice(frames, here + 1 + point))
 
 
 @inlined
-def _visit_twig(step: Any, factors: Floats, points: int, tilt: Any, frames: Floats) -> Any:
+def _visit_twig(step: Any, factors: Floats, points: int, tilt: Any, frames: Floats, part: int) -> Any:
     """At a node with two leaves: replace its reach by its mean, and return its contribution."""
-    here, gap = step["here"] * _FRAME + 1, step["near_value"] - step["far_value"]
-    plain_mean, total = step["far_value"] + step["near_share"] * gap, spread(0.0)
+    here, gap = _frame(step["here"], part) + 1, step["near_value"] - step["far_value"]
+    plain_mean, total = step["far_value"] + step["near_share"] * gap, spread_slice(0.0)
     for point in range(points):
-        total = total + factors[point, 1] * gap * load(frames, here + point)
+        total = total + factors[point, 1] * gap * load_slice(frames, here + point)
         store(frames, here + point, plain_mean + factors[point, 0] * gap * tilt)
     return tilt * total
 
 
 @inlined
-def _ascend(step: Any, factors: Floats, points: int, frames: Floats) -> Any:
+def _ascend(step: Any, factors: Floats, points: int, frames: Floats, part: int) -> Any:
     """The same at any other node, once its inner children have their means."""
-    here, near, far = step["here"] * _FRAME, step["near"] * _FRAME, step["far"] * _FRAME
+    here = _frame(step["here"], part)
+    near, far = _frame(step["near"], part), _frame(step["far"], part)
     near_share, far_value = step["near_share"], step["far_value"]
     is_fork = step["inner_children"] > 1
-    tilt, total = load(frames, here), spread(0.0)
+    tilt, total = load_slice(frames, here), spread_slice(0.0)
     for point in range(points):
-        far_mean = load(frames, far + 1 + point) if is_fork else spread(far_value)
-        gap = load(frames, near + 1 + point) - far_mean
-        total = total + factors[point, 1] * gap * load(frames, here + 1 + point)
+        far_mean = load_slice(frames, far + 1 + point) if is_fork else spread_slice(far_value)
+        gap = load_slice(frames, near + 1 + point) - far_mean
+        total = total + factors[point, 1] * gap * load_slice(frames, here + 1 + point)
         store(frames, here + 1 + point, far_mean + (near_share + factors[point, 0] * tilt) * gap)
     return tilt * total
