@@ -26,10 +26,13 @@ from whyproof.attribution.trees.batches import TreeBatch, result_line
 from whyproof.attribution.trees.lanes import (
     ALL,
     LANES,
+    SLICE,
+    SLICES,
     aligned,
     inlined,
-    load,
+    load_slice,
     spread,
+    spread_slice,
     store,
     where,
 )
@@ -89,14 +92,14 @@ def pair_batch(
     slots, points = batch.degree, kinds.known.value.shape[1]
     leaf = new_leaf(slots, int(np.diff(summary.starts).max()), kinds)
     block = BlockBuffers(
-        aligned(points, LANES),
+        aligned(points, SLICE),
         np.empty(points, dtype=np.int64),
         np.empty(points, dtype=np.int64),
-        aligned(points, LANES),
-        aligned(slots, LANES),
+        aligned(points, SLICE),
+        aligned(slots, SLICE),
         np.empty(slots, dtype=np.int32),
         np.empty(slots, dtype=np.int64),
-        aligned(slots, LANES),
+        aligned(slots, SLICE),
     )
     players, width, groups = slots + PIECE_BITS, batch.trees.value.shape[1], results.shape[1]
     totals = GroupResults(
@@ -162,18 +165,20 @@ def _pair_leaf(
     """Pair the rows' groups, which fail as `bitsets` say, with the leaf's `entries`."""
     kind_count = list_kinds(places, kinds, slots, leaf)
     families = find_families(kinds.known, len(slots), kind_count, leaf.failures[:entries], leaf)
-    for at in range((groups + LANES - 1) // LANES):
-        lanes = ALL if groups - at * LANES >= LANES else ~(ALL << groups - at * LANES)
+    for at in range((groups + SLICE - 1) // SLICE):
+        count = min(groups - at * SLICE, SLICE)
+        lanes = ALL if count == LANES else ~(ALL << count)
         failed = block.failed[: len(slots)]
         for slot in range(len(slots)):
-            failed[slot], block.family_of[slot] = bitsets[slot, at], END
-            store(block.values, slot, spread(0.0))
+            failed[slot] = bitsets[slot, at // SLICES] >> at % SLICES * SLICE
+            block.family_of[slot] = END
+            store(block.values, slot, spread_slice(0.0))
         _multiply_unknown(kinds.unknown, leaf, failed, block)
         for family in range(families):
             _add_gains(kinds.known, leaf, family, lanes, block)
         _find_losses(kinds.unknown, leaf, kind_count, block)
         for slot in range(len(slots)):
-            loss, gain = load(block.change, leaf.place_of[slot]), load(block.values, slot)
+            loss, gain = load_slice(block.change, leaf.place_of[slot]), load_slice(block.values, slot)
             store(totals.leaf[slot], at, where(failed[slot], 0.0 - loss, gain))
 
 
@@ -182,7 +187,7 @@ def _multiply_unknown(
     unknown: KindFactors, leaf: LeafBuffers, failed: Longs, block: BlockBuffers
 ) -> None:
     for point in range(len(block.product)):
-        product, any_zero, two_zeros = spread(1.0), 0, 0
+        product, any_zero, two_zeros = spread_slice(1.0), 0, 0
         for slot in range(len(failed)):
             kind = leaf.kinds[leaf.place_of[slot]]
             if unknown.is_zero[kind, point]:
@@ -191,7 +196,7 @@ def _multiply_unknown(
             elif unknown.value[kind, point] != 1:
                 product = where(failed[slot], product * unknown.value[kind, point], product)
         store(block.product, point, product)
-        store(block.mass, point, spread(0.0))
+        store(block.mass, point, spread_slice(0.0))
         block.any_zero[point], block.one_zero[point] = any_zero, any_zero & ~two_zeros
 
 
@@ -201,7 +206,7 @@ def _add_gains(
 ) -> None:
     """Pair the block with a family of background patterns."""
     failures, weights = leaf.failures, leaf.weights
-    entry, paired, mass = leaf.first[family], False, spread(0.0)
+    entry, paired, mass = leaf.first[family], False, spread_slice(0.0)
     while entry != END:
         disjoint = lanes
         for word in range(failures.shape[1]):
@@ -210,7 +215,7 @@ def _add_gains(
                 disjoint &= ~block.failed[word * 64 + lowest_bit(bits)]
                 bits &= bits - 1
         if disjoint:
-            paired, weight = True, where(disjoint, weights[entry], 0.0)
+            paired, weight = True, where(disjoint, spread_slice(weights[entry]), 0.0)
             mass = mass + weight
             for word in range(failures.shape[1]):
                 bits = failures[entry, word]
@@ -220,23 +225,23 @@ def _add_gains(
                     place = leaf.place_of[slot]
                     if block.family_of[place] != family:
                         _find_gain(known, leaf, family, place, block)
-                    gain = weight * load(block.change, place)
-                    store(block.values, slot, load(block.values, slot) + gain)
+                    gain = weight * load_slice(block.change, place)
+                    store(block.values, slot, load_slice(block.values, slot) + gain)
         entry = leaf.following[entry]
     for point in range(len(block.mass) if paired else 0):
         if leaf.zeros[family, point] == 0:
-            store(block.mass, point, load(block.mass, point) + leaf.product[family, point] * mass)
+            store(block.mass, point, load_slice(block.mass, point) + leaf.product[family, point] * mass)
 
 
 @inlined
 def _find_gain(
     known: KindFactors, leaf: LeafBuffers, family: int, place: int, block: BlockBuffers
 ) -> None:
-    kind, gain = leaf.kinds[place], spread(0.0)
+    kind, gain = leaf.kinds[place], spread_slice(0.0)
     for point in range(len(block.product)):
         if leaf.zeros[family, point] == known.is_zero[kind, point] and known.weight[kind, point]:
             factor = known.weight[kind, point] * leaf.product[family, point]
-            gain = where(~block.any_zero[point], gain + factor * load(block.product, point), gain)
+            gain = where(~block.any_zero[point], gain + factor * load_slice(block.product, point), gain)
     store(block.change, place, gain)
     block.family_of[place] = family
 
@@ -244,12 +249,12 @@ def _find_gain(
 @inlined
 def _find_losses(unknown: KindFactors, leaf: LeafBuffers, kinds: int, block: BlockBuffers) -> None:
     for place in range(kinds):
-        kind, loss = leaf.kinds[place], spread(0.0)
+        kind, loss = leaf.kinds[place], spread_slice(0.0)
         for point in range(len(block.product)):
             if unknown.weight[kind, point]:
                 is_zero = unknown.is_zero[kind, point]
                 lanes = block.one_zero[point] if is_zero else ~block.any_zero[point]
-                term = load(block.product, point) * load(block.mass, point)
+                term = load_slice(block.product, point) * load_slice(block.mass, point)
                 loss = where(lanes, loss + unknown.weight[kind, point] * term, loss)
         store(block.change, place, loss)
 
