@@ -8,14 +8,15 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba import config, types
+from numba import types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 #: The lanes of a vector, and of a narrow vector.
 LANES, NARROW = 64, 4
-_HAS_AVX512 = "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features())
+#: By the features that Numba compiles for. They are in a cached kernel's name, so it always fits.
+_HAS_AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
 #: The lanes of a slice: so many that three slices fit in the machine's registers.
 SLICE = LANES if _HAS_AVX512 else 16
 

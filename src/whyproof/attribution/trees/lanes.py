@@ -5,6 +5,9 @@ registers between loops, and cannot use the bits of an integer as a mask. So the
 their vectors themselves. `+`, `-`, `*`, `/` for floats and `&` for integers take two vectors, or a
 vector and a scalar. A mask is an int64. Narrow vectors have 4 lanes and arithmetic, but no masks.
 
+A whole vector can fill all of a machine's registers. So the inner loops take it in *slices*, which
+are as wide as the machine allows, and use the lowest bits of a mask. No result depends on that.
+
 Each operation is defined here in NumPy, and that is what runs when kernels are not compiled.
 Otherwise its twin in `intrinsics` takes its place, and only kernels can call it.
 """
@@ -92,8 +95,12 @@ def store(array: NDArray[Any], number: int, vector: Any) -> None:
 
 @_has_intrinsic
 def where(mask: int, chosen: Any, other: Any) -> Any:
-    """`chosen` in the lanes of the mask and `other` in the rest. Each is a vector or a scalar."""
-    return np.where(mask & _LANE_BITS[: len(chosen) if np.ndim(chosen) else LANES], chosen, other)
+    """`chosen` in the lanes of the mask and `other` in the rest. Each is a vector or a scalar.
+
+    The result is a slice only if `chosen` is one.
+    """
+    lanes = len(chosen) if np.ndim(chosen) else LANES
+    return np.where(mask & _LANE_BITS[:lanes], chosen, other)
 
 
 @_has_intrinsic

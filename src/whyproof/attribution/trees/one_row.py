@@ -263,14 +263,16 @@ def _list_paired(
     summary: BackgroundSummary, number: int, failed: Longs, buffers: PathBuffers
 ) -> int:
     """Fill `paired` for the leaf with this number, and count its entries."""
-    count = 0
-    for entry in range(summary.starts[number], summary.starts[number + 1]):
-        overlap = failed[0] & summary.failures[entry, 0]
-        for word in range(1, len(failed)):
-            overlap |= failed[word] & summary.failures[entry, word]
+    count, first = np.uint64(0), failed[0]  # unsigned places need no test for negative ones
+    for entry in range(np.uint64(summary.starts[number]), np.uint64(summary.starts[number + 1])):
         buffers.paired[count] = entry
-        count += overlap == 0
-    return count
+        count += np.uint64(first & summary.failures[entry, 0] == 0)
+    for word in range(1, len(failed)):
+        listed, count = count, np.uint64(0)
+        for entry in buffers.paired[:listed]:
+            buffers.paired[count] = entry
+            count += np.uint64(failed[word] & summary.failures[entry, word] == 0)
+    return int64(count)
 
 
 @inlined

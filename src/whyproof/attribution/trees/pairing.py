@@ -60,7 +60,7 @@ from whyproof.runtime.jit import entry_point, lowest_bit, subroutine
 
 
 class BlockBuffers(NamedTuple):
-    """What is found once per block of the rows' patterns at a leaf."""
+    """What is found once per slice of the rows' patterns at a leaf."""
 
     product: Floats  # per point: the product over B without its zeros
     one_zero: Longs  # per point: the lanes in which just one of its factors is zero
@@ -178,7 +178,8 @@ def _pair_leaf(
             _add_gains(kinds.known, leaf, family, lanes, block)
         _find_losses(kinds.unknown, leaf, kind_count, block)
         for slot in range(len(slots)):
-            loss, gain = load_slice(block.change, leaf.place_of[slot]), load_slice(block.values, slot)
+            loss = load_slice(block.change, leaf.place_of[slot])
+            gain = load_slice(block.values, slot)
             store(totals.leaf[slot], at, where(failed[slot], 0.0 - loss, gain))
 
 
@@ -230,7 +231,8 @@ def _add_gains(
         entry = leaf.following[entry]
     for point in range(len(block.mass) if paired else 0):
         if leaf.zeros[family, point] == 0:
-            store(block.mass, point, load_slice(block.mass, point) + leaf.product[family, point] * mass)
+            before = load_slice(block.mass, point)
+            store(block.mass, point, before + leaf.product[family, point] * mass)
 
 
 @inlined
@@ -241,7 +243,8 @@ def _find_gain(
     for point in range(len(block.product)):
         if leaf.zeros[family, point] == known.is_zero[kind, point] and known.weight[kind, point]:
             factor = known.weight[kind, point] * leaf.product[family, point]
-            gain = where(~block.any_zero[point], gain + factor * load_slice(block.product, point), gain)
+            term = factor * load_slice(block.product, point)
+            gain = where(~block.any_zero[point], gain + term, gain)
     store(block.change, place, gain)
     block.family_of[place] = family
 

@@ -56,7 +56,7 @@ from whyproof.runtime.jit import entry_point, subroutine
 MOST_TESTS = 14
 #: Points per traversal: enough to spread the work per node, few enough for the first-level cache.
 MOST_POINTS = 6
-#: The vectors of one place on the stack: the tilt, then per point the reach or, later, the mean.
+#: The slices of one place on the stack: the tilt, then per point the reach or, later, the mean.
 _FRAME = 1 + MOST_POINTS
 
 #: An inner node. Its `near` child is an inner node if either is, and `far` is the other. Nodes are
@@ -340,7 +340,9 @@ def _descend(step: Any, factors: Floats, points: int, tilt: Any, frames: Floats,
 
 
 @inlined
-def _visit_twig(step: Any, factors: Floats, points: int, tilt: Any, frames: Floats, part: int) -> Any:
+def _visit_twig(
+    step: Any, factors: Floats, points: int, tilt: Any, frames: Floats, part: int
+) -> Any:
     """At a node with two leaves: replace its reach by its mean, and return its contribution."""
     here, gap = _frame(step["here"], part) + 1, step["near_value"] - step["far_value"]
     plain_mean, total = step["far_value"] + step["near_share"] * gap, spread_slice(0.0)
