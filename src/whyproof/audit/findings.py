@@ -44,8 +44,8 @@ FAULTS = RelevanceTests._fields
 TESTS = (*FAULTS, "top_sufficient")
 #: The tests that say nothing about codes that come without scores.
 SCORE_TESTS = tuple(test for test in FAULTS if test != "irrelevant_cited")
-#: The work that a row of an ensemble may take once its cited units are decided, as a `Budget`
-#: counts it: about a second at most.
+#: The work that a row of an ensemble may take for cited units that their own searches left open,
+#: and again for the other tests, as a `Budget` counts it: each about a second at most.
 WORK_PER_ROW = 800_000
 
 
@@ -113,10 +113,11 @@ def _proofs(
         search.is_relevant(unit)
     if thorough or search.is_single_graph:
         search.decide_needed(lambda relevant, irrelevant: ~relevant & ~irrelevant, None)
-    elif worth is not None:
+    else:
         # Where no feature can be refuted, a long search seldom decides a test.
-        can_refute = search.query.query.is_linear
-        search.decide_needed(worth, WORK_PER_ROW if can_refute else WORK_PER_ROW // 3)
+        work = WORK_PER_ROW if search.query.query.is_linear else WORK_PER_ROW // 3
+        for needed in filter(None, [partial(_open_citations, list(cited)), worth]):
+            search.decide_needed(needed, work)
     restart()
     proved = search.relevance_so_far()
     relevant, undecided = scope.spread(proved.relevant), scope.spread(proved.undecided)
@@ -129,6 +130,13 @@ def _proofs(
         "reason_minimal": bool(reason.minimal),
     }
     return line, relevant, irrelevant
+
+
+def _open_citations(cited: list[int], relevant: Bools, irrelevant: Bools) -> Bools:
+    """The cited units that are undecided, unless another is irrelevant already."""
+    is_open = np.zeros_like(relevant)
+    is_open[cited] = not irrelevant[cited].any()
+    return is_open & ~relevant
 
 
 def _is_sufficient(search: RowSearch, fixed: Bools) -> bool:
