@@ -135,21 +135,28 @@ def _where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     result = chosen if isinstance(chosen, Vector) else Vector(types.unliteral(chosen))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        bits = _lane_bits(context, builder, values[0], result.lanes)
+        bits = _lane_bits(builder, values[0], result)
         return builder.select(bits, *_operands(context, builder, signature, values))
 
     return result(types.int64, chosen, other), generate
 
 
-def _lane_bits(context: Any, builder: Any, mask: Any, lanes: int) -> Any:
-    """The lowest bits of a mask as a vector of truth values.
+def _lane_bits(builder: Any, mask: Any, vector: Vector) -> Any:
+    """The lowest bits of a mask as truth values for the lanes of a vector.
 
-    Only AVX-512 has registers for those. Elsewhere each lane shifts its bit to the sign's place.
+    Only AVX-512 has registers for those. Elsewhere each lane takes a part of the mask that is as
+    wide as itself, and shifts its own bit to the sign's place.
     """
     if _HAS_AVX512:
         return builder.bitcast(mask, ir.VectorType(ir.IntType(1), LANES))
-    copies = _as_vector(context, builder, mask, types.int64, Vector(types.int64, lanes))
-    shifted = builder.shl(copies, ir.Constant(copies.type, [63 - lane for lane in range(lanes)]))
+    width, lanes = vector.dtype.bitwidth, range(vector.lanes)
+    parts = ir.Constant(ir.VectorType(ir.IntType(width), LANES // width), ir.Undefined)
+    for at in range(LANES // width):
+        part = builder.trunc(builder.lshr(mask, _MASK(at * width)), parts.type.element)
+        parts = builder.insert_element(parts, part, _INDEX(at))
+    places = ir.Constant(ir.VectorType(_INDEX, len(lanes)), [lane // width for lane in lanes])
+    copies = builder.shuffle_vector(parts, parts, places)
+    shifted = builder.shl(copies, ir.Constant(copies.type, [~lane % width for lane in lanes]))
     return builder.icmp_signed("<", shifted, ir.Constant(copies.type, None))
 
 
