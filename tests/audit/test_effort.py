@@ -52,6 +52,15 @@ def test_a_spent_budget_says_nothing_false_and_the_same_in_any_company(wide, wor
     pd.testing.assert_frame_equal(backwards.sort_index(), found[5:], check_index_type=False)
 
 
+def test_codes_that_their_own_searches_leave_open_get_the_rows_work(wide, monkeypatch):
+    monkeypatch.setattr(row_search, "WORK_PER_UNIT", 0)
+    source, X, full = wide
+    codes = [list(X.columns[at % 12 : at % 12 + 4]) for at in range(len(X))]
+    found = wp.Explainer(source).audit(X, codes=codes).findings
+    pairs = zip(codes, full["irrelevant"], strict=True)
+    assert found["irrelevant_cited"].tolist() == [bool({*own} & {*idle}) for own, idle in pairs]
+
+
 @pytest.mark.parametrize(("kind", "is_full"), [("tree", True), ("xgboost", False)])
 def test_a_single_tree_needs_no_budget(kind, is_full, monkeypatch):
     monkeypatch.setattr(findings, "WORK_PER_ROW", 0)
