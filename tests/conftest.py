@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -18,6 +19,18 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_itemcollected(item):
+    if item.path.parent.name == "prover":
+        item.add_marker("prover")
+
+
+def pytest_collection_finish():
+    """Every library is imported by now. Searching all their objects for cycles again is slow."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)
