@@ -61,6 +61,9 @@ QUESTIONS: dict[str, Callable[[Any, Any], Any]] = {
     "first 5 contrasts": lambda explainer, row: list(islice(explainer.contrasts(row), 5)),
     "relevance": lambda explainer, row: not explainer.relevance(row).undecided,
     "importance": lambda explainer, row: explainer.importance(row, "frequency"),
+    "strength": lambda explainer, row: explainer.strength(row, ["f0", "f3"]) is not None,
+    "rule_of_thumb": lambda explainer, row: explainer.rule_of_thumb(row) is not None,
+    "recourse": lambda explainer, row: all(each.optimal for each in explainer.recourse(row)),
 }
 
 
@@ -99,6 +102,10 @@ def measure(size: Size) -> Iterator[tuple[str, str]]:
         "probability, 10 rows": lambda: explainer.attribute(
             X[:10], reference=background, output="probability"
         ),
+        "Conditional, fit and 10 rows": lambda: explainer.attribute(
+            X[:10], reference=wp.Conditional()
+        ),
+        "interactions, 1,000 rows": lambda: explainer.interactions(X[:1000]),
         "game and signs": lambda: explainer.game(X[:1]).signs(),
         "why, first row": lambda: explainer.why(X[:1]),
     }
@@ -109,6 +116,17 @@ def measure(size: Size) -> Iterator[tuple[str, str]]:
         unfinished = sum(not complete for _, complete in answers)
         median = duration(statistics.median(seconds for seconds, _ in answers))
         yield name, median + f" ({unfinished} open)" * bool(unfinished)
+    checks = {
+        "check_ignores": lambda: explainer.check_ignores(["f3"]),
+        "check_monotone": lambda: explainer.check_monotone("f0"),
+        "check_rule": lambda: explainer.check_rule({"f0": (5, 9), "f3": ["c0"]}, True),
+        "check_agrees, with itself": lambda: explainer.check_agrees(model),
+    }
+    for name, call in checks.items():
+        seconds, check = timed(call)
+        yield name, duration(seconds) + " (open)" * (check.holds is None)
+    yield "flips, 1,000 rows", duration(timed(lambda: explainer.flips(X[:1000], ["f3"]))[0])
+    yield "reason_codes, per row", duration(timed(lambda: explainer.reason_codes(X[:30]))[0] / 30)
     seconds, audit = timed(lambda: explainer.audit(X[:ROWS]))
     yield "audit, per row", duration(seconds / ROWS)
     with tempfile.TemporaryDirectory() as folder:
