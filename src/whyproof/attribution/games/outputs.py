@@ -220,8 +220,8 @@ def output_position(labels: Sequence[Hashable], target: Hashable) -> int:
     """Which output belongs to the class `target`."""
     if len(labels) == 1:
         raise WhyproofError(
-            "there is a single output, so no class can be chosen; leave target out, or for_class. "
-            "Of two classes it is the second's, and the first's values have the other sign."
+            "there is a single output, so no class can be chosen; leave target out, and do not "
+            "call for_class. Of two classes it is the second's, and the first's has the other sign."
         )
     if target not in labels:
         raise WhyproofError(f"target is {target!r}; choose from {listing(labels)}.")
